@@ -1,0 +1,1 @@
+"""Bayesian inference for Stan, BUGS and Python models, on native code."""

@@ -1,0 +1,1 @@
+"""Facts about a program: dependencies, prior or likelihood, conjugacy."""

@@ -1,0 +1,1 @@
+"""The public names, thin over the layers below."""

@@ -1,0 +1,74 @@
+"""What a sampler sees of a model: native entry points over a vector of coordinates."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.errors import Error
+from posterity.runtime.workspace import ENTRY, Status, Workspace
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A native function of type `ENTRY`, with the workspace to call it in. It serves one thread at a time."""
+
+    address: int
+    workspace: Workspace
+
+    def __call__(self, position: NDArray, gradient: NDArray | None, results: NDArray) -> Status:
+        gradient_address = None if gradient is None else gradient.ctypes.data
+        call = ENTRY(self.address)
+        return Status(call(self.workspace.address, position.ctypes.data, gradient_address, results.ctypes.data))
+
+
+@dataclass(frozen=True)
+class Output:
+    """A reported variable. It fills consecutive columns of a row of outputs, last index fastest."""
+
+    name: str
+    shape: tuple[int, ...]
+    integer: bool = False
+    unknown: bool = True
+    reported: NDArray[np.bool_] | None = field(default=None, compare=False)  # The elements to show, if not all.
+
+
+class Target(ABC):
+    """A log density. A position is `dimension` unconstrained reals, then `held` values that have no gradient."""
+
+    dimension: int
+    held: int = 0
+    outputs: tuple[Output, ...]
+
+    @abstractmethod
+    def gradient_entry(self) -> Entry:
+        """A new entry that writes the log density to `results[0]` and its `dimension` derivatives to `gradient`.
+
+        With status `OK` either may still be infinite or NaN; a sampler takes that as zero density.
+        """
+
+    @abstractmethod
+    def density_entry(self) -> Entry:
+        """A new entry that writes the log density to `results[0]`."""
+
+    @abstractmethod
+    def write(self, positions: NDArray, generator: np.random.Generator) -> NDArray:
+        """One row of `outputs` for each row of `positions`. Threads may call it at once. A fault raises."""
+
+    @abstractmethod
+    def explain(self, position: NDArray) -> Error:
+        """Why this position has no finite density or gradient: the statement and the values at fault."""
+
+    @abstractmethod
+    def unconstrain(self, values: dict[str, NDArray], position: NDArray) -> NDArray:
+        """A copy of `position` with the unknowns that `values` gives; a NaN leaves its element alone."""
+
+    def log_density_gradient(self, position: NDArray) -> tuple[float, NDArray]:
+        """For one-off use. Zero density gives minus infinity, and a fault raises."""
+        position = np.ascontiguousarray(position, float)
+        gradient, results = np.zeros(self.dimension), np.zeros(1)
+        status = self.gradient_entry()(position, gradient, results)
+        if status == Status.FAULT:
+            raise self.explain(position)
+        return (float(results[0]), gradient) if status == Status.OK else (-np.inf, np.full(self.dimension, np.nan))

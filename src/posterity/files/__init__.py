@@ -1,0 +1,1 @@
+"""Data in and draws out, as plain arrays."""

@@ -1,0 +1,1 @@
+"""Samplers, adaptation, the run loop, draws and convergence figures."""

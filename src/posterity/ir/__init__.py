@@ -1,0 +1,1 @@
+"""The two intermediate forms: programs (`nodes`) and the scalar loops that they lower to (`kernel`)."""

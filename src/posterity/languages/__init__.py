@@ -1,0 +1,1 @@
+"""The model languages, each of which ends in a `Program`."""

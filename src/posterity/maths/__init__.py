@@ -1,0 +1,1 @@
+"""Each distribution, function and constraint, defined once."""

@@ -1,0 +1,1 @@
+"""What compiled code calls: outside symbols, printing and its working memory."""

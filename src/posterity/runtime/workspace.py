@@ -1,0 +1,65 @@
+"""The calling convention of compiled code, and the memory that one thread gives it."""
+
+import ctypes
+from enum import IntEnum
+
+import numpy as np
+
+# status = entry(context, position, gradient, results). The last three point at doubles; an unused one may be null.
+ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+ALIGNMENT = 64
+
+# Tapes and arrays whose size is known only at run time. The system commits a page only once it is touched.
+ARENA_BYTES = 1 << 31
+
+
+class Status(IntEnum):
+    """What an entry returns. Unless it is `OK`, the gradient and the results hold nothing."""
+
+    OK = 0
+    REJECTED = 1  # The point has zero density.
+    FAULT = 2  # The model is wrong (an index out of range, `fatal_error`), so the run must end.
+    STOPPED = 3  # `Workspace.stop` was called.
+
+
+class Slot(IntEnum):
+    """The 64-bit words of a context."""
+
+    TABLES = 0  # The address of an array of addresses: the data, and what was prepared from them.
+    SCRATCH = 1
+    ARENA_START = 2
+    ARENA_END = 3
+    GENERATOR = 4  # NumPy's `bitgen_t`.
+    STOP = 5
+
+
+def aligned_empty(size: int) -> np.ndarray:
+    """Uninitialised bytes that start on a cache line."""
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size]
+
+
+class Workspace:
+    """One thread's context. Pass `address` to an entry, and keep this object alive while the entry runs."""
+
+    def __init__(self, generator: np.random.Generator | None = None):
+        self.generator = generator or np.random.default_rng(0)
+        self.context = np.zeros(len(Slot), np.int64)
+        self.address: int = self.context.ctypes.data
+        self.context[Slot.GENERATOR] = self.generator.bit_generator.ctypes.bit_generator.value
+        self._memory: dict[Slot, np.ndarray] = {}
+
+    def point(self, slot: Slot, memory: np.ndarray) -> None:
+        self._memory[slot] = memory
+        self.context[slot] = memory.ctypes.data
+
+    def reserve(self, scratch_bytes: int, arena: bool) -> None:
+        self.point(Slot.SCRATCH, aligned_empty(scratch_bytes))
+        if arena:
+            self.point(Slot.ARENA_START, aligned_empty(ARENA_BYTES))
+            self.context[Slot.ARENA_END] = self.context[Slot.ARENA_START] + ARENA_BYTES
+
+    def stop(self) -> None:
+        """From any thread: make a `while` loop that is running in this workspace give up."""
+        self.context[Slot.STOP] = 1
