@@ -52,6 +52,10 @@ class Target(ABC):
     def density_entry(self) -> Entry:
         """A new entry that writes the log density to `results[0]`."""
 
+    def sweep_entry(self, generator: np.random.Generator) -> Entry | None:
+        """A new entry that updates the held values of `position` in place, leaving the posterior invariant."""
+        return None
+
     @abstractmethod
     def write(self, positions: NDArray, generator: np.random.Generator) -> NDArray:
         """One row of `outputs` for each row of `positions`. Threads may call it at once. A fault raises."""
