@@ -1,0 +1,208 @@
+"""Tell a program's prior from its likelihood, and derive a program for each."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Literal as OneOf
+
+from posterity.analysis.provenance import Provenance, Reading, Reads, Sighting, users_name
+from posterity.errors import ModelError, Span
+from posterity.ir.nodes import Factor, Law, Node, Program, Statement, Term, Unknown
+from posterity.ir.traversal import rewrite, root, walk
+
+Role = OneOf["prior", "likelihood", "unclear"]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A factor or a term with its role. `observations` are the data that a likelihood explains."""
+
+    statement: Factor | Term
+    role: Role
+    sighting: Sighting
+    observations: frozenset[str] = frozenset()
+    doubt: ModelError | None = None  # Why the role is unclear.
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The statements of `parts` are those of `program`, which means the same as the program that was split."""
+
+    program: Program
+    parts: tuple[Part, ...]
+    bounds: tuple[Sighting, ...]
+
+    @property
+    def clear(self) -> bool:
+        return all(part.role != "unclear" for part in self.parts)
+
+    def require_clear(self) -> None:
+        for part in self.parts:
+            if part.doubt:
+                raise part.doubt
+
+    def of(self, role: Role) -> list[Part]:
+        return [part for part in self.parts if part.role == role]
+
+    @property
+    def observations(self) -> tuple[str, ...]:
+        """The user's names of the data that the likelihood explains."""
+        return tuple(sorted({users_name(name) for part in self.of("likelihood") for name in part.observations}))
+
+    def priors_that_read_observations(self) -> list[Statement]:
+        """Priors and bounds such as `lower=max(y)`. A model that has one has no evidence."""
+        observations = set(self.observations)
+        sightings = [*(part.sighting for part in self.of("prior")), *self.bounds]
+        return [seen.statement for seen in sightings if observations & set(map(users_name, seen.arguments.values))]
+
+    def rewritten(self, rule: Callable[[Part], Statement | tuple[Statement, ...]]) -> Program:
+        """The program with each factor and term replaced by what `rule` makes of it."""
+        self.require_clear()
+        by_statement: dict[int, list[Part]] = {}
+        for part in self.parts:
+            by_statement.setdefault(id(part.sighting.statement), []).append(part)
+
+        def replaced(node: Node) -> Node | tuple:
+            if id(node) not in by_statement:
+                return node
+            made = map(rule, by_statement[id(node)])
+            return tuple(item for new in made for item in (new if isinstance(new, tuple) else (new,)))
+
+        return rewrite(self.program, replaced)
+
+    def prior(self) -> Program:
+        """The same unknowns in the same coordinates under the prior alone, which is not renormalised."""
+        return self.rewritten(lambda part: part.statement if part.role == "prior" else ())
+
+    def likelihood(self) -> Program:
+        """Likewise the likelihood alone. Compile it without the constraints' Jacobians, which belong to the prior."""
+        return self.rewritten(lambda part: part.statement if part.role == "likelihood" else ())
+
+    def describe(self) -> str:
+        """The split in a sentence."""
+        return f"Prior: {_places(self.of('prior')) or 'flat'}. Likelihood: {_places(self.of('likelihood')) or 'none'}."
+
+
+def _places(parts: Iterable[Part]) -> str:
+    lines = sorted({part.statement.span.line for part in parts if part.statement.span})
+    if not lines:
+        return "as written" if parts else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
+
+
+def split_program(program: Program, observed: Collection[str] = ()) -> Split:
+    """`observed` names the observations, which settles the statements that the program alone leaves unclear."""
+    provenance = Provenance(program)
+    judge = _Judge(provenance, set(observed))
+    sightings = provenance.sightings.values()
+    parts = (part for seen in sightings if not isinstance(seen.statement, Unknown) for part in judge.parts(seen))
+    bounds = (seen for seen in sightings if isinstance(seen.statement, Unknown))
+    return Split(provenance.program, tuple(parts), tuple(bounds))
+
+
+class _Judge:
+    def __init__(self, provenance: Provenance, observed: set[str]):
+        self.observed = observed
+        self.plain_unknowns = provenance.plain_unknowns
+        sightings = provenance.sightings.values()
+        densities = [
+            Reading(seen.value, seen.statement.law, "log_density")
+            for seen in sightings
+            if isinstance(seen.statement, Factor)
+        ]
+        densities += [reading for seen in sightings for reading in seen.value.densities if _is_density(reading)]
+        self.roles_of_laws: dict[Law, set[Role]] = {}
+        for reading in densities:
+            self.roles_of_laws.setdefault(reading.law, set()).add(self._of_left_side(reading.left))
+        self.known = observed | {
+            users_name(name) for reading in densities if not reading.left.unknowns for name in reading.left.values
+        }
+
+    def parts(self, seen: Sighting) -> list[Part]:
+        statement = seen.statement
+        if isinstance(statement, Factor):
+            return [self._factor(statement, seen)]
+        assert isinstance(statement, Term)
+        if any(isinstance(node, Factor | Term) for node in walk(statement.value)):
+            return [Part(statement, "unclear", seen, doubt=_mixed(statement.span))]
+        whole = self._term(statement, seen.value, seen)
+        if whole.role == "unclear" and len(seen.summands) > 1:
+            apart = [self._term(term, reads, seen) for term, reads in seen.summands]
+            if all(part.role != "unclear" for part in apart):
+                return apart
+        return [whole]
+
+    def _factor(self, factor: Factor, seen: Sighting) -> Part:
+        left, name = seen.value, root(factor.value)
+        # An array that is partly observed reads data as a whole, but its observed elements are taken from the data.
+        if name and name.name in self.plain_unknowns and (factor.value.type.rank == 0 or _is_batch(factor)):
+            return Part(factor, "prior", seen)
+        return self._part(factor, self._of_left_side(left), left.values, seen)
+
+    def _of_left_side(self, left: Reads) -> Role:
+        if not left.unknowns:
+            return "likelihood"
+        return self._by_observed(left.values) if left.values else "prior"
+
+    def _by_observed(self, data: Iterable[str]) -> Role:
+        if not self.observed:
+            return "unclear"
+        return "likelihood" if self.known & set(map(users_name, data)) else "prior"
+
+    def _term(self, term: Term, reads: Reads, seen: Sighting) -> Part:
+        if term.jacobian:
+            return Part(term, "prior", seen)
+        reads |= seen.control
+        roles = {role for reading in reads.densities if (role := self._of_reading(reading, reads))}
+        if reads.target or {"prior", "likelihood"} <= roles:
+            return Part(term, "unclear", seen, doubt=_mixed(term.span))
+        if roles and "unclear" not in roles:
+            explained = frozenset(name for reading in reads.densities for name in reading.left.values)
+            return self._part(term, roles.pop(), explained, seen)
+        if self.known & set(map(users_name, reads.conditions)):  # As in `if (y[n] == 0) target += log(theta)`.
+            return self._part(term, "likelihood", self._known_among(reads.conditions), seen)
+        return self._part(term, self._by_observed(reads.data) if reads.data or roles else "prior", reads.data, seen)
+
+    def _of_reading(self, reading: Reading, whole: Reads) -> Role | None:
+        """A CDF of a fixed value is a censored observation, or else the mass that a truncation leaves."""
+        if _is_density(reading) or reading.left.unknowns:
+            return self._of_left_side(reading.left)
+        if self.known & set(map(users_name, reading.left.values)):
+            return "likelihood"
+        if len(roles := self.roles_of_laws.get(reading.law, set())) == 1:
+            return next(iter(roles))
+        if reading.left.values:
+            return "likelihood"
+        return "unclear" if whole.unknowns and not any(map(_is_density, whole.densities)) else None
+
+    def _known_among(self, data: Iterable[str]) -> frozenset[str]:
+        return frozenset(name for name in data if users_name(name) in self.known)
+
+    def _part(self, statement: Factor | Term, role: Role, data: frozenset[str], seen: Sighting) -> Part:
+        if role == "unclear":
+            return Part(statement, role, seen, doubt=_unclear(statement, data))
+        return Part(statement, role, seen, (self._known_among(data) or data) if role == "likelihood" else frozenset())
+
+
+def _is_density(reading: Reading) -> bool:
+    return reading.kind not in ("log_cdf", "log_ccdf")
+
+
+def _is_batch(factor: Factor) -> bool:
+    from posterity.maths.distributions import DISTRIBUTIONS
+
+    return isinstance(factor.law.family, str) and DISTRIBUTIONS[factor.law.family].rank == 0
+
+
+def _unclear(statement: Factor | Term, data: Collection[str]) -> ModelError:
+    names = sorted(set(map(users_name, data)))
+    if isinstance(statement, Factor):
+        cause = f"its left side depends both on unknowns and on the data {', '.join(names)}"
+    else:
+        cause = f"it has no known distribution and reads {', '.join(names)}" if names else "it is a bare log CDF"
+    fix = f"say which data are the observations, as in --observed {names[0] if len(names) == 1 else 'y'}"
+    return ModelError("it is unclear whether this is prior or likelihood", statement.span, cause, fix)
+
+
+def _mixed(span: Span | None) -> ModelError:
+    fix = "add the prior and the likelihood to the log density in separate statements"
+    return ModelError("this term cannot be told apart into prior and likelihood", span, fix=fix)
