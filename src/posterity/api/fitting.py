@@ -1,0 +1,56 @@
+"""`Model.fit`: from data and options to a fit, and to the files that were asked for."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from posterity.api.features import feature
+from posterity.api.result import announced
+from posterity.errors import UsageError
+from posterity.files.atomic import check_writable
+
+if TYPE_CHECKING:
+    from posterity.api.model import Model
+
+Place = str | os.PathLike | None
+
+
+def fit(
+    model: Model,
+    data: Any = None,
+    *,
+    coda: Place = None,
+    report: Place = None,
+    by: str | None = None,
+    scheduler: Any = None,
+    **options: Any,
+) -> Any:
+    """The posterior, as a `Fit`; with `by`, one table of the posteriors of all groups.
+
+    `data` is a mapping, a data frame, a path, or a list of those. The keywords are the options of `posterity fit`.
+    """
+    out = options.get("out")
+    if by is not None:
+        if coda or report or options.get("resume"):
+            raise UsageError("coda, report and resume need the draws of one fit, which a fit by groups does not keep")
+        return announced(feature("groups", "fit_groups")(model, data, by, scheduler, options))
+    if scheduler is not None:
+        raise UsageError("a scheduler runs many fits, and this is one", fix="add --by COLUMN, or leave it out")
+    problem, settings = model.prepare(data, **options)
+    inputs = [*problem.checksums, *([model.source.name] if model.source else [])]
+    if out or coda:
+        feature("storage", "check_outputs")(out, coda, settings.chains, inputs)
+    if report:
+        check_writable(report, inputs)
+    if settings.resume:
+        settings = feature("resuming", "resumed_settings")(problem, settings, options)
+    result = model.solve(problem, settings)
+    if out:
+        result.save(out)
+        feature("resuming", "finish")(settings)
+    if coda:
+        result.save_coda(coda)
+    if report and not result.interrupted:
+        result.report(report)
+    return announced(result)

@@ -1,0 +1,191 @@
+"""A model bound to its data."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.api.labels import axis_labels, coded
+from posterity.api.matching import Columns, counted_sizes, match
+from posterity.api.settings import split_names
+from posterity.errors import DataError, PosterityWarning, UsageError
+from posterity.files.data import gather
+from posterity.files.dataset import Dataset, Entry, listed
+from posterity.files.objects import from_mapping
+from posterity.languages.axes import Axes, Axis
+from posterity.languages.definition import Translation
+
+if TYPE_CHECKING:
+    from posterity.api.model import Model
+
+DATA_OPTIONS = ("set", "column", "sheet", "observed")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    model: Model
+    data: dict[str, NDArray]
+    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Of each text column, in the order of its codes.
+    checksums: dict[str, str] = field(default_factory=dict)
+    observed: tuple[str, ...] = ()
+    counted: dict[str, str] = field(default_factory=dict)  # Sizes that were taken from a table, with the reason.
+    columns: Columns = field(default_factory=dict)
+    data_warnings: tuple[PosterityWarning, ...] = ()
+
+    @cached_property
+    def translation(self) -> Translation:
+        return self.model.definition.translate(self.data)
+
+    @property
+    def warnings(self) -> list[PosterityWarning]:
+        return [*self.data_warnings, *self.translation.warnings]
+
+    @property
+    def axis_labels(self) -> dict[Axis, tuple[str, ...]]:
+        return axis_labels(self.labels, _axes(self.model, self.data)) if self.labels else {}
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"{size} = {self.data[size]}, {reason}." for size, reason in self.counted.items()]
+        return notes + [f"With the prior {statement.strip()}" for statement in self.model.priors]
+
+    def simplified(self, no_pass: Collection[str] = ()) -> Translation:
+        """The translation after the compiler's passes."""
+        from posterity.compiler.passes import PASS_NAMES, apply_passes
+
+        for name in no_pass:
+            if name not in PASS_NAMES:
+                raise UsageError(f"there is no pass called {name!r}", fix=f"use one of {', '.join(PASS_NAMES)}")
+        return apply_passes(self.translation, disabled=tuple(no_pass))
+
+    def compile(self, seed: int = 0, no_pass: Collection[str] = ()) -> Any:
+        """The target that NUTS runs on."""
+        return target_of(self.simplified(no_pass), seed)
+
+    def rebind(
+        self, data: Any, set: Mapping | None = None, column: Columns | None = None, sheet: str | int | None = None
+    ) -> Problem:
+        """New values over the old ones, with the same codes for labels, and the number of rows counted afresh."""
+        dataset = read_data(self.model, data, set, {**self.columns, **(column or {})}, sheet)
+        columns = {name: given for name, given in self.columns.items() if _has(dataset, given)} | dict(column or {})
+        needs, axes = self.model.definition.needs(), _axes(self.model, self.data)
+        entries, _, warnings = match(dataset, needs, columns)
+        entries = coded(entries, axes, self.labels)
+        values = self.data | _arrays(self.model, entries)
+        for size, (name, axis) in axes.lengths:
+            if size in self.data and size not in entries and name in entries and axis < values[name].ndim:
+                values[size] = np.array(values[name].shape[axis])
+        warnings = dataset.warnings + warnings
+        return replace(self, data=values, checksums=dataset.checksums, counted={}, data_warnings=tuple(warnings))
+
+
+def target_of(translation: Translation, seed: int) -> Any:
+    from posterity.compiler.model import compile_model
+
+    return compile_model(translation.program, translation.data, seed=seed)
+
+
+def _axes(model: Model, data: Mapping[str, NDArray]) -> Axes:
+    definition: Any = model.definition
+    return definition.axes_for(data) if hasattr(definition, "axes_for") else model.axes
+
+
+def _arrays(model: Model, entries: Mapping[str, Entry]) -> dict[str, NDArray]:
+    """Codes start where the model's language starts its indices."""
+    shift = getattr(model.definition, "origin", 1) - 1
+    return {name: entry.array + shift if entry.labels else entry.array for name, entry in entries.items()}
+
+
+def _has(dataset: Dataset, headers: str | Sequence[str]) -> bool:
+    return any(map(dataset.spellings, [headers, *headers.split(",")] if isinstance(headers, str) else headers))
+
+
+def read_data(model: Model, data: Any, set: Mapping | None, column: Columns | None, sheet: str | int | None) -> Dataset:
+    """All that the user gave. A value in `set` takes the place of a file's."""
+    needs = model.definition.needs()
+    names = [*needs.required, *needs.optional]
+    headers = [header for given in (column or {}).values() for header in ([given] if isinstance(given, str) else given)]
+    dataset = gather(data, sheet, [*names, *headers])
+    values = from_mapping(set or {}, "--set")
+    for name in values.entries:
+        if name.casefold() not in map(str.casefold, names):
+            raise UsageError(f"the model reads no data called {name}", cause=f"it reads {listed(names)}")
+    return replace(dataset, entries=dataset.entries | values.entries)
+
+
+def bind(
+    model: Model,
+    data: Any,
+    set: Mapping | None = None,
+    column: Columns | None = None,
+    sheet: str | int | None = None,
+    observed: str | Collection[str] | None = None,
+) -> Problem:
+    dataset = read_data(model, data, set, column, sheet)
+    needs = model.definition.needs()
+    entries, spare, warnings = match(dataset, needs, column or {})
+    axes = model.axes if any(entry.in_table for entry in dataset.entries.values()) else Axes()
+    if any(entry.labels for entry in entries.values()):
+        axes = _axes(model, _arrays(model, entries))
+    entries = coded(entries, axes, known={})
+    sizes = counted_sizes(entries, dataset, needs, axes)
+    values = _arrays(model, entries)
+    values |= {size: np.array(count) for size, (count, _) in sizes.items()}
+    for name in split_names(observed):
+        if name not in values:
+            raise UsageError(f"{name} cannot be observed: it is not data", cause=f"the data are {listed(list(values))}")
+    for name, entry in entries.items():
+        if entry.in_table and entry.array.size == 0:
+            warnings.append(PosterityWarning("data", f"{entry.origin} has no rows, so {name} is empty"))
+    problem = Problem(
+        model,
+        values,
+        labels={name: entry.labels for name, entry in entries.items() if entry.labels},
+        checksums=dataset.checksums,
+        observed=split_names(observed),
+        counted={size: reason for size, (_, reason) in sizes.items()},
+        columns=dict(column or {}),
+        data_warnings=(*dataset.warnings, *warnings, *_unused(spare, entries, needs.optional)),
+    )
+    if absent := [name for name in needs.required if name not in values]:
+        _check_absent(problem, absent, spare, needs.sizes)
+    return problem
+
+
+def _unused(spare: Dataset, used: Mapping[str, Entry], optional: Collection[str]) -> list[PosterityWarning]:
+    """In BUGS, a misspelt observation turns silently into an unknown."""
+    if all(name in used for name in optional):
+        return []
+    observes = any(name in used for name in optional)
+    unused = [name for name, entry in spare.entries.items() if not (entry.in_table and observes)]
+    if not unused:
+        return []
+    message = f"the model does not use {listed(unused)}; if it should, spell the name as the model does or use --column"
+    return [PosterityWarning("data", message)]
+
+
+def _check_absent(problem: Problem, absent: list[str], spare: Dataset, sizes: Collection[str]) -> None:
+    """The compiler knows where each name is declared, and that an empty array may be left out. Add the likely fix."""
+    from posterity.compiler.model import compile_model
+    from posterity.languages.parsing import did_you_mean
+
+    try:
+        compile_model(problem.translation.program, problem.translation.data)
+    except DataError as error:
+        words = error.message.replace("'", " ").replace("[", " ").replace(",", " ").split()
+        name = next((word for word in words if word in absent), None)
+        if name is None:
+            raise
+        others = list(spare.entries)
+        cause = f"the data have {listed([*others, *(n for n in problem.data if n not in problem.counted)])}"
+        if name in sizes or not others:
+            fix = f"add it to the data, or give it with --set {name}=VALUE"
+        else:
+            fix = f"rename it in the data, or use --column {name}=NAME"
+            fix = f"{nearest} If so, {fix}" if (nearest := did_you_mean(name, others)) else f"add it, or {fix}"
+        raise DataError(error.message, error.span, cause, fix) from None

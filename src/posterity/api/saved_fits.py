@@ -1,0 +1,149 @@
+"""A whole fit as groups of arrays and a record: the content of a `.nc` file, and of ArviZ's object."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import posterity
+from posterity.api.features import feature, import_extra
+from posterity.api.fit import Fit
+from posterity.api.model import Model, RecordedModel, load
+from posterity.api.problem import Problem
+from posterity.api.result import plain
+from posterity.api.settings import SETTINGS, Settings
+from posterity.compiler.target import Output
+from posterity.errors import PosterityWarning, UsageError
+from posterity.files import netcdf
+from posterity.files.netcdf import Group
+from posterity.inference.draws import Draws
+from posterity.inference.summary import FIGURES
+from posterity.inference.summary import Summary as Figures
+
+ATTRIBUTES = {"inference_library": "posterity", "inference_library_version": posterity.__version__}
+MORE_DRAWS = ("log_likelihood", "posterior_predictive", "prior", "prior_predictive", "predictions")
+POSITIONS, SUMMARY, REPORTED, STATE = "unconstrained_posterior", "summary", "reported", "sampler_state"
+
+PROBLEM_FACTS = ("labels", "checksums", "observed", "counted", "columns")
+FIT_FACTS = ("sampler", "parameters", "timing", "gradients", "notes", "details", "interrupted")
+
+Arrays = dict[str, dict[str, NDArray]]
+
+
+def arviz_groups(fit: Fit) -> dict[str, Group]:
+    groups = {
+        "posterior": Group({name: fit[name] for name in fit.names}, sampled=True, labels=fit.labels),
+        "sample_stats": Group(fit.statistics, sampled=True),
+    }
+    groups |= {name: Group(arrays, sampled=True) for name, arrays in fit.groups.items()}
+    if fit.origin:
+        observed = fit.observations
+        groups["observed_data"] = Group({name: array for name, array in fit.origin.data.items() if name in observed})
+        groups["constant_data"] = Group(
+            {name: array for name, array in fit.origin.data.items() if name not in observed}
+        )
+    return groups
+
+
+def to_arviz(fit: Fit) -> Any:
+    arviz, xarray = import_extra("arviz"), import_extra("xarray")
+    groups = arviz_groups(fit)
+    datasets = {name: xarray.Dataset(*group.laid_out(), ATTRIBUTES) for name, group in groups.items() if group.arrays}
+    return (
+        arviz.InferenceData(**datasets) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(datasets)
+    )
+
+
+def run_record(problem: Problem | None, settings: Settings | None) -> dict[str, Any]:
+    """What was asked for, apart from the data's own values."""
+    record: dict[str, Any] = {"version": posterity.__version__, "settings": settings and plain(settings.recorded())}
+    if problem:
+        facts = {name: getattr(problem, name) for name in PROBLEM_FACTS}
+        record |= {"model": problem.model.record(), "problem": plain(facts)}
+    return record
+
+
+def save(fit: Fit, path: Path) -> None:
+    masks = {output.name: output.reported for output in fit.draws.outputs if output.reported is not None}
+    positions = {} if fit.draws.positions is None else {"position": fit.draws.positions}
+    groups = arviz_groups(fit) | {
+        POSITIONS: Group(positions, sampled=True),
+        SUMMARY: Group({"figures": np.array([getattr(fit.figures, name) for name in FIGURES])}, indexed=False),
+        REPORTED: Group(masks, indexed=False),
+        STATE: Group(fit.state or {}, indexed=False),
+    }
+    facts = {name: getattr(fit, name) for name in FIT_FACTS} | {
+        "outputs": [[output.name, output.integer, output.unknown] for output in fit.draws.outputs],
+        "summarised": fit.figures.labels,
+        "labels": [[name, axis, labels] for (name, axis), labels in fit.labels.items()],
+        "observations": fit.observations if fit.origin else [],
+        "warnings": fit.warnings,
+    }
+    netcdf.write(path, groups, run_record(fit.origin, fit.settings) | {"fit": plain(facts)}, ATTRIBUTES)
+
+
+def open_fit(path: Path, model: Model | str | os.PathLike | None = None) -> Fit:
+    groups, record = netcdf.read(path)
+    if not record:
+        return feature("exchange", "foreign_fit")(
+            groups.get("posterior", {}), groups.get("sample_stats", {}), "ArviZ file", path
+        )
+    if "fit" not in record:
+        raise UsageError(f"{path} holds a run that was not finished", fix="repeat its command with --resume")
+    try:
+        fit = _fit(groups, record)
+    except (KeyError, TypeError, ValueError, IndexError):
+        raise netcdf.damaged(path) from None
+    if model is not None:
+        fit.origin = replace(fit.problem, model=model if isinstance(model, Model) else load(model))
+    return fit
+
+
+def _fit(groups: Arrays, record: dict[str, Any]) -> Fit:
+    facts = record["fit"]
+    fit = Fit(
+        _draws(groups, facts["outputs"]),
+        facts["sampler"],
+        settings=record["settings"] and recorded_settings(record["settings"]),
+        figures=Figures(facts["summarised"], *groups[SUMMARY]["figures"]),
+        warnings=[PosterityWarning(**warning) for warning in facts["warnings"]],
+    )
+    vars(fit).update({name: facts[name] for name in FIT_FACTS})
+    fit.labels = {(name, axis): tuple(labels) for name, axis, labels in facts["labels"]}
+    fit.groups = {name: groups[name] for name in MORE_DRAWS if name in groups}
+    fit.state = groups.get(STATE)
+    if "model" in record:
+        problem = {name: record["problem"][name] for name in PROBLEM_FACTS}
+        problem["labels"] = {name: tuple(labels) for name, labels in problem["labels"].items()}
+        problem["observed"] = tuple(problem["observed"])
+        fit.origin = Problem(RecordedModel(record["model"]), saved_data(groups), **problem)
+        fit.observations = tuple(facts["observations"])
+    return fit
+
+
+def saved_data(groups: Arrays) -> dict[str, NDArray]:
+    return groups.get("observed_data", {}) | groups.get("constant_data", {})
+
+
+def recorded_settings(recorded: dict[str, Any]) -> Settings:
+    recorded = {name: value for name, value in recorded.items() if name in SETTINGS}
+    inits = tuple({name: np.array(value, float) for name, value in own.items()} for own in recorded["inits"])
+    names = {"monitor": recorded["monitor"] and tuple(recorded["monitor"]), "no_pass": tuple(recorded["no_pass"])}
+    return Settings(**recorded | names | {"inits": inits})
+
+
+def _draws(groups: Arrays, described: list[list]) -> Draws:
+    statistics, masks = groups.get("sample_stats", {}), groups.get(REPORTED, {})
+    arrays = {name: groups["posterior"][name] for name, _, _ in described}
+    outputs = tuple(
+        Output(name, arrays[name].shape[2:], integer, unknown, masks.get(name)) for name, integer, unknown in described
+    )
+    values = (
+        Draws.from_arrays(arrays).values if arrays else np.empty((*statistics.get("lp", np.empty((0, 0))).shape, 0))
+    )
+    return Draws(outputs, values, statistics, groups.get(POSITIONS, {}).get("position"))

@@ -1,0 +1,69 @@
+"""Saving and opening fits, in the format that a file's ending names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from posterity.api.features import feature
+from posterity.errors import UsageError
+from posterity.files import cmdstan, coda
+from posterity.files.atomic import check_writable, replacing
+
+if TYPE_CHECKING:
+    from posterity.api.fit import Fit
+    from posterity.api.model import Model
+
+Place = str | os.PathLike
+
+# Each ending, and the module of `api` whose `save(fit, path)` writes it as one file.
+WRITERS = {".nc": "saved_fits", ".xlsx": "workbook"}
+
+
+def _ending(path: Place) -> str:
+    ending = Path(path).suffix.lower()
+    if ending not in (*WRITERS, ".csv"):
+        fix = "end its name in .nc (the whole fit), .csv (CmdStan's layout) or .xlsx"
+        raise UsageError(f"a fit cannot be saved as {path}", fix=fix)
+    return ending
+
+
+def check_outputs(out: Place | None, stem: Place | None, chains: int, inputs: Iterable[str]) -> None:
+    paths = [coda.index_path(os.fspath(stem))] if stem else []
+    if out:
+        paths += cmdstan.chain_paths(Path(out), chains) if _ending(out) == ".csv" else [Path(out)]
+    for path in paths:
+        check_writable(path, inputs)
+
+
+def save(fit: Fit, path: Place) -> None:
+    """Write `.nc` (the whole fit, in ArviZ's layout), `.csv` (CmdStan's layout, a file for each chain) or `.xlsx`."""
+    if _ending(path) == ".csv":
+        return feature("exchange", "save_cmdstan")(fit, Path(path))
+    with replacing(path) as temporary:
+        return feature(WRITERS[_ending(path)], "save")(fit, temporary)
+
+
+def save_coda(fit: Fit, stem: Place) -> None:
+    """Write `STEMindex.txt`, `STEMchain1.txt`, ..."""
+    feature("exchange", "save_coda")(fit, os.fspath(stem))
+
+
+def to_arviz(fit: Fit) -> Any:
+    """The fit as ArviZ holds one."""
+    return feature("saved_fits", "to_arviz")(fit)
+
+
+def open(path: Place | Sequence[Place], model: Model | Place | None = None) -> Fit:
+    """Read a saved `.nc` fit, CmdStan CSV files, or CODA files. `model` takes the place of the one in the file."""
+    paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
+    endings = {path.suffix.lower() for path in paths}
+    if endings == {".csv"}:
+        return feature("exchange", "open_cmdstan")(paths)
+    if ".nc" not in endings and paths:
+        return feature("exchange", "open_coda")(paths)
+    if len(paths) != 1:
+        raise UsageError("a saved fit is one .nc file", cause=f"{len(paths)} files were given")
+    return feature("saved_fits", "open_fit")(paths[0], model)

@@ -1,0 +1,99 @@
+"""The summary of a fit, as users see it: a short table, a mapping of figures, a data frame."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from posterity.api.features import import_extra
+from posterity.api.result import Result
+from posterity.inference.summary import FIGURES
+from posterity.inference.summary import Summary as Figures
+from posterity.languages.axes import Axis
+from posterity.report.digits import NO_FIGURE, rounded
+from posterity.report.table import Table
+
+if TYPE_CHECKING:
+    import pandas
+
+SHORT_ROWS = 30
+SAMPLED_HEADER = ("mean", "sd", "hdi_low", "hdi_high", "mcse", "ess_bulk", "ess_tail", "rhat")
+# Figures without Monte Carlo error are shown to this fraction of the sd.
+EXACT_RESOLUTION = 1e-3
+
+
+class Summary(Result, Mapping[str, dict[str, float]]):
+    """`summary["theta[1]"]["mean"]` is one figure. Intervals are highest-density intervals."""
+
+    def __init__(
+        self, figures: Figures, parameters: Collection[str], labels: Mapping[Axis, tuple[str, ...]], full: bool = False
+    ):
+        self.figures = figures
+        self.parameters = parameters
+        self.labels = labels
+        self.full = full
+        self._rows = {element: row for row, element in enumerate(figures.labels)}
+
+    def __getitem__(self, element: str) -> dict[str, float]:
+        if element not in self._rows:
+            element = {self.labelled(known): known for known in self}.get(element, element)
+        return {figure: float(getattr(self.figures, figure)[self._rows[element]]) for figure in FIGURES}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def labelled(self, element: str) -> str:
+        """`alpha[north]` for `alpha[2]`, where a text column gave the codes."""
+        name, bracket, indices = element.partition("[")
+        if not bracket or not self.labels:
+            return element
+        named = []
+        for axis, index in enumerate(map(int, indices[:-1].split(","))):
+            labels = self.labels.get((name, axis), ())
+            named.append(labels[index - 1] if index <= len(labels) else str(index))
+        return f"{name}[{','.join(named)}]"
+
+    def to_json(self) -> dict[str, Any]:
+        return self.figures.as_dict()
+
+    def to_frame(self) -> pandas.DataFrame:
+        columns = {figure: getattr(self.figures, figure) for figure in FIGURES}
+        return import_extra("pandas").DataFrame(columns, index=list(map(self.labelled, self)))
+
+    def blocks(self) -> list[Table | str]:
+        shown = list(self) if self.full else self._short_list()
+        rows = [[self.labelled(element), *cells(self[element])] for element in shown]
+        width = 9 if any(row[-2] != NO_FIGURE or row[-1] != NO_FIGURE for row in rows) else 5
+        table = Table(["", *SAMPLED_HEADER][:width], [row[:width] for row in rows])
+        if len(shown) == len(self):
+            return [table] if rows else ["The model has no unknowns or generated quantities to report."]
+        return [table, f"{len(self) - len(shown):,} more rows are left out: choose with --monitor, or see them --all."]
+
+    def _short_list(self) -> list[str]:
+        """The unknowns before other variables, the small before the large, and the first elements of each."""
+        variables = {name: list(elements) for name, elements in groupby(self, lambda label: label.partition("[")[0])}
+        chosen = sorted(variables, key=lambda name: (name not in self.parameters, len(variables[name])))[:SHORT_ROWS]
+        room, counts = SHORT_ROWS, {}
+        for done, name in enumerate(sorted(chosen, key=lambda name: len(variables[name]))):
+            counts[name] = min(len(variables[name]), room // (len(chosen) - done))
+            room -= counts[name]
+        return [element for name, elements in variables.items() for element in elements[: counts.get(name, 0)]]
+
+
+def cells(figures: Mapping[str, float]) -> list[str]:
+    """The figures of one quantity, under `SAMPLED_HEADER`."""
+    mcse, sd = figures["mcse_mean"], figures["sd"]
+    # The ends of an interval are about twice as uncertain as the mean.
+    error = min(2 * mcse, sd) if mcse > 0 else sd * (EXACT_RESOLUTION if mcse == 0 else 1)
+    estimates = [rounded(figures[name], error) for name in ("mean", "sd", "hdi_low", "hdi_high")]
+    sizes = [_figure(figures[name], ".0f") for name in ("ess_bulk", "ess_tail")]
+    return [*estimates, rounded(mcse, mcse), *sizes, _figure(figures["rhat"], ".3f")]
+
+
+def _figure(value: float, form: str) -> str:
+    return NO_FIGURE if math.isnan(value) else format(value, form)

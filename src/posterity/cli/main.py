@@ -1,0 +1,87 @@
+"""The `posterity` command: finds the subcommand, runs it, and turns a fault into a message and a status."""
+
+import gc
+import os
+import sys
+import warnings
+from importlib import import_module
+
+import posterity
+from posterity.errors import Error, PosterityWarning, UsageError
+
+# Each is the function `command` of the module with its name, which is imported only when it is run.
+COMMANDS = {
+    "fit": "Sample or solve a model, and print the summary",
+    "evidence": "The log marginal likelihood, with its error",
+    "compare": "Bayes factors and posterior model probabilities",
+    "check": "Predictive checks, prior sensitivity, leave-one-out, simulation",
+    "calibrate": "A calibration line and its unknown samples, with no model file",
+    "optimize": "Maximum likelihood, posterior mode and Laplace approximation",
+    "predict": "Predictions for new rows",
+    "summary": "The summary of a saved fit, CmdStan CSV or CODA",
+    "report": "One HTML page about a saved fit",
+    "graph": "Draw the model's graph",
+    "density": "The log density and its gradient at one point",
+    "example": "List the built-in examples, or copy one here",
+}
+
+USER_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+# Chains are the unit of parallel work, and BLAS's own threads would make results depend on the machine.
+BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
+
+
+def main() -> None:
+    os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
+    # Imports and compiling make many objects and little garbage.
+    gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    gc.freeze()  # Spares the collections at exit.
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    """Carry out one command line and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PosterityWarning)  # A command prints them with its result.
+            status = _dispatch(arguments)
+        sys.stdout.flush()
+        return status
+    except Error as error:
+        print(error, file=sys.stderr)
+        return USER_FAULT
+    except MemoryError:
+        print("error: this job needs more memory than the machine has", file=sys.stderr)
+        return USER_FAULT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments[0] if arguments else "--help"
+    if name in ("--help", "-h", "help"):
+        print(_overview())
+        return 0
+    if name == "--version":
+        print(f"posterity {posterity.__version__}")
+        return 0
+    if name not in COMMANDS:
+        fix = f"posterity fit {name}" if os.path.isfile(name) else f"use one of {', '.join(COMMANDS)}"
+        raise UsageError(f"there is no command called {name!r}", fix=fix)
+    from posterity.cli.parsing import invoke
+
+    return invoke(name, import_module(f"posterity.cli.{name}").command, arguments[1:])
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<10} {purpose}" for name, purpose in COMMANDS.items())
+    return (
+        f"Usage: posterity COMMAND [ARGUMENTS]\n\n{posterity.__doc__}\n\nCommands:\n{commands}\n\n"
+        "`posterity COMMAND --help` lists a command's options. `posterity example` is a good place to start."
+    )

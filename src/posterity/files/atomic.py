@@ -1,0 +1,47 @@
+"""Writing a file so that a kill or a full disk leaves the earlier one whole."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from posterity.errors import UsageError
+
+
+def check_writable(path: os.PathLike | str, inputs: Iterable[str] = ()) -> None:
+    """Raise now if writing `path` later would fail, or would destroy one of `inputs`."""
+    if os.path.exists(path) and any(os.path.exists(name) and os.path.samefile(name, path) for name in inputs):
+        raise UsageError(f"{path} is an input, and would be overwritten", fix="choose another name for the output")
+    with _temporary_beside(path):
+        pass
+
+
+@contextmanager
+def replacing(path: os.PathLike | str) -> Iterator[Path]:
+    """A temporary file with the same suffix, which takes the place of `path` if the block succeeds."""
+    target = Path(path).resolve()
+    with _temporary_beside(path) as temporary:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+
+
+@contextmanager
+def _temporary_beside(path: os.PathLike | str) -> Iterator[Path]:
+    target = Path(path).resolve()
+    temporary = target.parent / f".posterity-{os.urandom(4).hex()}{Path(path).suffix}"
+    try:
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise UsageError(f"cannot write {path}", cause="it is read-only, or is not an ordinary file")
+        temporary.touch(exist_ok=False)
+        try:
+            yield temporary
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise UsageError(f"cannot write {path}", cause=cause) from None

@@ -1,0 +1,170 @@
+"""CmdStan's CSV files, one for each chain."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.errors import DataError
+from posterity.files.atomic import replacing
+from posterity.files.columns import Element, elements, write_numbers
+from posterity.files.text import read_source
+
+# CmdStan's columns, under ArviZ's names.
+STATISTICS = {
+    "lp": "lp__",
+    "acceptance_rate": "accept_stat__",
+    "step_size": "stepsize__",
+    "tree_depth": "treedepth__",
+    "n_steps": "n_leapfrog__",
+    "diverging": "divergent__",
+    "energy": "energy__",
+}
+SIGNATURE = "# Written by posterity"
+LAYOUT_VERSION = {"stan_major_version": "2", "stan_minor_version": "37", "stan_patch_version": "0"}
+
+
+@dataclass(frozen=True)
+class About:
+    model: str
+    seed: int
+    warmup: int
+    thin: int
+    max_depth: int
+    seconds: float
+
+
+def chain_paths(path: Path, chains: int) -> list[Path]:
+    return [path] if chains == 1 else [_numbered(path, chain) for chain in range(1, chains + 1)]
+
+
+def _numbered(path: Path, chain: int) -> Path:
+    return path.with_stem(f"{path.stem}_{chain}")
+
+
+def existing_chains(path: Path) -> list[Path]:
+    """`fit_1.csv`, `fit_2.csv`, ... for `fit.csv`."""
+    paths: list[Path] = []
+    while (following := _numbered(path, len(paths) + 1)).is_file():
+        paths.append(following)
+    return paths
+
+
+def _config_path(path: Path) -> Path:
+    return path.with_name(f"{path.stem}_config.json")
+
+
+def write(path: Path, arrays: Mapping[str, NDArray], statistics: Mapping[str, NDArray], about: About) -> None:
+    """`fit.csv` becomes `fit_1.csv`, ..., each with the `_config.json` that CmdStanPy looks for."""
+    chains, length = next(iter({**statistics, **arrays}.values())).shape[:2]
+    nuts = STATISTICS.keys() <= statistics.keys()
+    absent = np.zeros((chains, length))  # As CmdStan fills them where it does not run NUTS.
+    columns = {STATISTICS[name]: statistics.get(name, absent) for name in list(STATISTICS)[: None if nuts else 2]}
+    columns |= {_header(element): values for element, values in elements(arrays)}
+    method = {
+        "num_samples": length * about.thin,
+        "num_warmup": about.warmup,
+        "save_warmup": 0,
+        "thin": about.thin,
+        "algorithm": "hmc" if nuts else "fixed_param",
+    }
+    if nuts:  # Our metric has no place in this layout, so none is claimed.
+        method |= {"engine": "nuts", "max_depth": about.max_depth, "metric": "unit_e"}
+    paths = chain_paths(path, chains)
+    with ExitStack() as together:
+        for chain, target in enumerate(paths):
+            config = LAYOUT_VERSION | {
+                "model_name": re.sub(r"\W", "_", about.model),
+                "method": {"value": "sample", "sample": method},
+                "id": chain + 1,
+                "random": {"seed": about.seed},
+                "output": {"file": target.name},
+            }
+            together.enter_context(replacing(_config_path(target))).write_text(json.dumps(config, indent=2))
+            with together.enter_context(replacing(target)).open("wb") as stream:
+                stream.write(_comments(config, method) + ",".join(columns).encode() + b"\n")
+                if nuts:
+                    step_size = statistics["step_size"][chain, -1]
+                    stream.write(f"# Adaptation terminated\n# Step size = {step_size}\n# No metric is kept\n".encode())
+                write_numbers(stream, [values[chain] for values in columns.values()], ",")
+                stream.write(_timing(about.seconds))
+    _remove_earlier_chains([other for other in [path, *existing_chains(path)] if other not in paths])
+
+
+def _remove_earlier_chains(paths: Sequence[Path]) -> None:
+    """What is left of a run that this one replaces would be read as more of its chains."""
+    for path in filter(Path.is_file, paths):
+        with path.open("rb") as stream:
+            ours = stream.read(len(SIGNATURE)) == SIGNATURE.encode()
+        if ours:
+            path.unlink()
+            _config_path(path).unlink(missing_ok=True)
+
+
+def _header(element: Element) -> str:
+    name, index = element
+    return ".".join([re.sub(r"\.(?=\d+(\.|$))", ":", name).replace(".", "_"), *map(str, index)])
+
+
+def _comments(config: dict, method: dict) -> bytes:
+    lines = [f"stan_version_{part} = {config[f'stan_{part}_version']}" for part in ("major", "minor", "patch")]
+    lines += [f"model = {config['model_name']}", "method = sample", "  sample"]
+    lines += [f"    {name} = {value}" for name, value in method.items()]
+    lines += [f"id = {config['id']}", "random", f"  seed = {config['random']['seed']}"]
+    return "".join([f"{SIGNATURE}\n", *(f"# {line}\n" for line in lines)]).encode()
+
+
+def _timing(seconds: float) -> bytes:
+    """Warm-up is not timed apart."""
+    lines = ["", " Elapsed Time: 0 seconds (Warm-up)"]
+    lines += [f"{'':15}{seconds:.3f} seconds ({phase})" for phase in ("Sampling", "Total")]
+    return "".join(f"# {line}\n" for line in [*lines, ""]).encode()
+
+
+def read_chain(path: Path) -> tuple[list[Element], NDArray]:
+    """The columns' names, and the draws after warm-up with shape (draw, column)."""
+    lines = read_source(path).text.split("\n")
+    config = dict(re.findall(r"^#\s*(\w+) ?= ?(\w+)", "\n".join(line for line in lines if line[:1] == "#"), re.M))
+    rows = [(number, line) for number, line in enumerate(lines, 1) if line.strip(", \t") and line[0] != "#"]
+    names = [name.strip(' "') for name in rows[0][1].split(",")] if rows else []
+    if "lp__" not in names and "method" not in config:
+        raise DataError(f"{path} is not CmdStan output", cause="it has no lp__ column among cells split by commas")
+    if config.get("method", "sample") not in ("sample", "generate_quantities"):
+        raise DataError(f"{path} holds no chain of draws", cause=f"its method is {config['method']}")
+    rows = rows[1:]
+    if rows and rows[-1][0] == len(lines) and config:  # A run that was killed leaves half a line.
+        rows.pop()
+    if config.get("save_warmup", "0") in ("1", "true") and config.get("algorithm") != "fixed_param":
+        warmup = int(config.get("num_warmup", config.get("warmup", 0)))
+        rows = rows[-(-warmup // int(config.get("thin", 1))) :]
+    if not rows:
+        raise DataError(f"{path} holds no draws")
+    return list(map(_element, names)), _numbers(rows, len(names), path)
+
+
+def _numbers(rows: list[tuple[int, str]], width: int, path: Path) -> NDArray:
+    def parsed(lines: list[str]) -> NDArray | None:
+        try:
+            values = np.loadtxt(lines, delimiter=",", ndmin=2, quotechar='"')
+        except ValueError:
+            return None
+        return values if values.shape[1] == width else None
+
+    if (values := parsed([line for _, line in rows])) is not None:
+        return values
+    number = next(number for number, line in rows if parsed([line]) is None)
+    raise DataError(f"{path}, row {number} does not hold {width} numbers, one for each column")
+
+
+def _element(header: str) -> Element:
+    """`t.2:1.3` is element [2, 3] of the first member of the tuples `t`."""
+    members = [member.split(".") for member in re.sub(r"[\[,]", ".", header).rstrip("]").split(":")]
+    parts = [{"real": "1", "imag": "2"}.get(part, part) for member in members for part in member[1:]]
+    if not all(map(str.isdecimal, parts)):
+        return header, ()
+    return ".".join(member[0] for member in members), tuple(map(int, parts))

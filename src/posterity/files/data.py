@@ -1,0 +1,66 @@
+"""Data from any mix of files, mappings and data frames, merged into one dataset."""
+
+import hashlib
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from posterity.errors import DataError, UsageError
+from posterity.files import objects
+from posterity.files.dataset import Dataset
+from posterity.files.text import decode, read_bytes
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLES = (".csv", ".tsv", ".tab")
+SAVED_BY_R = (".rdata", ".rda", ".rds")
+
+
+def gather(data: Any, sheet: str | int | None = None, wanted: Collection[str] = ()) -> Dataset:
+    """`wanted` names the columns that the caller hopes for, which tells a header from a title above it."""
+    if data is None:
+        return Dataset()
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return read_file(Path(data), sheet, wanted)
+    if isinstance(data, Mapping):
+        return objects.from_mapping(data, "the data")
+    if hasattr(data, "columns") or getattr(getattr(data, "dtype", None), "names", None):
+        return objects.from_frame(data, "the data frame")
+    if isinstance(data, list | tuple):
+        merged = Dataset()
+        for part in data:
+            merged.merge(gather(part, sheet, wanted))
+        return merged
+    fix = 'give a mapping such as {"y": values}, a data frame, the path of a file, or a list of those'
+    raise UsageError(f"data cannot be read from a value of type {type(data).__name__}", fix=fix)
+
+
+def read_file(path: Path, sheet: str | int | None, wanted: Collection[str]) -> Dataset:
+    content = read_bytes(path)
+    dataset = _parse(content, str(path), path.suffix.lower(), sheet, wanted)
+    dataset.checksums[str(path)] = hashlib.sha256(content).hexdigest()
+    return dataset
+
+
+def _parse(content: bytes, name: str, suffix: str, sheet: str | int | None, wanted: Collection[str]) -> Dataset:
+    if not content or content.isspace():
+        raise DataError(f"{name} is empty")
+    if suffix in SPREADSHEETS:
+        from posterity.files.spreadsheet import read_spreadsheet
+
+        return read_spreadsheet(content, name, wanted, sheet)
+    if suffix in SAVED_BY_R and not content[:64].isascii():
+        raise DataError(f"{name} is in R's binary format", fix="write it from R with dump() or write.csv()")
+    if suffix not in TABLES:
+        source = decode(content, name)
+        if suffix == ".json" or source.text.lstrip().startswith(("{", "[")):
+            return objects.read_json(source)
+        from posterity.files import r_data
+
+        if suffix == ".r" or r_data.recognises(source.text):
+            return objects.from_mapping(r_data.read(source), name)
+    from posterity.files.delimited import read_delimited
+
+    return read_delimited(content, name, wanted)

@@ -1,0 +1,115 @@
+"""Finding the table among the rows of a sheet or a CSV file: its header, its body, and what surrounds them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from posterity.errors import DataError, PosterityWarning
+from posterity.files.cells import Mark, is_number, is_text, read_cells
+from posterity.files.dataset import Dataset, Entry, loosely
+
+Row = tuple[int, list[str]]  # The number that the user sees, and the cells.
+
+# The header, the separator and the decimal mark are judged from this many rows.
+HEAD_ROWS = 200
+TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    row: int
+    names: list[str]
+    wanted: int  # How many of its names the model asks for.
+
+    def place(self, origin: str, row: int, column: int) -> str:
+        return f"{origin}, row {row}, column {self.names[column]!r}"
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _extent(cells: Sequence[str]) -> int:
+    return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _is_comment(cells: Sequence[str]) -> bool:
+    return cells[0].startswith("#") and is_text(cells[0]) and not any(map(is_number, cells[1:]))
+
+
+def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
+    """The row with most of the `wanted` names, or else the first one of text that is as wide as the table."""
+    rows = [(number, cells) for number, cells in rows[:HEAD_ROWS] if _filled(cells)]
+    widths = Counter(_extent(cells) for _, cells in rows if not _is_comment(cells))
+    if not widths:
+        return None
+    usual_width = max(widths, key=lambda width: (widths[width], width))
+    keys = set(map(loosely, wanted))
+    headers = []
+    for number, cells in rows:
+        names = [" ".join(cell.split()) for cell in cells[: _extent(cells)]]
+        matches = len(keys.intersection(loosely(name) for name in names if name))
+        full = len(names) >= usual_width and _filled(names) >= min(2, usual_width - names.count(""))
+        if (full or matches > 1) and (matches or not (any(map(is_number, names)) or _is_comment(cells))):
+            headers.append(Header(number, names, matches))
+    best = max(headers, key=lambda header: (header.wanted, _filled(header.names) > 1), default=None)
+    above = [cells for number, cells in rows if best and number < best.row]
+    # Rows of bare numbers are data, never a title.
+    return None if any(_filled(cells) >= usual_width and not any(map(is_text, cells)) for cells in above) else best
+
+
+def no_header(origin: str) -> DataError:
+    return DataError(f"{origin} has no header row", fix="name each column in the row above its values")
+
+
+def refuse_total(origin: str, row: int, cells: Sequence[str], entries: Sequence[Entry]) -> None:
+    """A spreadsheet's last row often sums the others, and would pass for one more observation."""
+    for cell, entry in zip(cells, entries, strict=False):
+        if TOTAL.fullmatch(cell) and (entry.array == entry.array[-1]).sum() == 1:
+            message = f"{origin}, row {row}: {cell.strip()!r} looks like a summary of the rows above"
+            raise DataError(message, fix="delete that row, or rename it if it is an observation")
+
+
+def as_dataset(origin: str, header: Header, entries: Sequence[Entry]) -> Dataset:
+    dataset = Dataset()
+    for number, (name, entry) in enumerate(zip(header.names, entries, strict=True), 1):
+        dataset.add(name or f"column {number}", replace(entry, origin=origin, in_table=True))
+    return dataset
+
+
+def read_rows(origin: str, rows: Sequence[Row], header: Header, mark: Mark) -> Dataset:
+    width = len(header.names)
+    below = [(number, cells) for number, cells in rows if number > header.row]
+    body = [(number, cells) for number, cells in below if "".join(cells).strip()]
+    warnings = []
+    if width == 1 and body and body[-1][0] - body[0][0] >= len(body):
+        warnings.append(f"{origin}: empty rows among the values were left out; write NA where a value is missing")
+    if width > 1 or (body and is_number(body[0][1][0])):
+        body = [(number, cells) for number, cells in body if not _is_comment(cells)]
+    while width > 1 and len(body) > 1 and _is_footnote(body):
+        number, cells = body.pop()
+        warnings.append(f"{origin}, row {number}: {cells[0].strip()[:60]!r} was taken as a note and left out")
+    for number, cells in body:
+        if len(cells) != width and (len(cells) < width or _extent(cells) > width):
+            message = f"{origin}, row {number} has {len(cells)} cells, and the header in row {header.row} has {width}"
+            raise DataError(message, fix="give each row one cell for each column, and quote a cell with a separator")
+
+    def read_column(column: int) -> Entry:
+        cells = [cells[column] for _, cells in body]
+        return read_cells(cells, lambda index: header.place(origin, body[index][0], column), mark)
+
+    entries = list(map(read_column, range(width)))
+    if body:
+        refuse_total(origin, *body[-1], entries)
+    dataset = as_dataset(origin, header, entries)
+    dataset.warnings += [PosterityWarning("data", message) for message in warnings]
+    return dataset
+
+
+def _is_footnote(body: Sequence[Row]) -> bool:
+    """Whether the last row is words alone, set apart from the table or standing in a column of numbers."""
+    number, cells = body[-1]
+    if _extent(cells) > 1 or not is_text(cells[0]):
+        return False
+    return len(cells) == 1 or number > body[-2][0] + 1 or is_number(body[0][1][0])

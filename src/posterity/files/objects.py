@@ -1,0 +1,121 @@
+"""Data from JSON and from Python's own objects: mappings, lists of records and data frames."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from posterity.errors import DataError, Source, Span
+from posterity.files.cells import read_cells
+from posterity.files.dataset import Dataset, Entry
+
+DEEPEST = 32  # Dimensions of an array, or tuples within tuples.
+
+
+def read_json(source: Source) -> Dataset:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name, value in pairs:
+            if found.setdefault(name, value) is not value and found[name] != value:
+                raise DataError(f"{name} is given twice with different values", cause=f"it is in {source.name}")
+        return found
+
+    try:
+        content = json.loads(source.text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        fix = "put names in double quotes, write a missing value as null, and leave no comma before a bracket"
+        raise DataError("this is not valid JSON", Span(source, error.pos, error.pos + 1), error.msg, fix) from None
+    except (RecursionError, ValueError):
+        raise DataError(f"{source.name} is nested too deeply, or holds a number of thousands of digits") from None
+    if isinstance(content, dict):
+        return from_mapping(content, source.name)
+    if is_records(content):
+        return from_records(content, source.name)
+    raise DataError(f"{source.name} does not name its values", fix='write an object, as in {"N": 2, "y": [0.4, 1.3]}')
+
+
+def is_records(value: object) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, Mapping) for item in value)
+
+
+def from_records(records: Sequence[Mapping], origin: str) -> Dataset:
+    names = dict.fromkeys(name for record in records for name in record)
+    return from_mapping({name: [record.get(name) for record in records] for name in names}, origin, in_table=True)
+
+
+def from_frame(frame: Any, origin: str) -> Dataset:
+    """A data frame of pandas, Polars or Arrow, or a NumPy record array."""
+    names = frame.dtype.names if isinstance(frame, np.ndarray) else getattr(frame, "column_names", frame.columns)
+    if hasattr(frame, "iloc"):  # pandas lets names repeat.
+        columns = [(name, frame.iloc[:, position]) for position, name in enumerate(names)]
+    else:
+        columns = [(name, frame[name]) for name in names]
+    dataset = Dataset()
+    for name, column in columns:
+        dataset.merge(from_mapping({name: column}, origin, in_table=True))
+    return dataset
+
+
+def from_mapping(mapping: Mapping, origin: str, in_table: bool = False) -> Dataset:
+    dataset = Dataset()
+    for key, value in mapping.items():
+        for name, part in _parts(str(key).strip(), value):
+            dataset.add(name, replace(_entry(name, part, origin), origin=origin, in_table=in_table))
+    return dataset
+
+
+def _parts(name: str, value: Any) -> list[tuple[str, Any]]:
+    """Stan writes a tuple as an object with the keys "1", "2", ...; its members become `name.1`, `name.2`, ..."""
+    first, depth = value, 0
+    while isinstance(first, list | tuple) and first and depth <= DEEPEST:
+        first, depth = first[0], depth + 1
+    if not isinstance(first, Mapping) or name.count(".") > DEEPEST:
+        return [(name, value)]
+
+    def member(item: Any, key: object, depth: int) -> Any:
+        if depth and isinstance(item, list | tuple):
+            return [member(inner, key, depth - 1) for inner in item]
+        return item.get(key) if isinstance(item, Mapping) else None
+
+    return [part for key in first for part in _parts(f"{name}.{key}", member(value, key, depth))]
+
+
+def _entry(name: str, value: Any, origin: str) -> Entry:
+    categories = getattr(getattr(value, "dtype", None), "categories", None)
+    if categories is not None and categories.dtype.kind not in "biuf":
+        codes = np.asarray(getattr(value, "cat", value).codes)
+        not_numbers = DataError(f"{origin}: {name} holds categories, which can serve only as an index")
+        labels = tuple(map(str, categories))
+        return Entry(np.where(codes < 0, np.nan, codes + 1.0), labels=labels, ordered=True, not_numbers=not_numbers)
+    if isinstance(value, np.ma.MaskedArray):
+        value = np.where(value.mask, np.nan, value.data)
+    with suppress(ValueError):  # Ragged lists get their message below.
+        array = np.asarray(value)
+        if array.dtype.kind == "c":
+            return Entry(np.stack([array.real, array.imag], axis=-1))
+        if array.dtype.kind in "biuf":
+            return Entry(array.astype(np.int64 if np.can_cast(array.dtype, np.int64) else float, order="C"))
+        if array.dtype.kind in "mM":
+            value = array.astype(str)
+    return _entry_from_items(name, value, origin)
+
+
+def _entry_from_items(name: str, value: Any, origin: str) -> Entry:
+    try:
+        items = np.array(value, dtype=object)
+    except ValueError:
+        items = np.array([[], [[]]], dtype=object)
+    if items.ndim > DEEPEST or any(isinstance(item, list | tuple | np.ndarray) for item in items.flat):
+        fix = "give every row the same length, with null where a value is missing"
+        return Entry(np.empty(0), fault=DataError(f"{origin}: {name} is not a rectangular array", fix=fix))
+
+    def place(index: int) -> str:
+        indices = ",".join(str(along + 1) for along in np.unravel_index(index, items.shape))
+        return f"{origin}: {name}[{indices}]" if indices else f"{origin}: {name}"
+
+    cells = ["" if item is None or str(item) in ("nan", "<NA>", "NaT") else str(item) for item in items.flat]
+    entry = read_cells(cells, place)
+    return replace(entry, array=entry.array.reshape(items.shape))
