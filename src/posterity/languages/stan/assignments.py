@@ -1,0 +1,100 @@
+"""Assignments: what may stand on the left, and how a tuple is stored field by field."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from posterity.errors import ModelError
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import mentioned_names, root
+from posterity.languages.stan import syntax
+from posterity.languages.stan.expressions import is_multiple, translate, undeclared
+from posterity.languages.stan.operators import operate
+from posterity.languages.stan.scope import Scope
+from posterity.languages.stan.values import Site, Value, expect
+
+
+def assignment(scope: Scope, node: syntax.Assignment) -> ir.Body:
+    for name in _assigned(node.place):
+        _check_writable(scope, name)
+    place, value = translate(scope, node.place), translate(scope, node.value)
+    if node.operator:
+        value = operate(scope, node.operator, (place, value), node.span)
+    value = expect(value, place.type, f"the value for '{place.span.text}'")
+    site = Site(scope, node.span)
+    site.kept.extend(place.prelude + value.prelude)
+    places = [_place(site, part, place) for part in place.parts]
+    parts = value.parts
+    if len(places) > 1:
+        _check_distinct(places, place)
+        if not mentioned_names(parts).isdisjoint(name.name for part in places if (name := root(part))):
+            parts = tuple(_copy(site, part) for part in parts)
+    stores = [ir.Assign(target, part, span=node.span) for target, part in zip(places, parts, strict=True)]
+    return *site.kept, *stores
+
+
+def _assigned(node: syntax.Expression) -> Iterator[syntax.Identifier]:
+    pending = [node]
+    while pending:
+        whole = part = pending.pop()
+        while isinstance(part, syntax.Indexed | syntax.Field):
+            part = part.base
+        if isinstance(part, syntax.Identifier):
+            yield part
+        elif isinstance(whole, syntax.Collection) and whole.bracket == "(":
+            pending.extend(whole.items)
+        else:
+            cause = "only a variable, a part of one, or a tuple of those can"
+            fix = "index with [ ]" if isinstance(part, syntax.Call) else None
+            raise ModelError("this cannot be assigned to", whole.span, cause, fix)
+
+
+def _check_writable(scope: Scope, name: syntax.Identifier) -> None:
+    variable = scope.variables.get(name.name)
+    if variable is None:
+        raise undeclared(scope, name)
+    if variable.fixed_as:
+        cause, fix = f"it is {variable.fixed_as}", "copy it to a new variable"
+    elif variable.block != scope.block:
+        cause = f"it belongs to the {variable.block} block"
+        fix = "give it a distribution with ~" if variable.block == "parameters" else "copy it to a new variable"
+    else:
+        return
+    raise ModelError(f"'{name.name}' cannot be assigned to", name.span, cause, fix)
+
+
+def _place(site: Site, part: ir.Expression, whole: Value) -> ir.Name | ir.Index:
+    if isinstance(part, ir.Scoped):  # An index into an array of tuples, computed once.
+        site.kept.extend(part.body)
+        return _place(site, part.result, whole)
+    assert isinstance(part, ir.Name | ir.Index)
+    if isinstance(part, ir.Name) or isinstance(part.base, ir.Name):
+        return part
+    base = _place(site, part.base, whole)
+    if isinstance(base, ir.Name):
+        return site.index(base, *part.indices)
+    if any(map(is_multiple, base.indices)):
+        cause = "it indexes the result of a range or an array of indices"
+        raise ModelError("this cannot be assigned to", whole.span, cause, "put all the indices in one pair of brackets")
+    return site.index(base.base, *base.indices, *part.indices)
+
+
+def _check_distinct(places: list[ir.Name | ir.Index], whole: Value) -> None:
+    written: dict[str, list[ir.Name | ir.Index]] = {}
+    for place in places:
+        written.setdefault(getattr(root(place), "name", ""), []).append(place)
+    for name, group in written.items():
+        if len(set(group)) < len(group) or (len(group) > 1 and any(isinstance(part, ir.Name) for part in group)):
+            raise ModelError(f"'{name}' is assigned twice at once", whole.span, "the order would decide its value")
+    read = mentioned_names(tuple(index for place in places for index in getattr(place, "indices", ())))
+    if both := sorted(read & set(written)):
+        raise ModelError(f"'{both[0]}' is both assigned and an index", whole.span, "the order would decide the result")
+
+
+def _copy(site: Site, part: ir.Expression) -> ir.Name:
+    """The value as it is now, for `(a, b) = (b, a)`."""
+    source = part if isinstance(part, ir.Name) else site.bind(part)
+    copy = ir.Name(site.scope.fresh("copy"), part.type, span=part.span)
+    shape = tuple(site.length(source, axis) for axis in range(part.type.rank))
+    site.kept.append(ir.Declare(ir.Variable(copy.name, copy.type, shape, span=site.span), source, span=site.span))
+    return copy

@@ -1,0 +1,47 @@
+"""A Stan model as the rest of the engine sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from posterity.errors import Source, Span
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import walk
+from posterity.languages.definition import Needs, Translation
+from posterity.languages.stan import syntax
+from posterity.languages.stan.parser import parse
+from posterity.languages.stan.program import translate_program
+from posterity.languages.stan.tokens import Lexer
+
+
+class StanDefinition:
+    """`includes` has the text of each included file, by its path from the model's folder."""
+
+    language = "stan"
+
+    def __init__(self, source: Source, tree: syntax.Tree, includes: Mapping[str, str]):
+        self.source = source
+        self.includes = includes
+        self.program = translate_program(tree, Span(source, 0, 0))
+        self._tree = tree
+
+    def needs(self) -> Needs:
+        program = self.program
+        lengths: list[ir.Expression] = []
+        for node in walk(program):
+            if isinstance(node, ir.Variable):
+                lengths += node.shape
+            elif isinstance(node, ir.For):
+                lengths.append(node.high)
+        used = {length.name for length in lengths if isinstance(length, ir.Name)}
+        sizes = tuple(variable.name for variable in program.data if variable.name in used)
+        return Needs(tuple(variable.name for variable in program.data), sizes=sizes)
+
+    def translate(self, data: ir.Data) -> Translation:
+        return Translation(self.program, data)
+
+
+def read(source: Source, includes: Mapping[str, str] | None = None) -> StanDefinition:
+    """Parse and check a program. Given `includes`, as a saved fit holds them, it opens no file."""
+    lexer = Lexer(source, includes)
+    return StanDefinition(source, parse(source, lexer), lexer.included)

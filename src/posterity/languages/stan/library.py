@@ -1,0 +1,195 @@
+"""Calls of Stan's built-in functions. Most keep their name in the maths library; the rest are spelt out here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from posterity.errors import ModelError, Span
+from posterity.ir import nodes as ir
+from posterity.languages.stan.overloads import Match, explain, resolve
+from posterity.languages.stan.scope import Scope
+from posterity.languages.stan.signatures import FUNCTION_ROWS, TAKES_COMPLEX
+from posterity.languages.stan.types import INT, MATRIX, REAL, StanType, listing
+from posterity.languages.stan.values import Site, Value, conversion, names_of, promoted
+from posterity.maths.functions import FUNCTIONS
+
+RENAMED = {
+    "fabs": "abs",
+    "minus": "negate",
+    "modulus": "modulo",
+    "elt_multiply": "multiply",
+    "logical_eq": "equal",
+    "logical_neq": "not_equal",
+    "logical_lt": "less",
+    "logical_lte": "less_equal",
+    "logical_gt": "greater",
+    "logical_gte": "greater_equal",
+    "logical_negation": "logical_not",
+    "if_else": "select",
+    "cov_exp_quad": "gp_exp_quad_cov",
+    "rep_array": "fill",
+    "append_array": "concatenate",
+}
+
+
+def match_builtin(name: str, arguments: Sequence[Value]) -> Match | None:
+    return resolve(FUNCTION_ROWS[name], tuple(argument.type for argument in arguments), name in TAKES_COMPLEX)
+
+
+def mismatch(subject: str, row: str, arguments: Sequence[Value], span: Span) -> ModelError:
+    """The error for arguments that fit no overload of a row."""
+    given = tuple(argument.type for argument in arguments)
+    cause, position, wanted = explain(row, given)
+    fix = None
+    if position is not None:
+        span = arguments[position].span
+        wanted.sort(key=lambda type: type.rank != given[position].rank)
+        fix = next(filter(None, (conversion(given[position], type) for type in wanted)), None)
+    return ModelError(f"{subject} cannot take {listing(given)}", span, cause, fix)
+
+
+def call_builtin(scope: Scope, name: str, match: Match, arguments: Sequence[Value], span: Span) -> Value:
+    # Given ints alone, some of the library's functions answer with an int where Stan's answer with a real.
+    explicit = all(argument.type.element == "int" for argument in arguments)
+    operands = [promoted(argument, type, explicit) for argument, type in zip(arguments, match.parameters, strict=True)]
+    site = Site(scope, span, match.result)
+    if name in SPELT_OUT:
+        node = SPELT_OUT[name](site, *operands)
+    elif name.endswith(("_constrain", "_unconstrain", "_jacobian")):
+        node = _transform(site, name, operands, match.mapped)
+    else:
+        node = site.call(available(RENAMED.get(name, name), name, span), *operands)
+    if name == "to_int" and not arguments[0].data:
+        cause = f"'{arguments[0].span.text}' may depend on parameters, and an int has no gradient"
+        raise ModelError("to_int takes only data", arguments[0].span, cause, "in a function, mark the argument 'data'")
+    return site.value(node, all(argument.data for argument in arguments))
+
+
+def available(function: str, spelling: str, span: Span) -> str:
+    if function not in FUNCTIONS:
+        raise ModelError(f"'{spelling}' is not supported", span, "it is part of Stan, but this library lacks it")
+    return function
+
+
+def _transform(site: Site, name: str, operands: list[Value], mapped: int) -> ir.Expression:
+    """A constraining or freeing transform, applied to each member of an array."""
+    available(name, name, site.span)
+    whole, *rest = [site.keep(operand) for operand in operands] if mapped else operands
+    member = site.result.array(-mapped)
+
+    def apply(part: ir.Expression, depth: int) -> ir.Expression:
+        if depth:
+            return site.tabulate(site.length(part), lambda index: apply(site.index(part, index), depth - 1))
+        call = site.call(name, part, *rest, type=member)
+        if not name.endswith("_jacobian"):
+            return call
+        results = site.variable("transformed", StanType("tuple", fields=(member, REAL)))
+        value, log_jacobian = names_of(results)
+        body = ir.Unpack((value, log_jacobian), call, span=site.span), ir.Term(log_jacobian, True, span=site.span)
+        return ir.Scoped(body, value, value.type, span=site.span)
+
+    return apply(whole.node, mapped)
+
+
+def _as_matrix(site: Site, value: Value) -> ir.Expression:
+    if value.type.rank != 1:
+        return value.node
+    function = "as_row" if value.type.form == "row_vector" else "as_column"
+    return site.call(function, value, type=MATRIX.of(value.type.element))
+
+
+def _on_matrices(name: str) -> Callable[..., ir.Expression]:
+    return lambda site, *operands: site.call(name, *(_as_matrix(site, operand) for operand in operands))
+
+
+def _append(name: str) -> Callable[..., ir.Expression]:
+    return lambda site, *pair: _on_matrices(name)(site, *pair) if site.result.rank == 2 else site.call(name, *pair)
+
+
+def _multiply(site: Site, left: Value, right: Value) -> ir.Expression:
+    if not (left.type.rank and right.type.rank):
+        return site.call("multiply", left, right)
+    return site.call("outer" if left.type.form == "vector" else "matmul", left, right)
+
+
+def _divide(site: Site, left: Value, right: Value) -> ir.Expression:
+    return site.call("int_divide" if site.result == INT else "divide", left, right)
+
+
+def _extent(axis_form: str, matrix_axis: int) -> Callable[..., ir.Expression]:
+    def extent(site: Site, value: Value) -> ir.Expression:
+        if value.type.form == "matrix":
+            return site.length(value, matrix_axis)
+        return site.length(value) if value.type.form == axis_form else site.node(1)
+
+    return extent
+
+
+def _size(site: Site, value: Value) -> ir.Expression:
+    site.kept.extend(value.prelude)
+    if value.type.dims or value.type.rank == 1:
+        return site.length(value)
+    return site.call("num_elements", value) if value.type.rank else site.node(1)
+
+
+def _dims(site: Site, value: Value) -> ir.Expression:
+    """A vector has two dimensions in Stan, one of them 1."""
+    if value.type.form in ("scalar", "matrix"):
+        return site.call("dims", value)
+    value = site.keep(value)
+    sizes: list[ir.Expression] = [site.length(value, axis) for axis in range(value.type.rank)]
+    sizes.insert(value.type.dims + (value.type.form == "vector"), site.node(1))
+    return site.call("stack", *sizes)
+
+
+def _rep_matrix(site: Site, value: Value, *sizes: Value) -> ir.Expression:
+    return site.call("rep_matrix" if value.type.form == "vector" else "fill", value, *sizes)
+
+
+def _to_matrix(site: Site, value: Value, *sizes: Value) -> ir.Expression:
+    return site.call("to_matrix", value, *sizes) if sizes else _as_matrix(site, value)
+
+
+def _to_vector(site: Site, value: Value) -> ir.Expression:
+    """A sequence is left as it is, so that `to_vector(y) ~ ...` is still a statement about y."""
+    if value.type.rank == 1 and value.node.type == site.result.plain:
+        return value.node
+    return site.call("to_vector", value)
+
+
+def _to_array_1d(site: Site, value: Value) -> ir.Expression:
+    if value.type.rank == 1:
+        return value.node
+    return site.call("flatten_by_column" if value.type.form == "matrix" else "flatten", value)
+
+
+def _student_t_quantile(site: Site, *operands: Value) -> ir.Expression:
+    return site.call(available("student_t_quantile", "student_t_qf", site.span), *operands)
+
+
+SPELT_OUT: dict[str, Callable[..., ir.Expression]] = {
+    "plus": lambda site, value: value.node,
+    "to_array_2d": lambda site, value: value.node,
+    "transpose": lambda site, value: site.call("transpose", value) if value.type.rank == 2 else value.node,
+    "multiply": _multiply,
+    "divide": _divide,
+    "elt_divide": _divide,
+    "rows": _extent("vector", 0),
+    "cols": _extent("row_vector", 1),
+    "size": _size,
+    "dims": _dims,
+    "rep_vector": lambda site, *operands: site.call("fill", *operands),
+    "rep_row_vector": lambda site, *operands: site.call("fill", *operands),
+    "rep_matrix": _rep_matrix,
+    "to_matrix": _to_matrix,
+    "to_vector": _to_vector,
+    "to_row_vector": _to_vector,
+    "to_array_1d": _to_array_1d,
+    "append_row": _append("append_row"),
+    "append_col": _append("append_col"),
+    "student_t_qf": _student_t_quantile,
+    **{
+        name: _on_matrices(name)
+        for name in ("columns_dot_product", "columns_dot_self", "rows_dot_product", "rows_dot_self")
+    },
+}

@@ -1,0 +1,221 @@
+"""Checks statements and translates them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from posterity.errors import ModelError, Span
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import walk
+from posterity.languages.stan import syntax
+from posterity.languages.stan.assignments import assignment
+from posterity.languages.stan.calls import call_statement
+from posterity.languages.stan.declarations import declaration
+from posterity.languages.stan.distributions import sampling
+from posterity.languages.stan.expressions import argument, translate
+from posterity.languages.stan.operators import condition
+from posterity.languages.stan.scope import ADDS_TO_TARGET, ADJUSTS_JACOBIAN, Scope
+from posterity.languages.stan.types import INT, REAL, VOID
+from posterity.languages.stan.values import Site, Value, describe, expect, field, named, names_of
+
+
+def body(scope: Scope, nodes: Iterable[syntax.Statement], top_level: bool = False) -> ir.Body:
+    return tuple(translated for node in nodes for translated in _statement(scope, node, top_level))
+
+
+def inner(scope: Scope, node: syntax.Statement | None, loop: bool = False) -> ir.Body:
+    """The body of a loop, a branch or a function, which is a scope whether or not it has braces."""
+    if node is None:
+        return ()
+    with scope.nested(loop):
+        return body(scope, node.body if isinstance(node, syntax.Braces) else (node,))
+
+
+def _statement(scope: Scope, node: syntax.Statement, top_level: bool) -> ir.Body:
+    span, site = node.span, Site(scope, node.span)
+    statements: ir.Body
+    scope.descend(span)
+    match node:
+        case syntax.Declaration():
+            statements = declaration(scope, node, top_level)
+        case syntax.Assignment(syntax.Identifier("jacobian"), "+") if "jacobian" not in scope.variables:
+            scope.allow(ADJUSTS_JACOBIAN, "jacobian +=", span)
+            statements = (ir.Term(_summand(scope, node.value), jacobian=True, span=span),)
+        case syntax.Assignment(syntax.Identifier("lp__"), "", syntax.Operation("+", (syntax.Identifier("lp__"), term))):
+            statements = _increment(scope, term, span)
+        case syntax.Assignment():
+            statements = _scoped(assignment(scope, node), span)
+        case syntax.Sampling():
+            scope.allow(ADDS_TO_TARGET, "a ~ statement", span)
+            arguments = [translate(scope, item) for item in (node.value, *node.arguments)]
+            bounds = node.truncation and [bound and translate(scope, bound) for bound in node.truncation]
+            statements = sampling(scope, node.distribution, arguments, bounds, span)
+        case syntax.Increment():
+            statements = _increment(scope, node.value, span)
+        case syntax.CallStatement(call):
+            arguments = [argument(scope, item) for item in call.arguments]
+            statements = _scoped(call_statement(scope, call, arguments), span)
+        case syntax.Message():
+            statements = _scoped(_message(site, node), span)
+        case syntax.Jump():
+            statements = _scoped(_jump(scope, node), span)
+        case syntax.If():
+            test = condition(site, translate(scope, node.condition))
+            statements = (ir.If(test, inner(scope, node.then), inner(scope, node.otherwise), span=span),)
+        case syntax.While():
+            test = condition(site, translate(scope, node.condition))
+            statements = (ir.While(test, inner(scope, node.body, loop=True), span=span),)
+        case syntax.For():
+            statements = _scoped(_loop(site, node), span)
+        case syntax.Braces():
+            enclosed = inner(scope, node)
+            statements = (ir.Block(enclosed, span=span),) if enclosed else ()
+    scope.ascend()
+    return statements
+
+
+def _scoped(statements: ir.Body, span: Span) -> ir.Body:
+    """Keep the names that one statement needed out of the scope around it."""
+    return (ir.Block(statements, span=span),) if len(statements) > 1 else statements
+
+
+def _summand(scope: Scope, node: syntax.Expression) -> ir.Expression:
+    value = translate(scope, node)
+    if value.type.element not in ("int", "real"):
+        raise ModelError("only reals add to the log density", value.span, describe(value))
+    return value.node
+
+
+def _increment(scope: Scope, node: syntax.Expression, span: Span) -> ir.Body:
+    scope.allow(ADDS_TO_TARGET, "target +=", span)
+    total = _summand(scope, node)
+    terms = list(_terms(total))
+    if len(terms) > 1 and (not any(map(_is_density, terms)) or any(map(_reads_target, walk(total)))):
+        terms = [total]
+    statements: list[ir.Statement] = []
+    for term in terms:
+        place = span if len(terms) == 1 else term.span
+        if isinstance(term, ir.Density) and _is_density(term):
+            statements.append(ir.Factor(term.value, term.law, span=place))
+        else:
+            statements.append(ir.Term(term, span=place))
+    return tuple(statements)
+
+
+def _is_density(node: ir.Expression) -> bool:
+    return isinstance(node, ir.Density) and node.kind == "log_density"
+
+
+def _reads_target(node: ir.Node) -> bool:
+    if isinstance(node, ir.Apply):
+        return node.function.partition("#")[0].endswith("_lp")
+    return isinstance(node, ir.CurrentTarget)
+
+
+def _terms(node: ir.Expression) -> Iterator[ir.Expression]:
+    """The terms of a sum of scalars. Those that are subtracted stay whole."""
+    match node:
+        case ir.Call("add" | "subtract" as sign, (left, right), ir.REAL) if not (
+            isinstance(left, ir.Closure) or isinstance(right, ir.Closure)
+        ):
+            yield from _terms(left)
+            yield from _terms(right) if sign == "add" else (ir.Call("negate", (right,), right.type, span=right.span),)
+        case _:
+            yield node
+
+
+def _message(site: Site, node: syntax.Message) -> ir.Body:
+    parts: list[str | ir.Expression] = []
+    for part in node.parts:
+        if isinstance(part, str):
+            parts.append(part)
+        else:
+            value = translate(site.scope, part)
+            site.kept.extend(value.prelude)
+            parts.extend(_shown(value._replace(prelude=())))
+    if node.keyword == "print":
+        return *site.kept, ir.Print(tuple(parts), span=node.span)
+    return *site.kept, ir.Reject(tuple(parts), fatal=node.keyword == "fatal_error", span=node.span)
+
+
+def _shown(value: Value) -> Iterator[str | ir.Expression]:
+    if value.type.element != "tuple":
+        yield value.node
+        return
+    for number in range(1, len(value.type.fields) + 1):
+        yield "(" if number == 1 else ","
+        yield from _shown(field(value, number, value.span))
+    yield ")"
+
+
+def _jump(scope: Scope, node: syntax.Jump) -> ir.Body:
+    span, function = node.span, scope.function
+    if node.keyword != "return":
+        if not scope.in_loop:
+            raise ModelError(f"{node.keyword} is outside any loop", span, "it acts on the nearest for or while")
+        return (ir.Break(span=span) if node.keyword == "break" else ir.Continue(span=span),)
+    if function is None:
+        raise ModelError("return is outside any function", span, "a block runs to its end")
+    if (node.value is None) != (function.result == VOID):
+        message = "this return must not give a value" if node.value else "this return must give a value"
+        raise ModelError(message, span, f"'{function.name}' returns {function.result}")
+    if node.value is None:
+        return (ir.Return(span=span),)
+    value = expect(translate(scope, node.value), function.result, f"the result of '{function.name}'", explicit=True)
+    return *value.prelude, ir.Return(value.parts, span=span)
+
+
+def _loop(site: Site, node: syntax.For) -> ir.Body:
+    scope, first = site.scope, translate(site.scope, node.first)
+    if node.last is None:
+        return _loop_over_elements(site, node, first)
+    low = expect(first, INT, "the start of a loop")
+    high = expect(translate(scope, node.last), INT, "the end of a loop")
+    with scope.nested():
+        scope.declare(node.counter, INT, fixed_as="a loop's counter")
+        return (ir.For(node.counter.name, low.node, high.node, inner(scope, node.body, loop=True), span=node.span),)
+
+
+def _loop_over_elements(site: Site, node: syntax.For, container: Value) -> ir.Body:
+    scope, span, type = site.scope, node.span, container.type
+    if not type.rank:
+        fix = f"write 1:{container.span.text} to count" if type == INT else None
+        raise ModelError("a loop needs a range or a container", container.span, describe(container), fix)
+    container = site.keep(container)
+    counter = names_of(site.variable("index"))[0]
+    count: ir.Expression = site.length(container)
+    if type.form == "matrix" and not type.dims:  # Column by column, in one loop so that `break` leaves it.
+        flat = site.bind(site.call("flatten_by_column", container, type=REAL.of(type.element).array()))
+        container, count = container._replace(parts=(flat,)), site.length(flat)
+    member = type.array(-1) if type.dims else REAL.of(type.element)
+    names = names_of(named(node.counter.name, member, node.counter.span))
+    pairs = zip(names, container.parts, strict=True)
+    reads = tuple(ir.Unpack((name,), site.index(part, counter), span=span) for name, part in pairs)
+    with scope.nested():
+        scope.declare(node.counter, member, container.data, fixed_as="a loop's element")
+        loop = ir.For(counter.name, site.node(1), count, reads + inner(scope, node.body, loop=True), span=span)
+    return *site.kept, loop
+
+
+def always_returns(statements: ir.Body) -> bool:
+    """Whether no run of the statements reaches their end."""
+    for statement in statements:
+        match statement:
+            case ir.Return() | ir.Reject():
+                return True
+            case ir.Block() if always_returns(statement.body):
+                return True
+            case ir.If() if always_returns(statement.then) and always_returns(statement.otherwise):
+                return True
+            case ir.While(ir.Literal(value)) if value and not _breaks(statement.body):
+                return True
+    return False
+
+
+def _breaks(statements: ir.Body) -> bool:
+    return any(
+        isinstance(statement, ir.Break)
+        or (isinstance(statement, ir.Block) and _breaks(statement.body))
+        or (isinstance(statement, ir.If) and _breaks(statement.then + statement.otherwise))
+        for statement in statements
+    )
