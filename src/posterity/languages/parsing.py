@@ -21,12 +21,12 @@ END = "$END"
 MAX_LISTED = 6
 
 
-def load_parser(grammar: Path, **options: Any) -> Lark:
-    """An LALR parser for a grammar file; `options` are Lark's. Callers keep it with `functools.cache`.
+def load_parser(grammar: Path, appendix: str = "", **options: Any) -> Lark:
+    """An LALR parser for a grammar file and any `appendix` to it. `options` are Lark's. Callers cache the result.
 
     The tables are pickled, so they live in the user's own cache folder and never in a shared temporary one.
     """
-    text = grammar.read_text(encoding="utf-8")
+    text = grammar.read_text(encoding="utf-8") + appendix
     with contextlib.suppress(OSError):  # With no folder to write in, the tables are built each time.
         folder = user_cache_path("posterity", ensure_exists=True)
         tables = folder / f"{grammar.parent.name}-{grammar.stem}-{zlib.crc32(text.encode()):08x}.lark"

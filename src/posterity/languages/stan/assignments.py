@@ -27,7 +27,7 @@ def assignment(scope: Scope, node: syntax.Assignment) -> ir.Body:
     parts = value.parts
     if len(places) > 1:
         _check_distinct(places, place)
-        if not mentioned_names(parts).isdisjoint(name.name for part in places if (name := root(part))):
+        if not mentioned_names(parts).isdisjoint(whole.name for part in places if (whole := root(part))):
             parts = tuple(_copy(site, part) for part in parts)
     stores = [ir.Assign(target, part, span=node.span) for target, part in zip(places, parts, strict=True)]
     return *site.kept, *stores

@@ -63,7 +63,6 @@ def _own_function(scope: Scope, call: syntax.Call, arguments: Sequence[Value]) -
 
     Stan's library has grown since many programs were written, so a program's own function wins a tie.
     """
-    _check_form(scope, call)
     name = _normalised(call.function.name)
     if name not in scope.functions:
         return None
@@ -79,8 +78,12 @@ def _own_function(scope: Scope, call: syntax.Call, arguments: Sequence[Value]) -
     return select(scope, name, arguments, call.span)
 
 
-def _check_form(scope: Scope, call: syntax.Call) -> None:
-    name, span = call.function.name, call.function.span
+def check_form(scope: Scope, call: syntax.Call) -> None:
+    """What can be judged of a call before its arguments are looked at."""
+    name, span = call.function
+    subject = LEFT_FOR_LATER.get(name) or LEFT_FOR_LATER.get("_".join(name.split("_")[:2]) + "*")
+    if subject and name not in scope.functions:
+        raise ModelError(f"'{name}' is not supported", span, f"{subject} is not implemented")
     if effect := effect_of(name):
         scope.allow(effect, f"'{name}'", span)
     if call.has_bar and not name.endswith((*_NEEDS_BAR, "_cdf")) and _is_known(scope, name):
@@ -117,8 +120,6 @@ def _call_library(scope: Scope, call: syntax.Call, arguments: Sequence[Value]) -
 
 def _unknown(scope: Scope, function: syntax.Identifier) -> ModelError:
     name, span = function
-    if subject := LEFT_FOR_LATER.get("laplace_" if name.startswith("laplace_") else name):
-        return ModelError(f"'{name}' is not supported", span, f"{subject} is not implemented")
     if name in scope.variables:
         cause = f"it is a variable of type {scope.variables[name].type}"
         return ModelError(f"'{name}' is not a function", span, cause, "index with [ ], and multiply with *")

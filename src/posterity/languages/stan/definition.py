@@ -10,7 +10,9 @@ from posterity.ir.traversal import walk
 from posterity.languages.definition import Needs, Translation
 from posterity.languages.stan import syntax
 from posterity.languages.stan.parser import parse
+from posterity.languages.stan.priors import parse_prior
 from posterity.languages.stan.program import translate_program
+from posterity.languages.stan.scope import Scope
 from posterity.languages.stan.tokens import Lexer
 
 
@@ -19,11 +21,16 @@ class StanDefinition:
 
     language = "stan"
 
-    def __init__(self, source: Source, tree: syntax.Tree, includes: Mapping[str, str]):
+    def __init__(
+        self, source: Source, tree: syntax.Tree, includes: Mapping[str, str], priors: tuple[syntax.Sampling, ...] = ()
+    ):
+        scope = Scope()
         self.source = source
         self.includes = includes
-        self.program = translate_program(tree, Span(source, 0, 0))
+        self.program = translate_program(scope, tree, priors, Span(source, 0, 0))
+        self._warnings = tuple(scope.warnings)
         self._tree = tree
+        self._priors = priors
 
     def needs(self) -> Needs:
         program = self.program
@@ -38,7 +45,11 @@ class StanDefinition:
         return Needs(tuple(variable.name for variable in program.data), sizes=sizes)
 
     def translate(self, data: ir.Data) -> Translation:
-        return Translation(self.program, data)
+        return Translation(self.program, data, self._warnings)
+
+    def with_prior(self, text: str) -> StanDefinition:
+        """The model with a statement such as `slope ~ normal(0, 1)` in place of the prior of its left side."""
+        return StanDefinition(self.source, self._tree, self.includes, (*self._priors, parse_prior(text)))
 
 
 def read(source: Source, includes: Mapping[str, str] | None = None) -> StanDefinition:

@@ -186,26 +186,26 @@ def _truncate_user(
 ) -> ir.Body:
     family, span = density.law.family, site.span
     assert isinstance(family, ir.UserFamily)
-    scalar = INT if family.discrete else REAL
-    lower, upper = (bound and expect(bound, scalar, f"a truncation of {family.name}") for bound in bounds)
+    name, scalar = family.name, INT if family.discrete else REAL
+    lower, upper = (bound and expect(bound, scalar, f"a truncation of {name}") for bound in bounds)
     given = (scalar, *function.parameters[1:])
 
     def find(*suffixes: str) -> UserFunction | None:
-        found = (choose(site.scope, family.name + suffix, given, span) for suffix in suffixes)
+        found = (choose(site.scope, name + suffix, given, span) for suffix in suffixes)
         return next((chosen[1] for chosen in found if chosen and chosen[1].result == REAL), None)
 
     log_cdf, log_ccdf = find("_lcdf", "_cdf_log"), find("_lccdf", "_ccdf_log")
     needed = log_cdf if upper else log_ccdf
     if needed is None:
-        missing = f"{family.name}_{'lcdf' if upper else 'lccdf'}{listing(given)}"
-        raise ModelError(f"{family.name} cannot be truncated", span, f"there is no {missing}", "define that function")
+        missing = f"{name}_{'lcdf' if upper else 'lccdf'}{listing(given)}"
+        raise ModelError(f"{name} cannot be truncated", span, f"there is no {missing}", "define that function")
     if not arguments[0].type.rank:
         family = replace(family, log_cdf=log_cdf and log_cdf.key, log_ccdf=log_ccdf and log_ccdf.key)
         law = replace(density.law, family=family, lower=lower and lower.node, upper=upper and upper.node)
         return (ir.Factor(density.value, law, span=span),)
     if arguments[0].type.rank > 1 or any(argument.type.rank for argument in arguments[1:]):
         cause = "with containers for arguments, it is unclear what mass each element has within the bounds"
-        raise ModelError(f"{family.name} cannot be truncated here", span, cause, "write a loop over single values")
+        raise ModelError(f"{name} cannot be truncated here", span, cause, "write a loop over single values")
     return (ir.Factor(density.value, density.law, span=span), *_renormalise(site, needed, arguments, lower, upper))
 
 

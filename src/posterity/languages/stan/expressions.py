@@ -8,10 +8,10 @@ from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import syntax
-from posterity.languages.stan.calls import call_value, is_function
+from posterity.languages.stan.calls import call_value, check_form, is_function
+from posterity.languages.stan.higher_order import HIGHER_ORDER
 from posterity.languages.stan.operators import operate
 from posterity.languages.stan.scope import DATA_BLOCKS, Scope
-from posterity.languages.stan.signatures import FUNCTION_ROWS
 from posterity.languages.stan.tree_builder import joined
 from posterity.languages.stan.types import COMPLEX, FUNCTION, INT, REAL, ROW_VECTOR, StanType, common_type
 from posterity.languages.stan.values import (
@@ -36,15 +36,6 @@ _FOREIGN_CONSTANTS = {"true": "1", "false": "0", "inf": "positive_infinity()", "
 
 
 def translate(scope: Scope, node: syntax.Expression) -> Value:
-    """An expression that has a value, as all do but the name of a function."""
-    value = argument(scope, node)
-    if value.type == FUNCTION:
-        name = value.span.text
-        raise ModelError(f"'{name}' is not a value", value.span, "it is a function", f"call it, as in {name}(...)")
-    return value
-
-
-def argument(scope: Scope, node: syntax.Expression) -> Value:
     if isinstance(node, syntax.Identifier):
         return _identifier(scope, node)
     if isinstance(node, syntax.Number):
@@ -56,7 +47,7 @@ def argument(scope: Scope, node: syntax.Expression) -> Value:
         case syntax.Operation():
             value = operate(scope, node.operator, [translate(scope, operand) for operand in node.operands], node.span)
         case syntax.Call():
-            value = call_value(scope, node, [argument(scope, item) for item in node.arguments])
+            value = call_value(scope, node, arguments_of(scope, node))
         case syntax.Indexed():
             value = indexed(scope, translate(scope, node.base), node.indices, node.span)
         case syntax.Field():
@@ -66,6 +57,17 @@ def argument(scope: Scope, node: syntax.Expression) -> Value:
     scope.ascend()
     check_rank(value.type, node.span)
     return value
+
+
+def arguments_of(scope: Scope, call: syntax.Call) -> list[Value]:
+    """Only the first argument of a higher-order function may name a function."""
+    check_form(scope, call)
+    match call.arguments:
+        case (syntax.Identifier(name, span), *rest) if (
+            call.function.name in HIGHER_ORDER and name not in scope.variables
+        ):
+            return [Value(FUNCTION, (), span), *(translate(scope, item) for item in rest)]
+    return [translate(scope, item) for item in call.arguments]
 
 
 def check_rank(type: StanType, span: Span) -> None:
@@ -84,13 +86,11 @@ def _identifier(scope: Scope, node: syntax.Identifier) -> Value:
     name, span = node
     variable = scope.variables.get(name)
     if variable is None:
-        if is_function(scope, name) and name not in scope.expired:
-            return Value(FUNCTION, (), span)
         raise undeclared(scope, node)
     if scope.in_top_level_size and variable.block not in DATA_BLOCKS:
         cause = f"it is declared in the {variable.block} block, and this size is fixed before sampling starts"
         raise ModelError(f"'{name}' cannot give a size here", span, cause, "compute the size in transformed data")
-    return named(name, variable.type, span, variable.data)
+    return named(name, variable.type, span, variable.data or scope.block == "generated quantities")
 
 
 def undeclared(scope: Scope, node: syntax.Identifier) -> ModelError:
@@ -103,10 +103,10 @@ def undeclared(scope: Scope, node: syntax.Identifier) -> ModelError:
         fix = "write target += ... to add to the log density, and target() to read it"
     elif name.lower() in _FOREIGN_CONSTANTS:
         fix = f"write {_FOREIGN_CONSTANTS[name.lower()]}"
+    elif is_function(scope, name):
+        cause, fix = "only a function has that name", fix or f"declare it, or call it as {name}(...)"
     elif scope.function:
         cause = "a function sees only its arguments and its own variables"
-    elif name in FUNCTION_ROWS:
-        cause = "nothing above declares it, though Stan has a function of that name"
     return ModelError(f"'{name}' is not declared", span, cause, fix or "declare it before this line")
 
 

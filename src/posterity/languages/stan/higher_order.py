@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
+from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan.distributions import user_density
 from posterity.languages.stan.library import available
 from posterity.languages.stan.scope import DENSITY_SUFFIXES, DROPS_CONSTANTS, Scope, UserFunction, effect_of
@@ -108,7 +109,8 @@ def _callee(scope: Scope, caller: str, reference: Value, given: Sequence[Value],
     name = written.replace("_lupdf", "_lpdf").replace("_lupmf", "_lpmf")
     sums = caller.startswith("reduce_sum")
     if name not in scope.functions:
-        raise ModelError(f"{caller} cannot call '{written}'", span, "it calls only functions of the functions block")
+        cause = "the functions block does not define it"
+        raise ModelError(f"{caller} cannot call '{written}'", span, cause, did_you_mean(name, scope.functions))
     if sums and name != written:
         scope.allow(DROPS_CONSTANTS, f"'{written}'", span)
     elif effect_of(written) or (name.endswith(DENSITY_SUFFIXES) and not sums):

@@ -33,19 +33,28 @@ def operate(scope: Scope, operator: str, operands: Sequence[Value], span: Span) 
     if operator == "/" and first.type.rank and last.type.form == "matrix":
         name = "mdivide_right"
     match = match_builtin(name, operands)
-    if match is None or (operator == "^" and match.result.rank) or (operator == "%/%" and match.result != INT):
+    if match is None or (operator == "%/%" and match.result != INT):
         types = " and ".join(str(operand.type) for operand in operands)
         cause = "; ".join(map(describe, operands))
         raise ModelError(f"{operator} cannot take {types}", span, cause, _fix(operator, operands))
+    _warn_of_traps(scope, operator, operands, span)
     return call_builtin(scope, name, match, operands, span)
+
+
+def _warn_of_traps(scope: Scope, operator: str, operands: Sequence[Value], span: Span) -> None:
+    match operator, [operand.node for operand in operands]:
+        case "/", [ir.Literal(int(top)), ir.Literal(int(bottom))] if bottom and top % bottom:
+            fix = f"Write {top}.0 / {bottom} for the fraction, or {top} %/% {bottom} if this is meant."
+            scope.warn(span, f"{top} / {bottom} is {int(top / bottom)}, since both are ints. {fix}")
+        case "^", _ if operands[0].type.form == "matrix":
+            fix = "Write matrix_power() for a product of matrices, or .^ if this is meant."
+            scope.warn(span, f"^ raises each element of the matrix to the power. {fix}")
 
 
 def _fix(operator: str, operands: Sequence[Value]) -> str | None:
     first, last = operands[0].type, operands[-1].type
     if operator in ("%", "%/%"):
         return "it takes ints; for reals use fmod() or floor()"
-    if operator == "^":
-        return "write .^ for the power of each element"
     if operator in INFIX and INFIX[operator].startswith("logical"):
         return "compare single numbers, in a loop"
     if first.dims or last.dims:
@@ -73,14 +82,14 @@ def _logical(site: Site, operator: str, left: Value, right: Value) -> Value:
     test, truth = condition(site, left), condition(site, right)
     if not (isinstance(truth, ir.Call) and truth.function in _COMPARISONS):
         truth = site.call("not_equal", truth, 0)
-    sides = (truth, site.node(0)) if operator == "&&" else (site.node(1), truth)
-    return site.value(ir.Conditional(test, *sides, ir.INT, span=site.span), True)
+    if_true, if_false = (truth, site.node(0)) if operator == "&&" else (site.node(1), truth)
+    return site.value(ir.Conditional(test, if_true, if_false, ir.INT, span=site.span), True)
 
 
 def _ternary(scope: Scope, *operands: Value, span: Span) -> Value:
     test = expect(operands[0], INT, "the condition before ?")
     type = common_type(operands[1].type, operands[2].type)
-    if type is None or not type.leaves():
+    if type is None:
         cause = "; ".join(map(describe, operands[1:]))
         raise ModelError("the two sides of ':' must be values of one type", span, cause)
     if_true, if_false = (promoted(side, type, explicit=True) for side in operands[1:])

@@ -39,7 +39,7 @@ def _terminals() -> dict[str, str]:
 
 
 def parse(source: Source, tokens: Iterable[Token], start: str = "program") -> Any:
-    state = _parser().parse_interactive("", start).parser_state
+    state: Any = _parser().parse_interactive("", start).parser_state
     statement: list[Token] = []  # The tokens since the last ; or brace, and that one.
     for token in _classified(tokens, state):
         before = state.state_stack.copy() if len(state.state_stack) < 200 else state.state_stack
@@ -164,7 +164,5 @@ def _fix(token: Token, previous: Token, expected: list[str]) -> str | None:
         return "write target += ... to add to the log density, and target() to read it"
     if any(block.startswith(token.text) for block in BLOCKS) and token.type != "NAME" and "'}'" in expected:
         return "close the block before it with '}'"
-    if token.type == "TYPE" and "a statement" in expected:
-        return "put the declaration inside braces"
     keywords = [word.strip("'") for word in expected if word.strip("'").isidentifier()]
     return did_you_mean(token.text, keywords)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.languages.stan import syntax
 from posterity.languages.stan.declarations import declare, unsized_type
 from posterity.languages.stan.higher_order import HIGHER_ORDER
+from posterity.languages.stan.priors import replace_prior
 from posterity.languages.stan.scope import DENSITY_SUFFIXES, Scope, UserFunction, check_name
 from posterity.languages.stan.statements import always_returns, body, inner
 from posterity.languages.stan.types import REAL, VOID, listing
@@ -17,8 +20,7 @@ from posterity.languages.stan.values import named, names_of
 _PROBABILITY_SUFFIXES = (*DENSITY_SUFFIXES, "_lcdf", "_lccdf")
 
 
-def translate_program(tree: syntax.Tree, span: Span) -> ir.Program:
-    scope = Scope()
+def translate_program(scope: Scope, tree: syntax.Tree, priors: Sequence[syntax.Sampling], span: Span) -> ir.Program:
     _functions(scope, tree.functions)
 
     def statements(block: str) -> ir.Body:
@@ -33,8 +35,10 @@ def translate_program(tree: syntax.Tree, span: Span) -> ir.Program:
     definitions = unknowns + statements("transformed parameters")
     with scope.nested():
         model = statements("model")
+        replacements = [body(scope, (prior,)) for prior in priors]
     generated = statements("generated quantities")
-    return ir.Program(data, setup, definitions, model, generated, tuple(scope.translated), span=span)
+    program = ir.Program(data, setup, definitions, model, generated, tuple(scope.translated), span=span)
+    return reduce(replace_prior, replacements, program)
 
 
 def _variables(scope: Scope, tree: syntax.Tree, block: str) -> tuple[ir.Variable, ...]:
@@ -126,7 +130,9 @@ def _definition(scope: Scope, node: syntax.Function, function: UserFunction) -> 
         statements = inner(scope, node.body)
     scope.expired.clear()
     if function.result != VOID and not always_returns(statements):
-        cause = f"it returns {function.result}, and some path through it has no return"
-        raise ModelError(f"'{function.name}' can end without a value", function.span, cause, "end it with a return")
+        if not always_returns(statements, loops_run=True):
+            cause = f"it returns {function.result}, and some path through it has no return"
+            raise ModelError(f"'{function.name}' can end without a value", function.span, cause, "end it with a return")
+        statements += (ir.Reject((f"{function.name} ended without a value",), fatal=True, span=function.span),)
     results = tuple(leaf.plain for _, leaf in function.result.leaves())
     return ir.Function(function.key, tuple(parameters), results, statements, span=function.span)

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from posterity.errors import ModelError, Span
+from posterity.errors import ModelError, PosterityWarning, Span
 from posterity.ir import nodes as ir
 from posterity.languages.parsing import MAX_NESTING, too_deep
 from posterity.languages.stan.syntax import Identifier
 from posterity.languages.stan.types import StanType
 
+MAX_WARNINGS = 5
 DATA_BLOCKS = ("data", "transformed data")
 RESERVED = frozenset(
     ["repeat", "until", "then", "true", "false", "typedef", "struct", "var", "export", "extern", "static", "auto"]
@@ -72,6 +73,7 @@ class Scope:
         self.variables: dict[str, Variable] = {}
         self.functions: dict[str, list[UserFunction]] = {}
         self.translated: list[ir.Function] = []
+        self.warnings: list[PosterityWarning] = []
         self.block = "functions"
         self.function: UserFunction | None = None
         self.in_loop = False
@@ -89,7 +91,7 @@ class Scope:
         if earlier := self.variables.get(name.name):
             cause = f"line {earlier.span.line} declares it, and Stan lets no name hide another"
             raise ModelError(f"'{name.name}' is already declared", name.span, cause, "rename one of them")
-        data = data or self.block in (*DATA_BLOCKS, "generated quantities")
+        data = data or self.block in DATA_BLOCKS
         data = data or all(leaf.element == "int" for _, leaf in type.leaves())
         self.variables[name.name] = Variable(type, name.span, self.block, data, fixed_as)
 
@@ -102,6 +104,10 @@ class Scope:
         while len(self.variables) > count:
             name, variable = self.variables.popitem()
             self.expired[name] = variable.span
+
+    def warn(self, span: Span, doubt: str) -> None:
+        if len(self.warnings) < MAX_WARNINGS:
+            self.warnings.append(PosterityWarning("model", f"{span}: {doubt}"))
 
     def descend(self, span: Span) -> None:
         self._depth += 1

@@ -282,7 +282,8 @@ DRAW_ROWS = {name: _scalar_draws(name) for name in (*WITH_CDF, *_ALSO_DRAWN)} | 
 })  # fmt: skip
 
 LEFT_FOR_LATER = {
-    "laplace_": "the embedded Laplace approximation",
+    "laplace_marginal*": "the embedded Laplace approximation",
+    "laplace_latent*": "the embedded Laplace approximation",
     "generate_laplace_options": "the embedded Laplace approximation",
     "dae": "solving differential-algebraic equations",
     "dae_tol": "solving differential-algebraic equations",

@@ -12,7 +12,7 @@ from posterity.languages.stan.assignments import assignment
 from posterity.languages.stan.calls import call_statement
 from posterity.languages.stan.declarations import declaration
 from posterity.languages.stan.distributions import sampling
-from posterity.languages.stan.expressions import argument, translate
+from posterity.languages.stan.expressions import arguments_of, translate
 from posterity.languages.stan.operators import condition
 from posterity.languages.stan.scope import ADDS_TO_TARGET, ADJUSTS_JACOBIAN, Scope
 from posterity.languages.stan.types import INT, REAL, VOID
@@ -53,8 +53,7 @@ def _statement(scope: Scope, node: syntax.Statement, top_level: bool) -> ir.Body
         case syntax.Increment():
             statements = _increment(scope, node.value, span)
         case syntax.CallStatement(call):
-            arguments = [argument(scope, item) for item in call.arguments]
-            statements = _scoped(call_statement(scope, call, arguments), span)
+            statements = _scoped(call_statement(scope, call, arguments_of(scope, call)), span)
         case syntax.Message():
             statements = _scoped(_message(site, node), span)
         case syntax.Jump():
@@ -89,7 +88,7 @@ def _summand(scope: Scope, node: syntax.Expression) -> ir.Expression:
 def _increment(scope: Scope, node: syntax.Expression, span: Span) -> ir.Body:
     scope.allow(ADDS_TO_TARGET, "target +=", span)
     total = _summand(scope, node)
-    terms = list(_terms(total))
+    terms = list(terms_of(total))
     if len(terms) > 1 and (not any(map(_is_density, terms)) or any(map(_reads_target, walk(total)))):
         terms = [total]
     statements: list[ir.Statement] = []
@@ -112,14 +111,14 @@ def _reads_target(node: ir.Node) -> bool:
     return isinstance(node, ir.CurrentTarget)
 
 
-def _terms(node: ir.Expression) -> Iterator[ir.Expression]:
+def terms_of(node: ir.Expression) -> Iterator[ir.Expression]:
     """The terms of a sum of scalars. Those that are subtracted stay whole."""
     match node:
         case ir.Call("add" | "subtract" as sign, (left, right), ir.REAL) if not (
             isinstance(left, ir.Closure) or isinstance(right, ir.Closure)
         ):
-            yield from _terms(left)
-            yield from _terms(right) if sign == "add" else (ir.Call("negate", (right,), right.type, span=right.span),)
+            yield from terms_of(left)
+            yield from terms_of(right) if sign == "add" else (ir.Call("negate", (right,), right.type, span=right.span),)
         case _:
             yield node
 
@@ -197,15 +196,17 @@ def _loop_over_elements(site: Site, node: syntax.For, container: Value) -> ir.Bo
     return *site.kept, loop
 
 
-def always_returns(statements: ir.Body) -> bool:
-    """Whether no run of the statements reaches their end."""
+def always_returns(statements: ir.Body, loops_run: bool = False) -> bool:
+    """Whether no run of the statements reaches their end; with `loops_run`, no run that enters each loop."""
     for statement in statements:
         match statement:
             case ir.Return() | ir.Reject():
                 return True
-            case ir.Block() if always_returns(statement.body):
+            case ir.Block() if always_returns(statement.body, loops_run):
                 return True
-            case ir.If() if always_returns(statement.then) and always_returns(statement.otherwise):
+            case ir.If(_, then, otherwise) if always_returns(then, loops_run) and always_returns(otherwise, loops_run):
+                return True
+            case ir.For() if loops_run and not _breaks(statement.body) and always_returns(statement.body, loops_run):
                 return True
             case ir.While(ir.Literal(value)) if value and not _breaks(statement.body):
                 return True

@@ -133,6 +133,10 @@ class TreeBuilder:
         truncation = None if isinstance(parts[-2], Token) else syntax.Range(*parts[-2].items)
         return syntax.Sampling(parts[0], _name(parts[2]), arguments, truncation, _extent(parts[:-1]))
 
+    def branch(self, parts: Parts) -> syntax.Statement:
+        """A declaration needs no braces to be a whole branch."""
+        return syntax.Braces(tuple(parts[0]), parts[0][0].span) if isinstance(parts[0], list) else parts[0]
+
     def truncation(self, parts: Parts) -> _Brackets:
         return _Brackets(_nodes(parts), _extent(parts))
 

@@ -91,14 +91,13 @@ def expect(value: Value, wanted: StanType, role: str, explicit: bool = False) ->
 
 def describe(value: Value) -> str:
     text = value.span.text
-    shown = f"'{text}'" if len(text) <= 60 else "this"
-    return f"{shown} is {'a function' if value.type.element == 'function' else value.type}"
+    return f"'{text}' is {value.type}" if len(text) <= 60 else f"this is {value.type}"
 
 
 def conversion(given: StanType, wanted: StanType) -> str | None:
     """How a user turns one type into the other, if there is a usual way."""
     if not (given.is_numeric and wanted.is_numeric):
-        return "call it, with its arguments in parentheses" if given.element == "function" else None
+        return None
     if given.rank == wanted.rank and (given.element, wanted.element) == ("real", "int"):
         return "Stan never rounds a real by itself: use ints throughout (%/% divides them), or to_int() on data"
     if given.element == "complex" != wanted.element:
