@@ -105,12 +105,19 @@ def _has(dataset: Dataset, headers: str | Sequence[str]) -> bool:
     return any(map(dataset.spellings, [headers, *headers.split(",")] if isinstance(headers, str) else headers))
 
 
-def read_data(model: Model, data: Any, set: Mapping | None, column: Columns | None, sheet: str | int | None) -> Dataset:
+def read_data(
+    model: Model,
+    data: Any,
+    set: Mapping | None,
+    column: Columns | None,
+    sheet: str | int | None,
+    also: Sequence[str] = (),
+) -> Dataset:
     """All that the user gave. A value in `set` takes the place of a file's."""
     needs = model.definition.needs()
     names = [*needs.required, *needs.optional]
     headers = [header for given in (column or {}).values() for header in ([given] if isinstance(given, str) else given)]
-    dataset = gather(data, sheet, [*names, *headers])
+    dataset = gather(data, sheet, [*names, *headers, *also])
     values = from_mapping(set or {}, "--set")
     for name in values.entries:
         if name.casefold() not in map(str.casefold, names):

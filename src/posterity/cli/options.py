@@ -1,4 +1,4 @@
-"""The arguments and options that commands share. A parameter whose type is one of these classes stands for its fields."""
+"""The options that commands share. A parameter whose type is one of these classes stands for its fields."""
 
 import json
 from dataclasses import dataclass, fields

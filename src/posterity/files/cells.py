@@ -108,15 +108,15 @@ def _numbers(cells: list[str], mark: Mark, fault: Complaint) -> NDArray:
 
 
 def _labelled(distinct: list[str], codes: NDArray, not_numbers: DataError, fault: Complaint) -> Entry:
-    names = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in distinct]
+    names = [" ".join(unicodedata.normalize("NFC", cell.replace("\0", "")).split()) for cell in distinct]
     labels = sorted_labels(set(names) - set(MISSING_LABELS))
     code = {label: number for number, label in enumerate(labels, 1)}
     doubt = None
     first_spelling: dict[str, str] = {}
     for which, name in enumerate(names):
-        other = first_spelling.setdefault(name.casefold(), name)
+        other = first_spelling.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(".,;"), name)
         if other != name and not doubt:
-            doubt = fault(which, f"differs from {other!r} only in letter case", "spell them alike, or further apart")
+            doubt = fault(which, f"is {other!r} in other letters or punctuation", "spell them alike, or further apart")
     array = np.array([code.get(name, np.nan) for name in names], float)[codes]
     return Entry(array, labels=labels, fault=doubt, not_numbers=not_numbers)
 

@@ -6,8 +6,10 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.errors import DataError
 from posterity.files import layout
@@ -66,7 +68,7 @@ def _dialect(text: str, origin: str, wanted: Collection[str]) -> Dialect:
     if declared:
         text = text[declared.end() - 1 :]
     candidates = []
-    for separator in [declared[1]] if declared else [*SEPARATORS, ONE_COLUMN]:
+    for separator in [declared[1]] if declared else [*filter(text.__contains__, SEPARATORS), ONE_COLUMN]:
         rows = _rows(text, separator, origin, HEAD_ROWS)
         header = layout.find_header(rows, wanted)
         if not header or (len(header.names) == 1 and separator == " "):
@@ -99,7 +101,7 @@ def _read_regular(content: bytes, origin: str, dialect: Dialect) -> Dataset | No
         table = pyarrow.csv.read_csv(
             arrow.BufferReader(content),
             pyarrow.csv.ReadOptions(skip_rows=header.row, column_names=names),
-            pyarrow.csv.ParseOptions(dialect.separator, newlines_in_values=b'"' in content),
+            pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=b'"' in content),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 null_values=MISSING_LABELS,
@@ -114,8 +116,8 @@ def _read_regular(content: bytes, origin: str, dialect: Dialect) -> Dataset | No
     def read_column(column: int) -> Entry:
         values = table[column].combine_chunks()
         if values.type != text:
-            return Entry(values.to_numpy(zero_copy_only=False))
-        distinct, codes = values.dictionary.to_pylist(), values.indices.to_numpy()
+            return Entry(_as_numpy(values, np.float64))
+        distinct, codes = values.dictionary.to_pylist(), _as_numpy(values.indices, np.int32)
         first = dialect.head[0][0]
         return read_coded_cells(
             distinct, codes, lambda index: header.place(origin, first + index, column), dialect.mark
@@ -128,6 +130,16 @@ def _read_regular(content: bytes, origin: str, dialect: Dialect) -> Dataset | No
     last = [str(table[column][-1]) for column in range(width)]
     layout.refuse_total(origin, header.row + len(table), last, entries)
     return layout.as_dataset(origin, header, entries)
+
+
+def _as_numpy(values: Any, kind: type) -> NDArray:
+    """Arrow's own conversion imports pandas, which takes longer than reading a million rows."""
+    present, content = values.buffers()
+    window = slice(values.offset, values.offset + len(values))
+    array: NDArray = np.frombuffer(content, kind, window.stop)[window]
+    if not values.null_count:
+        return array
+    return np.where(np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")[window], array, np.nan)
 
 
 def _is_plain(dialect: Dialect, column: int) -> bool:

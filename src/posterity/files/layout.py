@@ -49,7 +49,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
     headers = []
     for number, cells in rows:
         names = [" ".join(cell.split()) for cell in cells[: _extent(cells)]]
-        matches = len(keys.intersection(loosely(name) for name in names if name))
+        matches = len(keys.intersection(loosely(name) for name in names if name[:1] not in "-.0123456789"))
         full = len(names) >= usual_width and _filled(names) >= min(2, usual_width - names.count(""))
         if (full or matches > 1) and (matches or not (any(map(is_number, names)) or _is_comment(cells))):
             headers.append(Header(number, names, matches))

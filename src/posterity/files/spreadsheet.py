@@ -45,7 +45,7 @@ def _chosen(names: list[str], sheet: str, origin: str) -> str:
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     first = sheet.start[0] + 1 if sheet.start else 1
     return [(number, list(map(_cell, cells))) for number, cells in enumerate(sheet.to_python(), first)]
 

@@ -1,12 +1,9 @@
 """Reading a user's file, as bytes or as text."""
 
+import json
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
-from posterity.errors import Error, Source, UsageError
-
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+from posterity.errors import Source, UsageError
 
 
 def read_bytes(path: Path) -> bytes:
@@ -17,11 +14,9 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(content: bytes, name: str) -> Source:
-    """The text of a file, with every line ending in a line feed."""
-    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False).best()
-    if match is None:
-        raise Error(f"{name} is not a text file", fix="save it as UTF-8 text")
-    return Source(name, str(match).replace("\r\n", "\n").replace("\r", "\n"))
+    """UTF-8, or what a byte-order mark says. A stray byte stays visible, so that different labels stay different."""
+    text = content.decode(json.detect_encoding(content), "backslashreplace")
+    return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def read_source(path: Path | str) -> Source:

@@ -1,0 +1,160 @@
+"""A table reads the same however it was saved, or gets a message that names the place and the cause."""
+
+import numpy as np
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from posterity.errors import DataError, Error
+from posterity.files import delimited
+from posterity.files.data import gather
+
+X, Y = [0.125, -1.5, 1250.5], [3, 0, 12]
+
+SAVED = {
+    "clean": "x,y\n0.125,3\n-1.5,0\n1250.5,12\n",
+    "semicolons and decimal commas": "x;y\n0,125;3\n-1,5;0\n1250,5;12\n",
+    "semicolons and points": "x;y\n0.125;3\n-1.5;0\n1250.5;12\n",
+    "quoted decimal commas": 'x,y\n"0,125",3\n"-1,5",0\n"1250,5",12\n',
+    "tabs": "x\ty\n0.125\t3\n-1.5\t0\n1250.5\t12",
+    "tabs and decimal commas": "x\ty\n0,125\t3\n-1,5\t0\n1.250,5\t12",
+    "spaces": "  x   y\n 0.125 3\n-1.5   0\n1250.5 12\n",
+    "windows": "\ufeffx,y\r\n0.125,3\r\n-1.5,0\r\n1250.5,12\r\n\r\n",
+    "old mac": "x,y\r0.125,3\r-1.5,0\r1250.5,12\r",
+    "excel's hint": "sep=;\nx;y\n0,125;3\n-1,5;0\n1250,5;12\n",
+    "empty rows": "\n\nx,y\n0.125,3\n,\n\n-1.5,0\n  \n1250.5,12\n,\n",
+    "title": "Run 7, second attempt\n\nx,y\n0.125,3\n-1.5,0\n1250.5,12\n",
+    "padded title": "Run 7;\nOperator;AB\nVials;3\n;\nx;y\n0,125;3\n-1,5;0\n1250,5;12\n",
+    "comments": "# made by hand\nx,y\n0.125,3\n# recalibrated, at noon\n-1.5,0\n1250.5,12\n",
+    "footnote": "x,y\n0.125,3\n-1.5,0\n1250.5,12\n\nSource: the lab\n",
+    "units and spaces": " X (mg/L) , y [counts]\n0.125, 3\n-1.5, 0\n1250.5, 12\n",
+    "row names": '"","x","y"\n"1",0.125,3\n"2",-1.5,0\n"3",1250.5,12\n',
+    "trailing separators": "x,y,,\n0.125,3,,\n-1.5,0,,\n1250.5,12,,\n",
+    "typography": 'x,y\n1.25E-1,3.0\n−1.5,0\n"1,250.5",１２\n',
+    "a messy column that is not used": "x,y,note\n0.125,3,1\n-1.5,0,n.d.\n1250.5,12,\n",
+}
+
+
+def read(path, *names, **options):
+    dataset = gather(path, wanted=names, **options)
+    return [dataset.numbers(dataset.find(name)).tolist() for name in names]
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_saved_variants_read_as_the_clean_file(how, write):
+    assert read(write("t.csv", SAVED[how]), "x", "y") == [X, Y]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_other_encodings(encoding, write):
+    text = "x (µg),y\n0.125,3\n-1.5,0\n1250.5,12\n"
+    assert read(write("t.csv", text.encode(encoding)), "x", "y") == [X, Y]
+
+
+def test_one_column_with_decimal_commas(write):
+    assert read(write("t.csv", "x\n0,125\n-1,5\n1250,5\n"), "x") == [X]
+
+
+def test_missing_values_and_truth(write):
+    x, y = read(write("t.csv", "x,y\n,TRUE\nNA,false\n-Inf,1\n"), "x", "y")
+    np.testing.assert_array_equal(x, [np.nan, np.nan, -np.inf])
+    assert y == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('x,y\n"1,250",1\n3,2\n', ["row 2", "column 'x'", "ambiguous"]),
+        ("x;y\n0,5;1.250\n1,5;900\n", ["row 2", "column 'y'", "ambiguous"]),
+        ("x;y\n0,5;1\n0.25;2\n1,5;3\n", ["row 3", "column 'x'", "another decimal mark"]),
+        ("x,y\n1,2\n\n<0.01,3\n", ["row 4", "column 'x'", "'<0.01' is not a number"]),
+        ("x,y\n1_0,2\n", ["row 2", "not a number"]),
+        ("x,y\n1,2\n3\n4,5\n", ["row 3 has 1 cells"]),
+        ("x,y\n1,2\n3,4,5\n4,5\n", ["row 3 has 3 cells"]),
+        ("x,y\n1,2\nx,y\n3,4\n", ["row 3", "not a number"]),
+        ("x,y,x\n1,2,3\n", ["x is given twice"]),
+        ("id,x,y\na,1,2\nb,3,4\nTotal,4,6\n", ["row 4", "'Total'"]),
+        ("1,2\n3,4\n", ["no header"]),
+        ('x,y\n1,2\n"3,4\n5,6\n', ["row 3"]),
+        ("", ["is empty"]),
+    ],
+)
+def test_doubtful_tables_are_refused_by_place(text, words, write):
+    with pytest.raises(DataError) as refusal:
+        read(write("t.csv", text), "x", "y")
+    assert [word for word in words if word not in str(refusal.value)] == []
+
+
+def test_text_becomes_codes_in_natural_order(write):
+    dataset = gather(write("t.csv", "plot,y\nplot 10,1\n plot 2 ,2\nNA,3\nplot 10,4\n"))
+    assert dataset.labels == {"plot": ("plot 2", "plot 10")}
+    np.testing.assert_array_equal(dataset["plot"], [2, 1, np.nan, 2])
+
+
+def test_labels_that_differ_only_in_case_are_refused(write):
+    with pytest.raises(DataError, match="row 3.*'Control' is 'control'"):
+        gather(write("t.csv", "arm,y\ncontrol,1\nControl,2\n"))["arm"]
+
+
+def outcome(content):
+    try:
+        dataset = delimited.read_delimited(content, "t.csv", ["x", "y"])
+        return [str(dataset[name].tolist()) for name in dataset.entries], dataset.labels
+    except Error as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("last", ["1,5;3;b", ";NA;", "", ";;", "1.5;3;a", "n.d.;3;a", "1;2", "9;9;Total", "A note;;"])
+def test_large_files_read_as_small_ones_do(last, monkeypatch):
+    rows = "".join(f"{row},25;{row % 7};{'ab'[row % 2]}\r\n" for row in range(400))
+    content = f"Title\r\n\r\nx;y;group\r\n{rows}{last}\r\n".encode()
+    plain = outcome(content)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 3000)
+    assert outcome(content) == plain
+
+
+def test_a_large_regular_file_is_left_to_arrow(monkeypatch):
+    monkeypatch.setattr(delimited, "read_delimited_text", None)
+    values = np.random.default_rng(1).normal(size=40_000)
+    content = "x,y\n" + "".join(f"{value!r},\n" for value in values.tolist())
+    dataset = delimited.read_delimited(content.encode(), "t.csv", ["x"])
+    np.testing.assert_array_equal(dataset["x"], values)
+    assert np.isnan(dataset["y"]).all()
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.text(alphabet='xy019,;.\t\n\r" -e#\0é', max_size=40))
+def test_any_text_gives_a_table_or_a_clean_error(text):
+    assert outcome(text.encode())
+
+
+def workbook(path, **sheets):
+    with xlsxwriter.Workbook(path) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number + 2, 1, row)
+    return path
+
+
+def test_the_sheet_with_the_wanted_columns_is_found(tmp_path):
+    table = [["Standards"], [], ["x", "y"], *zip(X, Y, strict=True)]
+    path = workbook(tmp_path / "t.xlsx", About=[["name", "value"], ["run", 7]], Data=table)
+    assert read(path, "x", "y") == [X, Y]
+
+
+def test_a_choice_between_sheets_is_the_users(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", Monday=[["x"], [1.125]], Tuesday=[["x"], [2.125], ["?"]])
+    with pytest.raises(DataError, match="several sheets: Monday, Tuesday"):
+        read(path, "x")
+    assert read(path, "x", sheet="monday") == read(path, "x", sheet=1) == [[1.125]]
+    with pytest.raises(DataError, match="sheet 'Tuesday', row 5, column 'x'"):
+        read(path, "x", sheet="Tuesday")
+    with pytest.raises(DataError, match="no sheet 'Friday'"):
+        read(path, "x", sheet="Friday")
+
+
+def test_a_file_that_is_no_spreadsheet(write):
+    with pytest.raises(DataError, match="cannot be read as a spreadsheet"):
+        gather(write("t.xlsx", "x,y\n1,2\n"))
