@@ -1,12 +1,14 @@
 """What a sampler sees of a model: native entry points over a vector of coordinates."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.errors import Error
+from posterity.errors import Error, PosterityWarning
 from posterity.runtime.workspace import ENTRY, Status, Workspace
 
 
@@ -40,6 +42,17 @@ class Target(ABC):
     dimension: int
     held: int = 0
     outputs: tuple[Output, ...]
+    starts: Mapping[str, NDArray] = MappingProxyType({})  # Values of unknowns that suit the data; NaN for any.
+
+    @property
+    def warnings(self) -> list[PosterityWarning]:
+        """Doubts that have come up so far in writing outputs."""
+        return []
+
+    @property
+    def gradient_cost(self) -> float:
+        """A guess at the nanoseconds that a gradient takes. No clock is read, so choices that rest on it repeat."""
+        return 1000.0
 
     @abstractmethod
     def gradient_entry(self) -> Entry:

@@ -156,11 +156,14 @@ class Law(Node):
 
 @dataclass(frozen=True)
 class Density(Node):
-    """The log density, log CDF or log complementary CDF (P(X > value)) of `value`, summed over the batch."""
+    """The log density, log CDF or log complementary CDF (P(X > value)) of `value`, summed over the batch.
+
+    `log_weight` is the log density too, but it is minus infinity where invalid arguments would reject the point.
+    """
 
     value: Expression
     law: Law
-    kind: OneOf["log_density", "log_cdf", "log_ccdf"] = "log_density"
+    kind: OneOf["log_density", "log_weight", "log_cdf", "log_ccdf"] = "log_density"
     type: Type = field(default=REAL, repr=False)
 
 

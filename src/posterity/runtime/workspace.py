@@ -5,6 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from posterity.runtime.symbols import capsule_pointer
+
 # status = entry(context, position, gradient, results). The last three point at doubles; an unused one may be null.
 ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -44,14 +46,16 @@ class Workspace:
     """One thread's context. Pass `address` to an entry, and keep this object alive while the entry runs."""
 
     def __init__(self, generator: np.random.Generator | None = None):
-        self.generator = generator or np.random.default_rng(0)
+        self.generator = generator
         self.context = np.zeros(len(Slot), np.int64)
         self.address: int = self.context.ctypes.data
-        self.context[Slot.GENERATOR] = self.generator.bit_generator.ctypes.bit_generator.value
-        self._memory: dict[Slot, np.ndarray] = {}
+        if generator is not None:
+            self.context[Slot.GENERATOR] = capsule_pointer(generator.bit_generator.capsule)
+        self._memory: dict[Slot, object] = {}
 
-    def point(self, slot: Slot, memory: np.ndarray) -> None:
-        self._memory[slot] = memory
+    def point(self, slot: Slot, memory: np.ndarray, keep: object = None) -> None:
+        """`keep` is whatever else must live as long as the memory is in use."""
+        self._memory[slot] = (memory, keep)
         self.context[slot] = memory.ctypes.data
 
     def reserve(self, scratch_bytes: int, arena: bool) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from posterity.ir.kernel.code import (
     Scalar,
     Value,
     constant,
+    is_inside,
     is_read_only,
     written_by,
 )
@@ -36,6 +38,7 @@ class _Frame:
     will_write: Collection[Value] | None = ()  # For a loop: all that it writes, or None if that is not known yet.
     written: set[Value] = field(default_factory=set)
     seen: list[tuple] = field(default_factory=list)
+    guarded: bool = False  # Whether it has checked an index or a size.
 
 
 class Builder:
@@ -47,6 +50,7 @@ class Builder:
         self.differentiates = differentiates
         self.span: Span | None = None
         self.counters: list[tuple[str, Value]] = []  # The user's open loops, for messages.
+        self.on_rejection: Callable[[Value], None] | None = None  # If set, takes each non-fatal check's condition.
         self.size = 0
         self._frames = [_Frame(self.root, {})]
         self._seen: dict[tuple, Value] = {}
@@ -104,6 +108,20 @@ class Builder:
             depth -= 1
         return depth
 
+    @contextmanager
+    def before(self, depth: int) -> Iterator[None]:
+        """Add to the open block at this depth, ahead of the ones inside it that are still being built."""
+        inner = self._frames[depth + 1 :]
+        hidden = {key: self._seen.pop(key) for frame in inner for key in frame.seen}
+        del self._frames[depth + 1 :]
+        yield
+        self._frames += inner
+        for key, op in hidden.items():
+            if key in self._seen:
+                inner[op.block.depth - depth - 1].seen.remove(key)
+            else:
+                self._seen[key] = op
+
     def _place(self, op: Value, frame: _Frame) -> Value:
         op.block = frame.block
         frame.block.ops.append(op)
@@ -132,24 +150,38 @@ class Builder:
             buffer = self._remember(key, Value(code, (size,), type, detail), self._frames[0])
         return buffer
 
+    def shadow(self, buffer: Value) -> Value:
+        key = ("shadow", id(buffer))
+        if (op := self._seen.get(key)) is None:
+            sweep = next(frame for frame in reversed(self._frames) if frame.block.kind == "custom")
+            op = self._remember(key, Value("shadow", (buffer,), buffer.type), sweep)
+        return op
+
     def check(self, condition: Value, fatal: bool) -> None:
         key = ("check", id(condition))
-        if condition is not algebra.TRUE and key not in self._seen:
+        if self.on_rejection and not fatal:
+            self.on_rejection(condition)
+        elif condition.code == "and" and condition.args[0].block is not condition.args[1].block:
+            for part in condition.args:  # Apart, one of them can leave the loop.
+                self.check(part, fatal)
+        elif condition is not algebra.TRUE and key not in self._seen:
             depth = max(condition.block.depth, self._surely_reached_from())
-            frame = self._frames[-1] if self.explains else self._frames[depth]
+            frame = self._frames[depth]
+            frame.guarded |= fatal
             self._remember(key, Value("check", (condition,), "", fatal), frame)
 
     def load(self, buffer: Value, index: Value) -> Value:
         frame = self._frames[-1]
         if (value := frame.contents.get(buffer, {}).get(index)) is not None:
             return value
-        inside = index.low >= 0 and buffer.code in ("input", "table", "array") and index.high < buffer.args[0].low
+        inside = is_inside(buffer, index)
         if buffer.code == "table" and inside and index.code == "constant":
             return constant(buffer.detail[index.detail])
         depth = max(buffer.block.depth, index.block.depth)
         if not inside:
-            # It may rise only as far as the check on its index has.
-            depth = len(self._frames) - 1 if self.explains else max(depth, self._surely_reached_from())
+            # It may not rise past a check, nor out of a block that might not run.
+            guards = (frame.block.depth for frame in self._frames if frame.guarded or self.explains)
+            depth = max(depth, self._surely_reached_from(), *guards)
         if not is_read_only(buffer):
             depth = max(depth, self._last_writer(buffer))
         value = self._place(Value("load", (buffer, index), buffer.type), self._outside_loops(depth))
@@ -170,6 +202,8 @@ class Builder:
         if code == "add_to" and value.constant == 0:
             return
         known = frame.contents.get(buffer, {})
+        if code == "add_to" and buffer in frame.written and index in known:
+            code, value = "store", known[index] + value
         rest, offset = algebra.split_offset(index)
         apart = {
             other: held
@@ -216,7 +250,10 @@ class Builder:
 
     def attach(self, code: str, args: tuple[Value, ...], *blocks: Block) -> None:
         if blocks[0].ops:
-            self.emit(code, args).blocks = blocks
+            op = self.emit(code, args)
+            op.blocks = blocks
+            for block in blocks:
+                block.owner = op
 
     def splice(self, block: Block) -> None:
         """Run a closed block of pure operations here, unconditionally."""

@@ -86,6 +86,11 @@ def random(name: str, *arguments: Any, returns: str = REAL) -> Value:
     return _call_native(f"numpy.random:random_{name}", arguments, "v", "g", returns)
 
 
+def export(array: Stored) -> None:
+    """Hand a copy of a contiguous array's words to Python (see `runtime.transcript`)."""
+    _call_native("posterity:export", (array, array.size * (2 if array.type == "complex" else 1)), "v", "", "")
+
+
 @contextmanager
 def differentiated_by(reverse: Callable[[], None]) -> Iterator[None]:
     """The body is not differentiated: `reverse` adds to the `adjoint` of its inputs from that of its outputs.
@@ -108,7 +113,7 @@ def differentiated_by(reverse: Callable[[], None]) -> Iterator[None]:
 
 def adjoint(array: Stored) -> Stored:
     """Within a hand-written reverse sweep: the adjoints of an array, laid out as it is."""
-    shadow = BUILDER.get().emit("shadow", (array.buffer,), REAL)
+    shadow = BUILDER.get().shadow(array.buffer)
     return Stored(shadow, array.shape, array.type, array.offset, array.strides)
 
 

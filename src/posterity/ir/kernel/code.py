@@ -30,6 +30,7 @@ rest of its block and to the blocks inside. All mutable state is in buffers, and
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -173,9 +174,10 @@ def _binary(code: str, left: Any, right: Any) -> Value:
 class Block:
     """A sequence of operations. `kind` is the code of the operation that owns it."""
 
-    __slots__ = ("count", "counter", "depth", "kind", "ops", "parent")
+    __slots__ = ("count", "counter", "depth", "kind", "ops", "owner", "parent")
     counter: Value
     count: Value
+    owner: Value
 
     def __init__(self, kind: str, parent: Block | None = None):
         self.kind = kind
@@ -189,6 +191,13 @@ class Block:
             yield op
             for block in op.blocks:
                 yield from block.walk()
+
+    def outwards(self) -> Iterator[Block]:
+        """This block and those around it, up to but not including the kernel's own."""
+        block = self
+        while block.parent:
+            yield block
+            block = block.parent
 
     def holds(self, value: Value) -> bool:
         """Whether `value` is defined in this block or in one inside it."""
@@ -205,7 +214,7 @@ _CONSTANTS: dict[tuple[str, Any], Value] = {}
 def constant(number: float | int | bool) -> Value:
     """Equal numbers give the same object, so that identity means equality."""
     type = BOOL if isinstance(number, bool) else REAL if isinstance(number, float) else INT
-    key = (type, number.hex() if isinstance(number, float) else number)
+    key = (type, struct.pack("d", number) if isinstance(number, float) else number)
     if (value := _CONSTANTS.get(key)) is None:
         value = Value("constant", (), type, float(number) if type == REAL else number if type == BOOL else int(number))
         if type == INT:
@@ -226,6 +235,14 @@ class Input:
     writable: bool = False
 
 
+# The buffers that an entry's caller gives it, and the sum that it hands back as the log density.
+POSITION = Input("position")
+HELD = Input("held", writable=True)
+GRADIENT = Input("gradient", writable=True)
+RESULTS = Input("results", writable=True)
+DENSITY = Input("density", writable=True)
+
+
 @dataclass(frozen=True)
 class Native:
     """An outside function. `passing` has a letter for each of its parameters.
@@ -236,6 +253,11 @@ class Native:
 
     symbol: str
     passing: str
+
+    @property
+    def acts(self) -> bool:
+        """Whether it does more than fill buffers."""
+        return "g" in self.passing or "w" not in self.passing
 
     def written(self, args: tuple[Value, ...]) -> Iterator[Value]:
         position = 0
@@ -255,3 +277,12 @@ def written_by(op: Value) -> Iterator[Value]:
 
 def is_read_only(buffer: Value) -> bool:
     return buffer.code == "table" or (buffer.code == "input" and not buffer.detail.writable)
+
+
+def is_inside(buffer: Value, index: Value) -> bool:
+    """Whether an index is sure to be in range, checked or not."""
+    return index.low >= 0 and buffer.code in ("input", "table", "array") and index.high < buffer.args[0].low
+
+
+def is_density(buffer: Value) -> bool:
+    return buffer.code == "input" and buffer.detail is DENSITY

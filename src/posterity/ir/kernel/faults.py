@@ -57,7 +57,7 @@ def require(
     A wrong size or index is fatal; a value outside its domain is not. `cause` is as for `say`.
     """
     builder, condition = BUILDER.get(), truth(condition)
-    if not builder.explains:
+    if not builder.explains or (builder.on_rejection and not fatal):
         builder.check(condition, fatal)
     elif condition is not TRUE:
         with when(~condition):

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from posterity.ir.kernel.algebra import ONE, ZERO, converted
-from posterity.ir.kernel.code import BOOL, BUILDER, INT, PURE, REAL, Scalar, Value, apply, staged
+from posterity.ir.kernel.code import BOOL, BUILDER, DENSITY, INT, PURE, REAL, Scalar, Value, apply, staged
 
 # The most operations that are worth computing in vain, to do without a branch.
 MOST_SPECULATED = 8
@@ -77,6 +77,15 @@ def repeat_while(condition: Callable[[], Scalar]) -> Iterator[None]:
 
 def new_buffer(size: Scalar, type: str) -> Value:
     return BUILDER.get().emit("array", (staged(size),), type)
+
+
+def density_buffer() -> Value:
+    """The one-element buffer that a kernel hands back as its log density. It is only ever added to."""
+    return BUILDER.get().shared_buffer("input", ONE, REAL, DENSITY)
+
+
+def add_to_density(term: Scalar) -> None:
+    BUILDER.get().write("add_to", density_buffer(), ZERO, staged(term))
 
 
 class Cell:

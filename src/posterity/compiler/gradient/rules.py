@@ -1,0 +1,66 @@
+"""The derivative of each operation, and which operations need one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from posterity.compiler.loops.effects import EffectsOf
+from posterity.compiler.loops.timeline import reachable
+from posterity.errors import ModelError
+from posterity.ir.kernel.code import POSITION, REAL, Block, Scalar, Value, is_density, written_by
+from posterity.ir.kernel.staging import copysign, select
+
+# From the adjoint of the result, the arguments and the result, to what each argument's adjoint gains.
+RULES: dict[str, Callable[..., Sequence[Scalar | None]]] = {
+    "add": lambda g, a, b, y: (g, g),
+    "subtract": lambda g, a, b, y: (g, -g),
+    "negate": lambda g, a, y: (-g,),
+    "multiply": lambda g, a, b, y: (g * b, g * a),
+    "fma": lambda g, a, b, c, y: (g * b, g * a, g),
+    "divide": lambda g, a, b, y: (g * (1 / b), -(g * (1 / b)) * y),
+    "sqrt": lambda g, a, y: (g * (0.5 / y),),
+    "abs": lambda g, a, y: (select(a > 0, g, select(a < 0, -g, 0.0)),),
+    "copysign": lambda g, a, b, y: (g * copysign(1.0, a) * copysign(1.0, b), 0.0),
+    "select": lambda g, c, a, b, y: (None, select(c, g, 0.0), select(c, 0.0, g)),
+}
+# Their derivatives are constants, so they need neither arguments nor result.
+LINEAR = frozenset({"add", "subtract", "negate"})
+
+
+def active_values(root: Block, effects: EffectsOf) -> set[Value]:
+    """The reals and buffers on some path from the position to the log density."""
+    forward: dict[Value, list[Value]] = defaultdict(list)
+    backward: dict[Value, list[Value]] = defaultdict(list)
+    opaque: list[Value] = []
+
+    def link(sources: Sequence[Value] | set[Value], target: Value) -> None:
+        for source in sources:
+            if source.type == REAL or source.code in ("custom", "native"):
+                forward[source].append(target)
+                backward[target].append(source)
+
+    def survey(block: Block) -> None:
+        for op in block.ops:
+            if op.code == "custom":
+                link(effects[op].reads, op)
+                for buffer in effects[op].writes:
+                    link([op], buffer)
+            elif op.code == "native":
+                opaque.append(op)
+                link(op.args, op)
+                for buffer in written_by(op):
+                    link([op], buffer)
+            elif op.blocks:
+                survey(op.blocks[0])
+            elif op.code in ("store", "add_to"):
+                link(op.args[2:], op.args[0])
+            elif op.type == REAL and (op.code in RULES or op.code in ("call", "load")):
+                link(op.args, op)
+
+    survey(root)
+    inputs = [op for op in root.ops if op.code == "input"]
+    active = reachable((op for op in inputs if op.detail is POSITION), forward)
+    active &= reachable(filter(is_density, inputs), backward)
+    for op in opaque:
+        if op in active:
+            raise ModelError(f"the log density needs the derivative of {op.detail.symbol}, which has none")
+    return {op for op in active if op.type == REAL or op.code == "custom"}

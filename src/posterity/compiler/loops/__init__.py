@@ -1,0 +1,1 @@
+"""Analyses and rewrites of kernels, none of which changes what a kernel computes."""

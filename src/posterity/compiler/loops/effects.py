@@ -1,0 +1,130 @@
+"""Which buffers the parts of a kernel touch, and whether the iterations of a loop depend on each other."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from posterity.ir.kernel.code import BUFFERS, Block, Value, written_by
+
+ACCESSES = frozenset({"load", "store", "add_to"})
+# These must run one at a time, in order.
+SERIAL = frozenset({"say", "native", "custom", "reserve", "late_array", "push", "pop", "push_array", "pop_array"})
+
+
+def read_by(op: Value) -> Iterator[Value]:
+    """The buffers whose contents an operation itself needs."""
+    if op.code in ("load", "push_array", "late_array"):
+        yield op.args[0]
+    elif op.code == "native":
+        yield from (arg for arg in op.args if arg.code in BUFFERS)
+
+
+@dataclass
+class Effects:
+    """What an operation, with all inside it, does to buffers that are declared outside it."""
+
+    reads: set[Value] = field(default_factory=set)
+    stores: set[Value] = field(default_factory=set)
+    adds: set[Value] = field(default_factory=set)
+    serial: bool = False
+    size: int = 1
+
+    @property
+    def writes(self) -> set[Value]:
+        return self.stores | self.adds
+
+    def conflicts(self, other: "Effects") -> bool:
+        """Whether the order of the two matters."""
+        return bool(
+            (self.serial and other.serial)
+            or self.stores & (other.reads | other.writes)
+            or self.adds & (other.reads | other.stores)
+            or self.reads & other.writes
+        )
+
+
+class EffectsOf(dict[Value, Effects]):
+    """Worked out on first use. Delete an operation's entry after changing it."""
+
+    def __missing__(self, op: Value) -> Effects:
+        effects = self[op] = Effects()
+        self._include(effects, op)
+        for block in op.blocks:
+            for inner in block.ops:
+                if inner.blocks:
+                    found = self[inner]
+                    effects.reads |= found.reads
+                    effects.stores |= found.stores
+                    effects.adds |= found.adds
+                    effects.serial |= found.serial
+                    effects.size += found.size
+                else:
+                    effects.size += 1
+                    self._include(effects, inner)
+            own = {inner for inner in block.ops if inner.code in BUFFERS}
+            effects.reads -= own
+            effects.stores -= own
+            effects.adds -= own
+        return effects
+
+    @staticmethod
+    def _include(effects: Effects, op: Value) -> None:
+        if op.code in ACCESSES or op.code in SERIAL:
+            effects.reads.update(read_by(op))
+            (effects.adds if op.code == "add_to" else effects.stores).update(written_by(op))
+            effects.serial |= op.code in SERIAL
+
+
+def linear_terms(index: Value) -> tuple[dict[Value, int], int]:
+    """An int as a sum of multiples of other ints, plus a constant."""
+    terms: dict[Value, int] = defaultdict(int)
+    offset, pending = 0, [(index, 1)]
+    while pending:
+        value, factor = pending.pop()
+        if value.code == "constant":
+            offset += factor * value.detail
+        elif value.code == "add" and len(pending) + len(terms) < 32:
+            pending += [(arg, factor) for arg in value.args]
+        elif value.code == "multiply" and value.args[1].code == "constant":
+            pending.append((value.args[0], factor * value.args[1].detail))
+        else:
+            terms[value] += factor
+    return terms, offset
+
+
+def _iterations_apart(accesses: list[tuple[Block, Value]]) -> bool:
+    """Whether no element is reached from two different iterations, given each index and the loop it is in."""
+    patterns, offsets = set(), []
+    low, high, spacing = math.inf, -math.inf, 0
+    for body, index in accesses:
+        terms, offset = linear_terms(index)
+        stride = terms.pop(body.counter, 0)
+        inner = {value: factor for value, factor in terms.items() if factor and body.holds(value)}
+        patterns.add((stride, frozenset((id(value), factor) for value, factor in terms.items() if value not in inner)))
+        ends = [sorted((value.low * factor, value.high * factor)) for value, factor in inner.items()]
+        low = min(low, offset + sum(end[0] for end in ends))
+        high = max(high, offset + sum(end[1] for end in ends))
+        offsets.append(offset)
+        spacing = math.gcd(spacing, offset - offsets[0], *inner.values())
+    if len(patterns) > 1 or stride == 0:
+        return False
+    # Each iteration has a slab of its own, or a place of its own in every slab.
+    return high - low < abs(stride) or spacing >= abs(stride) * body.count.high
+
+
+def independent(loops: Sequence[Value], effects: EffectsOf) -> bool:
+    """Whether `for` loops of one count could run as one loop, with its iterations in any order."""
+    found = [effects[loop] for loop in loops]
+    if any(each.serial for each in found):
+        return False
+    reads = set().union(*(each.reads for each in found))
+    contended = set().union(*(each.stores | (each.adds & reads) for each in found))
+    if not contended:
+        return True
+    accesses = defaultdict(list)
+    for loop in loops:
+        for op in loop.blocks[0].walk():
+            if op.code in ACCESSES and op.args[0] in contended:
+                accesses[op.args[0]].append((loop.blocks[0], op.args[1]))
+    return all(map(_iterations_apart, accesses.values()))

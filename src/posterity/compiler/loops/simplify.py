@@ -1,0 +1,41 @@
+"""The rewrites that every fast kernel gets, in their order."""
+
+from posterity.compiler.loops.effects import EffectsOf
+from posterity.compiler.loops.fusion import fuse
+from posterity.compiler.loops.liveness import prune
+from posterity.compiler.loops.rewriter import Rewriter
+from posterity.compiler.loops.summands import Summands
+from posterity.ir.kernel.code import Block, Value, constant
+
+# Written out, the arrays of a short loop (the states of a chain, the parts of a mixture) become plain values.
+MOST_UNROLLED_ITERATIONS = 4
+MOST_UNROLLED_OPERATIONS = 400
+
+
+class Unroller(Rewriter):
+    def _unrolled_size(self, op: Value) -> tuple[int, bool]:
+        """The size of an operation once its short loops are written out, and whether it is one of them."""
+        size = sum(self._unrolled_size(inner)[0] if inner.blocks else 1 for block in op.blocks for inner in block.ops)
+        count = self.new.get(op.args[0], op.args[0]).constant if op.code == "for" else None
+        if count is not None and count <= MOST_UNROLLED_ITERATIONS and size * count <= MOST_UNROLLED_OPERATIONS:
+            return size * max(count, 0), True
+        return size + 1, False
+
+    def copy_control(self, op: Value, args: tuple[Value, ...]) -> None:
+        if op.code == "for" and args[0].high <= MOST_UNROLLED_ITERATIONS and self._unrolled_size(op)[1]:
+            for iteration in range(args[0].constant):
+                self.new[op.blocks[0].counter] = constant(iteration)
+                self.copy_block(op.blocks[0])
+        else:
+            super().copy_control(op, args)
+
+
+def tidy(root: Block) -> Block:
+    return prune(Rewriter().run(prune(root)))
+
+
+def simplify(root: Block) -> Block:
+    root = prune(Summands().run(prune(root)))
+    root = prune(Unroller().run(root))
+    fuse(root, EffectsOf())
+    return prune(Summands().run(root))

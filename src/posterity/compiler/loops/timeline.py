@@ -1,0 +1,47 @@
+"""When a kernel's buffers stop changing, and the tables that carry a value from one run of its loops to another."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from posterity.ir.kernel.arrays import Stored, product
+from posterity.ir.kernel.code import LOOPS, Block, Value, written_by
+
+
+class Timeline:
+    def __init__(self, root: Block):
+        self.forward_ops: list[Value] = []  # In the order of the text, without hand-written reverse sweeps.
+        self._start: dict[Value, int] = {}
+        self._last_write: dict[Value, int] = {}
+        self._survey(root)
+
+    def _survey(self, block: Block) -> None:
+        for op in block.ops:
+            self._start[op] = len(self.forward_ops)
+            self.forward_ops.append(op)
+            for buffer in written_by(op):
+                self._last_write[buffer] = self._start[op]
+            for inner in op.blocks[:1]:
+                self._survey(inner)
+
+    def settled(self, buffer: Value, op: Value) -> bool:
+        """Whether the buffer keeps, for the rest of its life, what it holds when the operation starts."""
+        loops = [
+            block.owner for block in op.block.outwards() if block.kind in LOOPS and block.depth > buffer.block.depth
+        ]
+        return self._last_write.get(buffer, -1) < self._start[loops[-1] if loops else op]
+
+
+def reachable(sources: Iterable[Value], edges: Mapping[Value, list[Value]]) -> set[Value]:
+    found, pending = set(), list(sources)
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += edges.get(op, ())
+    return found
+
+
+def loop_table(counts: list[Value], allocate: Callable[[Value], Value]) -> Stored:
+    """An element for each iteration of nested loops. The longest runs fastest, as it is the one to vectorise."""
+    order = sorted(range(len(counts)), key=lambda axis: (-counts[axis].high, -axis))
+    strides = [product([counts[faster] for faster in order[: order.index(axis)]]) for axis in range(len(counts))]
+    buffer = allocate(product(counts))
+    return Stored(buffer, counts, buffer.type, 0, strides)

@@ -1,0 +1,183 @@
+"""A program with its data, as a target for samplers."""
+
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.compiler.binding import REMEMBERED_SHAPES, Setup, evaluate, with_fixed_sizes
+from posterity.compiler.density import DensityCode
+from posterity.compiler.kernels import CLOCK, fault_in
+from posterity.compiler.lowering.inputs import forms_of, laid_out
+from posterity.compiler.native.machine import NativeCode
+from posterity.compiler.specialisation import Build, Specialisation, given_name
+from posterity.compiler.target import Entry, Target
+from posterity.errors import DataError, Error, ModelError, PosterityWarning
+from posterity.ir.nodes import Data, Declare, Program
+from posterity.runtime.transcript import Transcript
+from posterity.runtime.workspace import Status
+
+__all__ = ["CompiledModel", "compile_model", "evaluate"]
+
+
+class _Code:
+    """All that has been compiled for one program."""
+
+    def __init__(self, program: Program):
+        sized = with_fixed_sizes(program)
+        self.setup = Setup(sized)
+        self.specialised = lru_cache(REMEMBERED_SHAPES)(lambda *key: Specialisation(sized, *key))
+
+
+_code_by_program: dict[int, _Code] = {}
+
+
+def _code_of(program: Program) -> _Code:
+    """By identity: equal programs may differ in their spans."""
+    if id(program) not in _code_by_program:
+        _code_by_program[id(program)] = _Code(program)
+        weakref.finalize(program, _code_by_program.pop, id(program), None)
+    return _code_by_program[id(program)]
+
+
+class CompiledModel(Target):
+    """`data` also holds the variables of the program's setup. Each kernel is compiled when it is first needed."""
+
+    def __init__(
+        self, program: Program, data: Data, seed: int = 0, jacobian: bool = True, declared_scale: bool = False
+    ):
+        self.program = program
+        self.compile_seconds = 0.0
+        self._options = (seed, jacobian, declared_scale)
+        self._lock = threading.Lock()
+        self._rows_written = 0
+        self._rows_rejected = 0
+        self._rejection: Error | None = None
+        with self._timed():
+            code = _code_of(program)
+            self.data = code.setup.run(data, seed)
+            self.code = code.specialised(forms_of(self.data, code.setup.unfolded), jacobian, declared_scale)
+        self.dimension, self.held, self.outputs = self.code.dimension, self.code.held, self.code.outputs
+        self.coordinates = self.code.coordinates
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        before = CLOCK.seconds
+        yield
+        self.compile_seconds += CLOCK.seconds - before
+
+    def with_data(self, changed: Data) -> "CompiledModel":
+        """The same model on other values of some data. Its code is reused if the shapes and scalar ints are the same."""
+        model = CompiledModel(self.program, {**self.data, **changed}, *self._options)
+        model.starts = self.starts
+        return model
+
+    @cached_property
+    def _prepared(self) -> tuple[DensityCode, dict[str, NDArray]]:
+        return self.code.density.prepare(self.data)
+
+    def _native(self, which: str) -> NativeCode:
+        with self._timed():
+            return getattr(self._prepared[0], which)
+
+    @property
+    def gradient_cost(self) -> float:
+        return self._native("gradient").nanoseconds
+
+    def gradient_entry(self) -> Entry:
+        return self._native("gradient").entry(self._prepared[1])
+
+    def density_entry(self) -> Entry:
+        return self._native("value").entry(self._prepared[1])
+
+    def custom_code(self, build: Build) -> NativeCode:
+        """A kernel of the caller's own, compiled once for each `build`. Its `entry` takes this model's `data`."""
+        with self._timed():
+            return self.code.custom(build).fast
+
+    def write(self, positions: NDArray, generator: np.random.Generator) -> NDArray:
+        """A row whose generated quantities are rejected has NaN for them, as long as some other row is whole."""
+        positions = np.ascontiguousarray(positions, float)
+        rows = np.empty((len(positions), self.code.columns))
+        with self._timed():
+            writer = self.code.writer.fast
+        replay = generator.bit_generator.state if writer.draws else None
+        done, status = writer.each_row(writer.entry(self.data, generator).workspace, positions, rows)
+        if status == Status.OK:
+            self._rows_written += done
+            return rows
+        if replay:
+            generator.bit_generator.state = replay
+        return self._write_carefully(positions, rows, generator)
+
+    def _write_carefully(self, positions: NDArray, rows: NDArray, generator: np.random.Generator) -> NDArray:
+        entry, rejected = self.code.writer.fast.entry(self.data, generator), 0
+        rows.fill(np.nan)
+        for position, row in zip(positions, rows, strict=True):
+            replay = generator.bit_generator.state
+            status = entry(position, None, row)
+            if status == Status.FAULT or (status == Status.REJECTED and self._rejection is None):
+                again = deepcopy(generator)
+                again.bit_generator.state = replay
+                self._rejection = self.code.writer.explain(self.data, position, row, again) or fault_in(Transcript())
+            if status == Status.FAULT and self._rejection:
+                raise self._rejection
+            rejected += status != Status.OK
+        with self._lock:
+            self._rows_rejected += rejected
+            self._rows_written += len(rows) - rejected
+        if self._rejection and not self._rows_written:
+            raise self._rejection
+        return rows
+
+    @property
+    def warnings(self) -> list[PosterityWarning]:
+        if not (first := self._rejection):
+            return []
+        reason = "".join(
+            (f"{first.span}: " if first.span else "", first.message, f" ({first.cause})" if first.cause else "")
+        )
+        share = f"{self._rows_rejected} of {self._rows_rejected + self._rows_written} draws"
+        advice = "The unknowns are not affected; guard that statement to get the rest."
+        return [PosterityWarning("generated", f"The generated quantities are missing in {share}: {reason}. {advice}")]
+
+    def explain(self, position: NDArray) -> Error:
+        position = np.ascontiguousarray(position, float)
+        if error := self.code.explanation.explain(self.data, position):
+            return error
+        gradient = np.zeros(self.dimension)
+        if self.gradient_entry()(position, gradient, np.zeros(1)) == Status.FAULT:
+            return fault_in(Transcript())
+        free = [each for each in self.coordinates if not each.held]
+        names = [each.name for each in free if not np.isfinite(gradient[each.offset : each.offset + each.size]).all()]
+        if not names:
+            return ModelError("the log density is too large or too small to be computed")
+        spans = {
+            node.variable.name: node.variable.span for node in self.program.definitions if isinstance(node, Declare)
+        }
+        message = f"the log density has no finite derivative by {', '.join(dict.fromkeys(names))}"
+        return ModelError(message, spans.get(names[0]), fix="look for a square root or a division at zero")
+
+    def unconstrain(self, values: dict[str, NDArray], position: NDArray) -> NDArray:
+        position = np.ascontiguousarray(position, float)
+        result, given = position.copy(), {}
+        for name in {each.name: None for each in self.coordinates if each.name in values}:
+            value, shape = np.asarray(values[name]), self.code.shapes[name]
+            if value.shape == (*shape, 2):
+                value = value[..., 0] + 1j * value[..., 1]
+            if value.shape != shape and not value.size == np.prod(shape) <= 1:
+                cause = f"its shape is {list(value.shape)}, and the model's is {list(shape)}"
+                raise DataError(f"the value given for {name} has the wrong size", cause=cause)
+            given[given_name(name)] = laid_out(value.reshape(shape), "complex" if np.iscomplexobj(value) else "real")
+        if given:
+            with self._timed():
+                self.code.unconstrainer(forms_of(given)).run(self.data | given, position, result)
+        return result
+
+
+compile_model = CompiledModel

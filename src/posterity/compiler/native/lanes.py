@@ -1,0 +1,132 @@
+"""Chooses the loops whose iterations run side by side in vector lanes, and guesses what a kernel costs."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+
+from posterity.compiler.loops.effects import EffectsOf, independent
+from posterity.ir.kernel.calls import Routine
+from posterity.ir.kernel.code import BUFFERS, INT, Block, Value
+
+# Costs are in simple operations, of which a core does about six in a nanosecond.
+OPERATIONS_PER_NANOSECOND = 6.0
+OUTSIDE_CALL = 30
+SLOW_OPERATIONS = {"divide": 8, "sqrt": 12, "quotient": 12, "remainder": 12, "native": 200}
+REDUCTION = 12
+VECTOR_LOOP_ENTRY = 6
+UNKNOWN_COUNT = 24
+
+LARGEST_PRIVATE_ARRAY = 1024
+MOST_WIDE_SUMS = 512
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """How the values in a vector loop differ from lane to lane. A value that is not in `strides` does not."""
+
+    body: Block
+    width: int
+    strides: dict[Value, int | None]  # The step from one lane to the next, or None if there is no pattern.
+
+    def stride(self, value: Value) -> int | None:
+        return self.strides.get(value, 0)
+
+    def sums(self, buffer: Value, index: Value) -> range | None:
+        """For an `add_to` at one index in all lanes: which elements get a vector of partial sums, if that is worth it."""
+        if not self.body.holds(index):
+            return range(1)
+        if index.low >= 0 and index.high - index.low < MOST_WIDE_SUMS:
+            return range(int(index.low), int(index.high) + 1)
+        return None
+
+
+def find_lanes(body: Block, width: int) -> Lanes:
+    strides: dict[Value, int | None] = {body.counter: 1} if body.kind == "for" else {}
+    for op in body.walk():
+        steps = [strides.get(arg, 0) for arg in op.args]
+        if op.code in BUFFERS - {"input", "table"} or op.code == "parameter":
+            strides[op] = None
+        elif op.type and any(step != 0 for step in steps):
+            step = None
+            if op.type == INT and None not in steps:
+                if op.code == "add":
+                    step = sum(filter(None, steps))
+                elif op.code == "multiply" and op.args[1].code == "constant":
+                    step = op.args[1].detail * steps[0]
+            strides[op] = step
+    return Lanes(body, width, strides)
+
+
+def expected_count(count: Value) -> float:
+    if count.constant is not None:
+        return max(count.constant, 0)
+    return max(count.high, 0) / 2 if count.high < math.inf else UNKNOWN_COUNT
+
+
+@cache
+def _routine_cost(routine: Routine, width: int) -> float:
+    if routine.symbol and (width == 1 or not routine.body):
+        return OUTSIDE_CALL * width
+    if width == 1:
+        return Planner(1).cost(routine.code)
+    return _vector_cost(routine.code, find_lanes(routine.code, width), defaultdict(int))
+
+
+def _own_cost(op: Value, width: int) -> float:
+    if op.code == "call":
+        return _routine_cost(op.detail, width)
+    return SLOW_OPERATIONS.get(op.code, 0.5 if op.type == INT or op.code in BUFFERS else 1)
+
+
+def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], int]) -> float:
+    cost = 0.0
+    for op in block.ops:
+        if op.blocks:
+            turns = expected_count(op.args[0]) if op.code == "for" else UNKNOWN_COUNT if op.code == "repeat" else 1
+            ragged = op.code == "for" and lanes.stride(op.args[0]) != 0
+            cost += (2 + _vector_cost(op.blocks[0], lanes, reductions)) * turns * (2 if ragged else 1)
+        elif op.code in ("load", "store", "add_to") and lanes.stride(op.args[1]) not in (0, 1):
+            cost += lanes.width * {"load": 2, "store": 4, "add_to": 4}[op.code]
+        elif op.code == "add_to" and lanes.stride(op.args[0]) == lanes.stride(op.args[1]) == 0:
+            sums = lanes.sums(*op.args[:2])
+            reductions[id(op.args[0]), id(op.args[1])] = len(sums or ())
+            cost += 2 if sums else REDUCTION
+        else:
+            cost += _own_cost(op, lanes.width if lanes.stride(op) != 0 else 1)
+    return cost
+
+
+class Planner:
+    """`cost` fills `plans` with the loops that are cheapest in lanes. Of nested ones, the outermost counts."""
+
+    def __init__(self, widest: int):
+        self.widest = widest
+        self.plans: dict[Value, Lanes] = {}
+        self._effects = EffectsOf()
+
+    def cost(self, block: Block) -> float:
+        return sum(self._control_cost(op) if op.blocks else _own_cost(op, 1) for op in block.ops)
+
+    def _control_cost(self, op: Value) -> float:
+        body = self.cost(op.blocks[0])
+        if op.code != "for":
+            return (2 + body) * (UNKNOWN_COUNT if op.code == "repeat" else 1)
+        count = expected_count(op.args[0])
+        scalar = (2 + body) * count
+        if self.widest == 1 or not self._may_vectorise(op):
+            return scalar
+        width = min(self.widest, 1 << (int(min(op.args[0].high, self.widest)) - 1).bit_length())
+        lanes = find_lanes(op.blocks[0], max(width, 2))
+        reductions: dict[tuple[int, int], int] = {}
+        vector = (2 + _vector_cost(lanes.body, lanes, reductions)) * math.ceil(count / lanes.width)
+        vector += VECTOR_LOOP_ENTRY + REDUCTION * sum(reductions.values())
+        if vector >= scalar:
+            return scalar
+        self.plans[op] = lanes
+        return vector
+
+    def _may_vectorise(self, loop: Value) -> bool:
+        arrays = (op for op in loop.blocks[0].walk() if op.code == "array")
+        small = all(op.args[0].constant is not None and op.args[0].constant <= LARGEST_PRIVATE_ARRAY for op in arrays)
+        return small and independent([loop], self._effects)

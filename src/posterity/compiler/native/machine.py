@@ -1,0 +1,109 @@
+"""Compiles a kernel for this processor and links it into the process."""
+
+import ctypes
+import itertools
+import threading
+from collections.abc import Mapping
+from ctypes import c_int64, c_void_p
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.compiler.native.module import ENTRY_NAME, OUTSIDE, ROWS_NAME, Module
+from posterity.compiler.target import Entry
+from posterity.errors import ModelError
+from posterity.ir.kernel.code import Block
+from posterity.runtime.symbols import address_of
+from posterity.runtime.workspace import Slot, Status, Workspace
+
+EACH_ROW = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p, c_int64, c_void_p, c_int64, c_int64)
+
+_compiling = threading.Lock()
+_library_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Processor:
+    name: str
+    features: str
+    width: int
+    masks_are_free: bool
+
+
+@cache
+def host() -> Processor:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features()
+    wide = bool(features.get("avx512dq"))
+    return Processor(
+        llvm.get_host_cpu_name(), features.flatten(), 8 if wide else 4 if features.get("avx2") else 2, wide
+    )
+
+
+@cache
+def _target_machine(processor: Processor, level: int) -> llvm.TargetMachine:
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(processor.name, processor.features, opt=level, reloc="pic", codemodel="small")
+
+
+@cache
+def _linker() -> llvm.LLJIT:
+    return llvm.create_lljit_compiler(suppress_errors=True)
+
+
+def _object_code(text: str, processor: Processor, hot: bool) -> bytes:
+    """The kernel is already vectorised and simplified, so LLVM has little to do but choose instructions."""
+    machine = _target_machine(processor, 2 if hot else 1)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return machine.emit_object(module)
+
+
+class NativeCode:
+    """A compiled kernel. `tables` gives the type and size of each input that it finds by name."""
+
+    def __init__(self, kernel: Block, hot: bool = True, held_offset: int = 0, rows: bool = False):
+        processor = host()
+        module = Module(kernel, processor.width, processor.masks_are_free, held_offset, rows)
+        self.tables = {op.detail.name: (op.type, op.args[0].constant) for op in module.tables}
+        self.nanoseconds = module.nanoseconds
+        self._scratch_bytes, self._uses_arena = module.scratch_bytes, module.uses_arena
+        self.draws = any(symbol.startswith("numpy.random") for symbol in module.symbols)
+        library = llvm.JITLibraryBuilder().add_current_process().export_symbol(ENTRY_NAME)
+        if rows:
+            library.export_symbol(ROWS_NAME)
+        for symbol in module.symbols:
+            library.import_symbol(OUTSIDE + symbol, address_of(symbol))
+        with _compiling:
+            library.add_object_img(_object_code(module.text, processor, hot))
+            self._library = library.link(_linker(), f"model {next(_library_numbers)}")
+
+    def entry(self, tables: Mapping[str, NDArray], generator: np.random.Generator | None = None) -> Entry:
+        if generator is None and self.draws:
+            generator = np.random.default_rng(0)
+        workspace, arrays = Workspace(generator), [tables[name] for name in self.tables]
+        workspace.point(Slot.TABLES, np.array([array.ctypes.data for array in arrays], np.int64), keep=(self, arrays))
+        try:
+            workspace.reserve(self._scratch_bytes, self._uses_arena)
+        except (MemoryError, ValueError):
+            raise ModelError(
+                f"the model's arrays need {self._scratch_bytes / 1e9:.3g} GB, more than there is"
+            ) from None
+        return Entry(self._library[ENTRY_NAME], workspace)
+
+    def each_row(self, workspace: Workspace, positions: NDArray, results: NDArray) -> tuple[int, Status]:
+        """Run on each row of two contiguous arrays, until one fails. Returns how many did not, and the status."""
+        rows = (positions.ctypes.data, positions.shape[1], results.ctypes.data, results.shape[1], len(positions))
+        done, status = divmod(EACH_ROW(self._library[ROWS_NAME])(workspace.address, *rows), 4)
+        return done, Status(status)

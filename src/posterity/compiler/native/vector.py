@@ -1,0 +1,293 @@
+"""Writes a loop, or a routine, with one iteration in each vector lane. Branches and the loop's ragged end are masks.
+
+A block runs only if some lane is active, so whatever is the same in all lanes needs no mask. An int that steps evenly
+from lane to lane is kept as its value in the first. An array declared in the loop holds a vector for each element.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from posterity.compiler.native.instructions import ADDS, ELEMENTS, lane_numbers, literal, suffix, type_text
+from posterity.compiler.native.lanes import Lanes, expected_count
+from posterity.ir.kernel.code import BOOL, INT, PURE, REAL, Block, Value
+
+if TYPE_CHECKING:
+    from posterity.compiler.native.scalar import ScalarWriter
+
+# A routine is inlined into a loop that turns at least this often. Elsewhere a call compiles much faster.
+FEWEST_TURNS_TO_INLINE = 6
+
+
+class VectorWriter:
+    def __init__(self, scalar: ScalarWriter, lanes: Lanes, mask: str | None = None):
+        self.scalar = scalar
+        self.function = scalar.function
+        self.let = scalar.function.let
+        self.names = scalar.names
+        self.lanes = lanes
+        self.width = lanes.width
+        self.mask = mask  # None if every lane is active.
+        self.truths = type_text(BOOL, lanes.width)
+        self.ints = type_text(INT, lanes.width)
+        self.turns = 1.0
+        self._preheader: list[str] = []
+        self._invariants: dict[Value, str] = {}
+        self._sums: dict[tuple[Value, int], tuple[Value, range, str]] = {}
+
+    def write_loop(self, count: Value) -> None:
+        function, end, width = self.function, self.scalar.name(count), self.width
+        self.turns = expected_count(count) / width
+        before, function.lines = function.lines, []
+        with self.scalar.memory.scope(self.lanes.body):
+            self._prepare_sums()
+            if count.constant is not None and count.constant % width == 0:
+                self._write_turns("0", end, masked=False)
+            elif self.scalar.module.masks_are_free or count.high < width:
+                self._write_turns("0", end, masked=True)
+            else:
+                whole = self.let(
+                    f"and i64 {function.call('i64', 'llvm.smax.i64', ('i64', end), ('i64', '0'))}, {-width}"
+                )
+                self._write_turns("0", whole, masked=False)
+                self._write_turns(whole, end, masked=True)
+            self._add_up_sums()
+        before += self._preheader + function.lines
+        function.lines = before
+
+    def _write_turns(self, start: str, end: str, masked: bool) -> None:
+        with self.function.counted(end, self.width, start) as counter:
+            self.names[self.lanes.body.counter] = counter
+            if masked:
+                left = self.function.splat(self.let(f"sub i64 {end}, {counter}"), INT, self.width)
+                self.mask = self.let(f"icmp slt {self.ints} {lane_numbers(self.width)}, {left}")
+            self.write_block(self.lanes.body)
+
+    def _prepare_sums(self) -> None:
+        """What all lanes add to one element is summed by lane, and the lanes are added after the loop."""
+        for op in self.lanes.body.walk():
+            if op.code == "add_to" and self.lanes.stride(op.args[0]) == self.lanes.stride(op.args[1]) == 0:
+                buffer, index, _ = op.args
+                if (buffer, id(index)) not in self._sums and (elements := self.lanes.sums(buffer, index)):
+                    sums = self.scalar.memory.fixed(buffer.type, len(elements), self.width)
+                    self._sums[buffer, id(index)] = (index, elements, sums)
+                    for _, address in self._each_sum(buffer.type, elements, sums):
+                        self.function.do(f"store {type_text(buffer.type, self.width)} zeroinitializer, ptr {address}")
+
+    def _each_sum(self, type: str, elements: range, sums: str) -> Iterator[tuple[str, str]]:
+        if len(elements) == 1:
+            yield str(elements.start), sums
+            return
+        with self.function.counted(str(elements.stop), start=str(elements.start)) as element:
+            yield element, self._sum_address(type, elements, sums, element)
+
+    def _sum_address(self, type: str, elements: range, sums: str, element: str) -> str:
+        position = self.let(f"sub i64 {element}, {elements.start}")
+        return self.let(f"getelementptr {type_text(type, self.width)}, ptr {sums}, i64 {position}")
+
+    def _add_up_sums(self) -> None:
+        for (buffer, _), (index, elements, sums) in self._sums.items():
+            type, varies = buffer.type, self.lanes.body.holds(index)
+            for element, address in self._each_sum(type, elements, sums):
+                total = self._across_lanes(self.let(f"load {type_text(type, self.width)}, ptr {address}"), type)
+                # An element that nothing was added to may not exist.
+                exists = "true"
+                if index.low < 0 or buffer.code == "late_array" or index.high >= buffer.args[0].low:
+                    exists = self.let(
+                        f"{'fcmp une' if type == REAL else 'icmp ne'} {ELEMENTS[type]} {total}, {literal(0, type)}"
+                    )
+                with self.function.branch(exists):
+                    self.scalar.add_at(self.scalar.address(buffer, element if varies else index), type, total)
+
+    def _across_lanes(self, vector: str, type: str) -> str:
+        width = self.width
+        while width > 1:
+            whole, width = f"<{width} x {ELEMENTS[type]}>", width // 2
+            halves = [
+                self.let(f"shufflevector {whole} {vector}, {whole} poison, <{width} x i32> <{numbers}>")
+                for numbers in (", ".join(f"i32 {first + lane}" for lane in range(width)) for first in (0, width))
+            ]
+            vector = self.let(f"{ADDS[type]} <{width} x {ELEMENTS[type]}> {halves[0]}, {halves[1]}")
+        return self.let(f"extractelement <1 x {ELEMENTS[type]}> {vector}, i64 0")
+
+    def vector(self, value: Value) -> str:
+        stride = self.lanes.stride(value)
+        if value.code == "constant":
+            return literal(value.detail, value.type, self.width)
+        if stride is None:
+            return self.names[value]
+        if not self.lanes.body.holds(value):
+            if value not in self._invariants:
+                self._invariants[value] = self.function.splat(
+                    self.names[value], value.type, self.width, self._preheader
+                )
+            return self._invariants[value]
+        first = self.function.splat(self.names[value], value.type, self.width)
+        return self.let(f"add {self.ints} {first}, {lane_numbers(self.width, stride)}") if stride else first
+
+    @property
+    def active(self) -> str:
+        return self.mask or literal(1, BOOL, self.width)
+
+    def _within(self, condition: str) -> str:
+        # A select, as lanes that are not active may hold poison.
+        if self.mask is None:
+            return condition
+        return self.let(f"select {self.truths} {self.mask}, {self.truths} {condition}, {self.truths} zeroinitializer")
+
+    def _or_zero(self, vector: str, type: str) -> str:
+        if self.mask is None:
+            return vector
+        text = type_text(type, self.width)
+        return self.let(f"select {self.truths} {self.mask}, {text} {vector}, {text} zeroinitializer")
+
+    @contextmanager
+    def _masked(self, mask: str) -> Iterator[None]:
+        outer, self.mask = self.mask, mask
+        yield
+        self.mask = outer
+
+    def write_block(self, block: Block) -> None:
+        for op in block.ops:
+            stride = self.lanes.stride(op)
+            if op.code in PURE and stride is None:
+                args = [self.vector(arg) for arg in op.args]
+                self.names[op] = self._call(op, args) if op.code == "call" else self.function.pure(op, args, self.width)
+            elif op.code in PURE or op.code in ("table", "parameter") or (op.code == "load" and stride == 0):
+                self.scalar.write(op)
+            elif op.code != "again":
+                self.names[op] = getattr(self, "_" + op.code)(op)
+
+    def _call(self, op: Value, args: list[str]) -> str:
+        inline = self.turns >= FEWEST_TURNS_TO_INLINE or self.lanes.body.kind != "for"
+        return self.scalar.module.call_routine(self.function, op.detail, args, self.width, self.active, inline)
+
+    def _result(self, op: Value) -> None:
+        self.function.do(f"ret {type_text(REAL, self.width)} {self.vector(op.args[0])}")
+
+    def _array(self, op: Value) -> str:
+        text = type_text(op.type, self.width)
+        array = self.scalar.memory.fixed(op.type, op.args[0].constant, self.width)
+        if op.args[0].constant == 1:
+            self.function.do(f"store {text} zeroinitializer, ptr {array}")
+        return array
+
+    def _check(self, op: Value) -> None:
+        if self.lanes.stride(op.args[0]) == 0:
+            self.scalar.write(op)
+            return
+        failing = self._within(self.let(f"xor {self.truths} {self.vector(op.args[0])}, {literal(1, BOOL, self.width)}"))
+        passes = self.let(f"xor i1 {self.function.any_lane(failing, self.width)}, true")
+        self.function.leave_unless(passes, "fault" if op.detail else "rejected")
+
+    def _if(self, op: Value) -> None:
+        if self.lanes.stride(op.args[0]) == 0:
+            with self.function.branch(self.scalar.name(op.args[0])):
+                self.write_block(op.blocks[0])
+        else:
+            self._write_where(self.vector(op.args[0]), op.blocks[0])
+
+    def _write_where(self, condition: str, block: Block) -> None:
+        mask = self._within(condition)
+        with self.function.branch(self.function.any_lane(mask, self.width)), self._masked(mask):
+            self.write_block(block)
+
+    def _for(self, op: Value) -> None:
+        count, body, turns = op.args[0], op.blocks[0], self.turns
+        ragged = self.lanes.stride(count) != 0
+        if ragged:
+            counts = self._or_zero(self.vector(count), INT)
+            longest = self.function.call(
+                "i64", f"llvm.vector.reduce.smax.{suffix(INT, self.width)}", (self.ints, counts)
+            )
+        self.turns *= expected_count(count)
+        with self.function.counted(longest if ragged else self.scalar.name(count)) as self.names[body.counter]:
+            if ragged:
+                self._write_where(self.let(f"icmp slt {self.ints} {self.vector(body.counter)}, {counts}"), body)
+            else:
+                self.write_block(body)
+        self.turns = turns
+
+    def _repeat(self, op: Value) -> None:
+        slot, body = self.function.slot(self.truths), op.blocks[0]
+        self.function.do(f"store {self.truths} {self.active}, ptr {slot}")
+        head = self.scalar.start_repeat()
+        with self._masked(self.let(f"load {self.truths}, ptr {slot}")):
+            self.write_block(body)
+            again = self._within(self.vector(body.ops[-1].args[0]))
+        self.function.do(f"store {self.truths} {again}, ptr {slot}")
+        self.scalar.end_repeat(head, self.function.any_lane(again, self.width))
+
+    # Memory
+
+    def _is_private(self, buffer: Value) -> bool:
+        return self.lanes.stride(buffer) is None
+
+    def _private_address(self, buffer: Value, index: Value) -> str:
+        element = type_text(buffer.type, self.width)
+        return self.let(f"getelementptr {element}, ptr {self.names[buffer]}, i64 {self.scalar.name(index)}")
+
+    def _positions(self, buffer: Value, index: Value) -> str:
+        if not self._is_private(buffer):
+            return self.vector(index)
+        rows = self.let(f"mul {self.ints} {self.vector(index)}, {literal(self.width, INT, self.width)}")
+        return self.let(f"add {self.ints} {rows}, {lane_numbers(self.width)}")
+
+    def _access(self, buffer: Value, index: Value, value: str | None = None) -> str:
+        """Load from the active lanes' elements or, given a value, store to them."""
+        text, stride, width = type_text(buffer.type, self.width), self.lanes.stride(index), self.width
+        if self._is_private(buffer) and stride == 0:
+            address = self._private_address(buffer, index)
+            if value is None:
+                return self.let(f"load {text}, ptr {address}")
+            if self.mask:
+                old = self.let(f"load {text}, ptr {address}")
+                value = self.let(f"select {self.truths} {self.mask}, {text} {value}, {text} {old}")
+            self.function.do(f"store {text} {value}, ptr {address}")
+            return ""
+        if stride == 1 and not self._is_private(buffer):
+            pointer, kinds, pointers = ("ptr", self.scalar.address(buffer, index)), ("load", "store"), "p0"
+        else:
+            offsets = f"{self.ints} {self._positions(buffer, index)}"
+            addresses = self.let(f"getelementptr {ELEMENTS[buffer.type]}, ptr {self.scalar.name(buffer)}, {offsets}")
+            pointer, kinds, pointers = (f"<{width} x ptr>", addresses), ("gather", "scatter"), f"v{width}p0"
+        name = f"llvm.masked.{kinds[value is not None]}.{suffix(buffer.type, width)}.{pointers}"
+        pointer, mask = (pointer[0], "align 8 " + pointer[1]), (self.truths, self.active)
+        if value is None:
+            return self.function.call(text, name, pointer, mask, (text, "zeroinitializer"))
+        return self.function.call("void", name, (text, value), pointer, mask)
+
+    def _load(self, op: Value) -> str:
+        return self._access(*op.args)
+
+    def _store(self, op: Value) -> None:
+        self._access(op.args[0], op.args[1], self.vector(op.args[2]))
+
+    def _add_to(self, op: Value) -> None:
+        buffer, index, value = op.args
+        type, stride, terms = buffer.type, self.lanes.stride(index), self.vector(value)
+        text = type_text(type, self.width)
+        if self._is_private(buffer) or stride == 1:
+            self._access(buffer, index, self.let(f"{ADDS[type]} {text} {self._access(buffer, index)}, {terms}"))
+        elif (buffer, id(index)) in self._sums:
+            _, elements, address = self._sums[buffer, id(index)]
+            if len(elements) > 1:
+                address = self._sum_address(type, elements, address, self.scalar.name(index))
+            old = self.let(f"load {text}, ptr {address}")
+            new = self.let(f"{ADDS[type]} {text} {old}, {terms}")
+            if self.mask:
+                new = self.let(f"select {self.truths} {self.mask}, {text} {new}, {text} {old}")
+            self.function.do(f"store {text} {new}, ptr {address}")
+        elif stride == 0:
+            self.scalar.add_at(
+                self.scalar.address(buffer, index), type, self._across_lanes(self._or_zero(terms, type), type)
+            )
+        else:
+            # Two lanes may share an element, so they go one by one. Idle ones add zero to the first element.
+            positions, terms = self._or_zero(self.vector(index), INT), self._or_zero(terms, type)
+            for lane in range(self.width):
+                position = self.let(f"extractelement {self.ints} {positions}, i64 {lane}")
+                term = self.let(f"extractelement {text} {terms}, i64 {lane}")
+                self.scalar.add_at(self.scalar.address(buffer, position), type, term)
