@@ -46,7 +46,7 @@ class Sampler(ABC):
     """All chains of one run. Nothing that it does may depend on a clock, or on how `draw` calls divide the draws."""
 
     name: str
-    statistics: ClassVar[dict[str, type]]  # The columns that `draw` fills, under ArviZ's names; `lp` is the first.
+    statistics: ClassVar[dict[str, type]]  # The columns that `draw` fills, under ArviZ's names.
 
     def __init__(self, target: Target, settings: Settings):
         self.target = target

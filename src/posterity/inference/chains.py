@@ -1,0 +1,156 @@
+"""The memory of a set of chains, and calls to the routines that move them."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.compiler.target import Entry
+from posterity.inference.metric import Metric
+from posterity.inference.native import layout
+from posterity.inference.native.layout import BLOCK_DOUBLES, CHAIN
+from posterity.inference.sampler import Sampler, State, random_stream, restore_stream, stream_state
+from posterity.runtime.precompiled import load_routines
+from posterity.runtime.workspace import ALIGNMENT, aligned_empty
+
+SAVED_FIELDS = (
+    "stream",
+    "transitions",
+    "evaluations",
+    "step_size",
+    "stiffness",
+    "glide_time",
+    "tree_period",
+    "max_depth",
+    "tolerance",
+    "largest_step",
+)
+
+# Each record has cache lines of its own, or threads would fight over them.
+SPACED_CHAIN = np.dtype({"names": ["chain"], "formats": [CHAIN], "itemsize": (CHAIN.itemsize // 128 + 1) * 128})
+
+
+def padded(size: int) -> int:
+    return -(-size // BLOCK_DOUBLES) * BLOCK_DOUBLES
+
+
+def aligned_zeros(*shape: int) -> NDArray:
+    count = math.prod(shape)
+    memory = np.zeros(count + BLOCK_DOUBLES)
+    return memory[-memory.ctypes.data % ALIGNMENT // 8 :][:count].reshape(shape)
+
+
+class Chains:
+    """`records` has one `CHAIN` for each chain. `positions` and `gradients` are views of where each stands."""
+
+    def __init__(self, sampler: Sampler):
+        self.sampler = sampler
+        self.routines = load_routines("posterity.inference.native.chain")
+        target, settings = sampler.target, sampler.settings
+        self.count, self.dimension, self.size = settings.chains, target.dimension, target.dimension + target.held
+        self.width = padded(self.dimension)
+
+        memory = aligned_empty(self.count * SPACED_CHAIN.itemsize)
+        memory[:] = 0
+        self.records = records = memory.view(SPACED_CHAIN)["chain"]
+        self.addresses = _row_addresses(records)
+        self.positions = aligned_zeros(self.count, padded(self.size) + BLOCK_DOUBLES)[:, : self.size]
+        self.rows = aligned_zeros(self.count, layout.ROW_COUNT, self.width)
+        self.gradients = self.rows[:, layout.GRADIENT, : self.dimension]
+        records["position"], records["rows"] = _row_addresses(self.positions), _row_addresses(self.rows)
+        records["dimension"], records["size"], records["blocks"] = (
+            self.dimension,
+            self.size,
+            self.width // BLOCK_DOUBLES,
+        )
+
+        self.generators = [random_stream(settings.seed, 1, chain) for chain in range(self.count)]
+        self.reseed()
+        self.entries: list[Entry] = []
+        self.sweeps: list[Entry | None] = []
+        self.connect()
+
+    def reseed(self) -> None:
+        self.records["stream"] = [generator.bit_generator.random_raw(4) for generator in self.generators]
+
+    def connect(self) -> None:
+        """Take entries from the sampler's target."""
+        target, records = self.sampler.target, self.records
+        self.sweeps = [target.sweep_entry(generator) for generator in self.generators]
+        sweeps = [sweep for sweep in self.sweeps if sweep]
+        if sweeps:
+            records["sweep"] = [sweep.address for sweep in sweeps]
+            records["sweep_workspace"] = [sweep.workspace.address for sweep in sweeps]
+        if self.size:
+            self.entries = [target.gradient_entry() if self.dimension else target.density_entry() for _ in records]
+            records["entry"] = [entry.address for entry in self.entries]
+            records["workspace"] = [entry.workspace.address for entry in self.entries]
+        self.sampler.entries = self.entries + sweeps
+
+    def use_metric(self, metric: Metric) -> None:
+        self.metric = metric
+        self._metric_rows = rows = aligned_zeros(1 + padded(len(metric.factor)), self.width)
+        rows[0, : self.dimension], rows[1 : 1 + len(metric.factor), : self.dimension] = metric.scale, metric.factor
+        self.records["metric"], self.records["rank"] = rows.ctypes.data, metric.rank
+
+    def use_own_scales(self, scales: NDArray) -> NDArray:
+        """Give each chain a diagonal metric of its own. Returns a view of them, which a climb updates."""
+        self._metric_rows = rows = aligned_zeros(self.count, self.width)
+        rows[:, : self.dimension] = scales
+        self.records["metric"], self.records["rank"] = _row_addresses(rows), 0
+        return rows[:, : self.dimension]
+
+    def use_modes(self, modes: NDArray) -> None:
+        """Jump between these. The shape is (mode, 2, dimension): each one's centre and scales."""
+        self.modes = modes
+        self._mode_rows = aligned_zeros(len(modes), 2, self.width)
+        self._mode_rows[:, :, : self.dimension] = modes
+        self.records["modes"], self.records["mode_count"] = self._mode_rows.ctypes.data, len(modes)
+
+    def check(self, chain: int, status: int) -> None:
+        if status:
+            self.sampler.check(status, self.positions[chain].copy())
+
+    def place(self, chain: int, position: NDArray) -> float:
+        """Put a chain here, and return the log density."""
+        self.positions[chain] = position
+        self.check(chain, self.routines.refresh(self.addresses[chain]))
+        return float(self.records["log_density"][chain])
+
+    def find_step(self, chain: int) -> None:
+        self.check(chain, self.routines.find_step(self.addresses[chain]))
+
+    def advance(
+        self, chain: int, thin: int, positions: NDArray, statistics: NDArray, gradients: NDArray | None
+    ) -> None:
+        arrays = (positions, statistics, gradients, gradients is not None)
+        self.check(chain, self.routines.advance(self.addresses[chain], len(positions), thin, *arrays))
+
+    def climb(self, chain: int, most_iterations: int, tolerance: float, seek_mass: bool) -> bool:
+        """Climb from where the chain stands. True if it reaches a mode."""
+        stream, numbers = self.records["stream"][chain].copy(), np.empty(2 * layout.CLIMB_HISTORY)
+        at_mode = self.routines.climb(self.addresses[chain], most_iterations, tolerance, seek_mass, numbers)
+        self.records["stream"][chain] = stream
+        self.check(chain, int(self.records["status"][chain]))
+        return bool(at_mode)
+
+    def state(self) -> State:
+        streams = np.array([stream_state(generator) for generator in self.generators])
+        fields = {name: self.records[name].copy() for name in SAVED_FIELDS}
+        return fields | {"positions": self.positions.copy(), "sweep_streams": streams}
+
+    def restore(self, state: State) -> None:
+        self.positions[:] = state["positions"]
+        for chain, generator in enumerate(self.generators):
+            restore_stream(generator, np.asarray(state["sweep_streams"][chain], np.uint64))
+            if self.dimension:
+                self.place(chain, self.positions[chain])
+        for name in SAVED_FIELDS:
+            self.records[name] = state[name]
+        # A damaged file must not send a tree past the end of its stack.
+        self.records["max_depth"] = np.minimum(self.records["max_depth"], self.sampler.settings.max_depth)
+
+
+def _row_addresses(array: NDArray) -> list[int]:
+    first = array.ctypes.data
+    return [first + row * array.strides[0] for row in range(len(array))]

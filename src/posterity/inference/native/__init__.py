@@ -1,0 +1,1 @@
+"""Routines that run as machine code. Importing one imports Numba; `runtime.precompiled` loads them without it."""

@@ -1,0 +1,197 @@
+"""L-BFGS that learns each coordinate's scale as it goes, so that it copes with data in any units."""
+
+import math
+
+from numba import float64, int64, uint64
+
+from posterity.inference.native.dynamics import CHAIN_RECORD, OK, copy, dot, evaluate, row
+from posterity.inference.native.layout import CLIMB_HISTORY, CLIMB_ROWS, GRADIENT
+from posterity.inference.native.variates import uniform
+from posterity.runtime.routines import (
+    DOUBLES,
+    Pointer,
+    Record,
+    as_blocks,
+    as_doubles,
+    block_of,
+    exported,
+    routine,
+    shifted,
+)
+
+BASE, BASE_GRADIENT, DIRECTION, MOVES, CHANGES, BEST, BEST_SCALE, HISTORY = range(CLIMB_ROWS, CLIMB_ROWS + 8)
+
+PROBES = 2
+MOST_RESCALINGS = 6
+MOST_TRIALS = 50
+SUFFICIENT_RISE, SUFFICIENT_FLATTENING = 1e-4, 0.9  # Wolfe's conditions.
+LOST_MASS = 3.0
+
+
+@routine
+def step_from_base(chain: Record, length: float) -> None:
+    position, base, direction = as_blocks(chain.position), row(chain, BASE), row(chain, DIRECTION)
+    for i in range(chain.blocks):
+        position[i] = base[i] + length * direction[i]
+    evaluate(chain)
+    gradient = row(chain, GRADIENT)
+    if not dot(chain, gradient, gradient) < math.inf:
+        chain.log_density = -math.inf
+
+
+@routine
+def add_multiple(chain: Record, total: Pointer, weight: float, x: Pointer) -> None:
+    for i in range(chain.blocks):
+        total[i] += weight * x[i]
+
+
+@routine
+def rescale(chain: Record) -> float:
+    """Move the scales towards those that give every row of the Hessian unit norm. Returns the largest log change."""
+    scale, direction = as_doubles(chain.metric), as_doubles(row(chain, DIRECTION))
+    gradient, base_gradient = as_doubles(row(chain, GRADIENT)), as_doubles(row(chain, BASE_GRADIENT))
+    moves, changes = as_doubles(row(chain, MOVES)), as_doubles(row(chain, CHANGES))
+    row(chain, DIRECTION)[chain.blocks - 1] = block_of(0.0)  # An overflow may have spread to the padding.
+    for probe in range(PROBES):
+        for i in range(chain.dimension):
+            move = uniform(chain) - 0.5
+            move += math.copysign(0.25, move)
+            direction[i] = move * scale[i]
+            moves[i] = move * move + (moves[i] if probe else 0.0)
+        length = 1.0
+        while True:
+            step_from_base(chain, length)
+            if chain.log_density > -math.inf:
+                break
+            length *= -0.2
+            if abs(length) < 1e-12 or chain.status != OK:
+                return 0.0
+        for i in range(chain.dimension):
+            change = scale[i] * (gradient[i] - base_gradient[i]) / length
+            changes[i] = change * change + (changes[i] if probe else 0.0)
+    largest = 1.0
+    for i in range(chain.dimension):
+        # Where the density is straight, a scale stops growing once it spans one unit of log density.
+        curvature = max(math.sqrt(changes[i] / moves[i]), min(1.0, abs(scale[i] * base_gradient[i])))
+        factor = min(max(1 / math.sqrt(curvature), 0.01), 30.0)
+        scale[i] = min(max(scale[i] * factor, 1e-30), 1e30)
+        largest = max(largest, factor, 1 / factor)
+    return math.log(largest)
+
+
+@routine
+def log_mass(chain: Record, log_density: float) -> float:
+    """Learn the scales at the base, and estimate the log of the mass around it, less a constant."""
+    for k in range(4):  # The same probes every time, so that estimates differ little by chance.
+        chain.stream[k] = uint64(0x9E3779B97F4A7C15) * uint64(k + 1)
+    for _ in range(MOST_RESCALINGS):
+        if rescale(chain) < 1:
+            break
+    scale = as_doubles(chain.metric)
+    for i in range(chain.dimension):
+        log_density += math.log(scale[i])
+    return log_density
+
+
+@routine
+def choose_direction(chain: Record, pairs: int, numbers: Pointer) -> None:
+    """Nocedal's two loops. `numbers` holds each pair's curvature, then room for its weight."""
+    direction, scale, spare = row(chain, DIRECTION), as_blocks(chain.metric), row(chain, MOVES)
+    copy(chain, row(chain, BASE_GRADIENT), direction)
+    oldest, size = max(0, pairs - CLIMB_HISTORY), 1.0
+    for pair in range(pairs - 1, oldest - 1, -1):
+        slot = pair % CLIMB_HISTORY
+        move, change = row(chain, HISTORY + 2 * slot), row(chain, HISTORY + 2 * slot + 1)
+        numbers[CLIMB_HISTORY + slot] = weight = dot(chain, move, direction) / numbers[slot]
+        add_multiple(chain, direction, -weight, change)
+        if pair == pairs - 1:
+            for i in range(chain.blocks):
+                spare[i] = scale[i] * change[i]
+            size = numbers[slot] / dot(chain, spare, spare)
+    for i in range(chain.blocks):
+        direction[i] *= size * scale[i] * scale[i]
+    for pair in range(oldest, pairs):
+        slot = pair % CLIMB_HISTORY
+        move, change = row(chain, HISTORY + 2 * slot), row(chain, HISTORY + 2 * slot + 1)
+        weight = numbers[CLIMB_HISTORY + slot] - dot(chain, change, direction) / numbers[slot]
+        add_multiple(chain, direction, weight, move)
+
+
+@routine
+def search_line(chain: Record, base_density: float, slope: float, length: float) -> bool:
+    """Leave the chain at a higher point along the direction, if there is one."""
+    short, long = 0.0, math.inf
+    for trial in range(MOST_TRIALS):
+        step_from_base(chain, length)
+        if chain.status != OK:
+            return False
+        rise = chain.log_density - base_density
+        if rise >= SUFFICIENT_RISE * length * slope:
+            if trial > 5 and long < math.inf:
+                return True
+            if dot(chain, row(chain, GRADIENT), row(chain, DIRECTION)) <= SUFFICIENT_FLATTENING * slope:
+                return True
+            short = length
+        else:
+            long = length
+        if long == math.inf:
+            length *= 4
+        elif short:
+            length = 0.5 * (short + long)
+        else:
+            length *= max(0.1, 0.5 * slope * length / (slope * length - rise))
+    step_from_base(chain, short)
+    return chain.log_density > base_density
+
+
+@exported(CHAIN_RECORD, int64, float64, int64, DOUBLES)
+def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int, numbers: Pointer) -> int:
+    """Climb until less than `tolerance` seems left to gain. Returns 1 at a mode and 0 elsewhere.
+
+    With `seek_mass` it ends where most mass lay along the way, since the density of a hierarchical model can
+    rise for ever into a funnel. It spoils the stream, and leaves the scales in the metric and the log mass in `energy`.
+    """
+    position, gradient, scale = as_blocks(chain.position), row(chain, GRADIENT), as_blocks(chain.metric)
+    base, base_gradient = row(chain, BASE), row(chain, BASE_GRADIENT)
+    pairs, next_check, calm, losses, stuck = int64(0), 0, 0, 0, 0
+    mass = best_mass = -math.inf
+    evaluate(chain)
+    log_density = chain.log_density
+    copy(chain, position, base)
+    copy(chain, gradient, base_gradient)
+    for iteration in range(most_iterations + 1):
+        last = calm > 1 or stuck > 1 or iteration == most_iterations
+        if iteration >= next_check or calm == 1 or stuck or iteration == most_iterations:
+            next_check = iteration + 5 + min(iteration // 4, 20)
+            mass = log_mass(chain, log_density)
+            if mass > best_mass:
+                best_mass = mass
+                copy(chain, base, row(chain, BEST))
+                copy(chain, scale, row(chain, BEST_SCALE))
+            losses = losses + 1 if seek_mass and mass < best_mass - LOST_MASS else 0
+        if last or losses > 2 or chain.status != OK:
+            break
+        choose_direction(chain, pairs, numbers)
+        slope = dot(chain, base_gradient, row(chain, DIRECTION))
+        if not (slope > 0 and search_line(chain, log_density, slope, 1.0 if pairs else min(1.0, slope**-0.5))):
+            calm = calm + 1 if abs(slope) < tolerance else 0
+            pairs, stuck = 0, stuck + 1
+            continue
+        calm = calm + 1 if max(slope, chain.log_density - log_density) < tolerance else 0
+        move = row(chain, HISTORY + 2 * (pairs % CLIMB_HISTORY))
+        change = shifted(move, chain.blocks)
+        for i in range(chain.blocks):
+            move[i], change[i] = position[i] - base[i], base_gradient[i] - gradient[i]
+            base[i], base_gradient[i] = position[i], gradient[i]
+        numbers[pairs % CLIMB_HISTORY] = curvature = dot(chain, move, change)
+        pairs = pairs + 1 if curvature > 0 else 0
+        log_density, stuck = chain.log_density, 0
+    if chain.status != OK:
+        return 0
+    if losses:
+        copy(chain, row(chain, BEST), base)
+        copy(chain, row(chain, BEST_SCALE), scale)
+    copy(chain, base, position)
+    evaluate(chain)
+    chain.energy = best_mass if losses else mass
+    return int(calm > 1 and not losses)

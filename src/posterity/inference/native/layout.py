@@ -1,0 +1,94 @@
+"""How a chain lies in memory. Python and the routines both read this file."""
+
+import numpy as np
+
+from posterity.runtime.workspace import ALIGNMENT
+
+BLOCK_DOUBLES = ALIGNMENT // 8
+
+CHAIN = np.dtype(
+    [
+        ("log_density", "f8"),  # First, so that the record's address serves as an entry's `results`.
+        ("stream", "u8", 4),  # The state of an SFC64 generator.
+        ("transitions", "i8"),
+        ("evaluations", "i8"),
+        ("step_size", "f8"),
+        ("stiffness", "f8"),  # The squared frequency that the integrator follows without error; see `leapfrog`.
+        ("glide_time", "f8"),  # The mean length of a trajectory of fixed length.
+        ("tree_period", "i8"),  # One transition in this many builds a tree; the others glide.
+        ("max_depth", "i8"),
+        ("tolerance", "f8"),  # A step whose energy error is larger is taken again in parts.
+        # Tuning, which is off while `learning_rate` is 0.
+        ("learning_rate", "f8"),
+        ("target_accept", "f8"),
+        ("largest_step", "f8"),
+        ("error_products", "f8"),
+        ("error_squares", "f8"),
+        # The transition under way.
+        ("status", "i8"),
+        ("energy", "f8"),
+        ("acceptance", "f8"),
+        ("steps", "i8"),
+        ("divided", "i8"),
+        ("depth", "i8"),
+        ("diverging", "i8"),
+        # Sizes. A row is a vector of `dimension` doubles, padded with zeros to `blocks` cache lines.
+        ("dimension", "i8"),
+        ("size", "i8"),
+        ("blocks", "i8"),
+        ("rank", "i8"),
+        ("mode_count", "i8"),
+        # Addresses.
+        ("entry", "i8"),
+        ("workspace", "i8"),
+        ("sweep", "i8"),
+        ("sweep_workspace", "i8"),
+        ("position", "i8"),  # `size` doubles. The held values lie in the padding, where every step is zero.
+        ("rows", "i8"),
+        ("metric", "i8"),  # A row of scales, then a dense factor's rows or, for each direction, two rows.
+        ("modes", "i8"),  # For each mode, a row for its centre and a row of scales.
+    ],
+    align=True,
+)
+
+DENSE = -1  # As a `rank`.
+
+# Rows. A force is a gradient in the metric's coordinates, in which momenta are standard normal.
+(
+    GRADIENT,
+    FORCE,
+    MOMENTUM,
+    SPARE,
+    VELOCITY,
+    TROUBLE_POSITION,
+    CHOSEN_POSITION,
+    CHOSEN_GRADIENT,
+    CANDIDATE_POSITION,
+    CANDIDATE_GRADIENT,
+    FAR_POSITION,
+    FAR_FORCE,
+    BEFORE_POSITION,
+    BEFORE_FORCE,
+    BEFORE_MOMENTUM,
+    AFTER_POSITION,
+    AFTER_FORCE,
+    AFTER_MOMENTUM,
+    AFTER_GRADIENT,
+    STACK,
+) = range(20)
+
+# The climb reuses the rows from here on, for its own vectors and for its history.
+CLIMB_ROWS = CHOSEN_POSITION
+CLIMB_HISTORY = 10
+ROW_COUNT = STACK + 3 * 17
+
+STATISTICS: dict[str, type] = {
+    "lp": float,
+    "diverging": bool,
+    "acceptance_rate": float,
+    "step_size": float,
+    "tree_depth": int,
+    "n_steps": int,
+    "energy": float,
+}
+STATISTIC_COUNT = len(STATISTICS)

@@ -1,0 +1,255 @@
+"""The run loop: warm-up, slices of draws, mending, the stopping rule, checkpoints and Ctrl-C."""
+
+import threading
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from posterity.compiler.target import Target
+from posterity.errors import PosterityWarning, UsageError
+from posterity.inference.convergence import figure_routines
+from posterity.inference.doubts import convergence_doubts, unknown_columns
+from posterity.inference.draws import Draws, reported_columns
+from posterity.inference.nuts import Nuts
+from posterity.inference.sampler import Sampler, State, Stopped
+from posterity.inference.settings import DEFAULT_DRAWS, Settings
+from posterity.inference.stopping import ASSUMED_NANOSECONDS, BUDGET_NANOSECONDS, next_goal
+from posterity.inference.store import Store
+from posterity.inference.summary import Summariser, Summary
+from posterity.inference.sweeps import Sweeps
+from posterity.inference.threads import ChainThreads, supervise
+
+SLICE_SECONDS = 0.2
+FIRST_SLICE = 8
+CHECKPOINT_SECONDS = 2.0
+
+# The sampler may mend itself after this many draws, twice as many, and so on. They do not depend on how many
+# were asked for, so that an extended run equals a longer one.
+FIRST_MILESTONE = 250
+
+RESUMED_SETTINGS = ("chains", "warmup", "thin", "seed", "inits", "monitor", "target_accept", "max_depth", "metric")
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str  # "warm-up" or "sampling".
+    done: int  # Draws of one chain.
+    total: int | None
+    divergences: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    draws: Draws
+    summary: Summary
+    warnings: list[PosterityWarning]
+    sampler: str
+    settings: Settings
+    target: Target  # The one that reads `draws.positions`; warm-up may have recentred it.
+    gradients: int
+    seconds: float
+    warmup: int
+    tuning: dict[str, object]
+    interrupted: bool
+    state: State | None
+
+
+def sample(
+    target: Target,
+    settings: Settings,
+    sampler: Callable[[Target, Settings], Sampler] | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    checkpoint: Callable[[State], None] | None = None,
+    resume: State | None = None,
+) -> Result:
+    """Draw from a target. After Ctrl-C the result holds the draws so far.
+
+    `checkpoint` is given the run's state every few seconds, and `resume` continues from one.
+    """
+    run = _Run((sampler or (Nuts if target.dimension else Sweeps))(target, settings), checkpoint)
+    if resume is not None:
+        run.restore(resume)
+    run.store.reserve(run.goal)
+    finished = supervise(run.execute, progress and (lambda: progress(run.progress())), run.stop)
+    with run.committing:
+        if not finished and not run.store.length:
+            raise KeyboardInterrupt
+        return run.result(finished)
+
+
+class _Run:
+    def __init__(self, sampler: Sampler, checkpoint: Callable[[State], None] | None):
+        self.sampler, self.settings, self.checkpoint = sampler, sampler.settings, checkpoint
+        self.store = Store(sampler)
+        self.each_chain = ChainThreads(self.settings.chains, self.settings.threads)
+        self.goal = self.settings.draws or DEFAULT_DRAWS
+        self.milestone = FIRST_MILESTONE
+        self.warm = False
+        self.committing = threading.Lock()
+        self.committed: State | None = None
+        self.summariser: Summariser | None = None
+        self.seconds = 0.0
+        # Compile now, in the caller's thread and outside the timing.
+        figure_routines()
+        sampler.target.write(self.store.arrays["positions"][0], self.store.generators[0])
+
+    @np.errstate(all="ignore")
+    def execute(self) -> None:
+        began = saved = time.perf_counter()
+        earlier_seconds, saving_seconds, rows = self.seconds, 0.0, FIRST_SLICE
+        if not self.warm:
+            self.sampler.warm_up(self.each_chain)
+            self.warm = True
+        while self.store.length < self.goal or self._raise_goal():
+            start = time.perf_counter()
+            done = self._slice(min(self.store.length + rows, self.goal))
+            now = time.perf_counter()
+            rows = max(1, int(done * SLICE_SECONDS / (now - start + 1e-6))) if done else FIRST_SLICE
+            self.seconds = earlier_seconds + now - began
+            if self.checkpoint and now - saved > max(CHECKPOINT_SECONDS, 10 * saving_seconds):
+                with self.committing:
+                    self.checkpoint(self.state())
+                saved = time.perf_counter()
+                saving_seconds = saved - now
+
+    def _slice(self, stop: int) -> int:
+        """Draw up to `stop`, and return the number of new draws: none if the sampler mended itself."""
+        store = self.store
+        reached = first = store.length
+        while reached < stop:
+            rows = slice(reached, reached := min(stop, self.milestone))
+            self.each_chain(partial(self._draw, rows))
+            if reached == self.milestone:
+                self.milestone *= 2
+                so_far = (store.arrays[name][:, :reached] for name in ("positions", "statistics"))
+                target = self.sampler.target
+                try:
+                    mended = self.sampler.mend(*so_far, self.each_chain)  # type: ignore[call-arg]
+                except Stopped:
+                    self.sampler.target = target  # The draws so far belong to it.
+                    raise
+                if mended:
+                    self._start_again()
+                    return 0
+        self.each_chain(lambda chain: store.write(chain, stop))
+        self._commit(stop)
+        return stop - first
+
+    def _draw(self, rows: slice, chain: int) -> None:
+        self.sampler.draw(
+            chain, self.store.arrays["positions"][chain, rows], self.store.arrays["statistics"][chain, rows]
+        )
+
+    def _start_again(self) -> None:
+        self.milestone, self.goal = FIRST_MILESTONE, self.settings.draws or DEFAULT_DRAWS
+        self.store.restart_streams()  # How far they had got depends on the slices.
+        self._commit(0)
+
+    def _commit(self, length: int) -> None:
+        with self.committing:
+            if self.each_chain.stopped and length:
+                raise Stopped
+            self.store.length, self.summariser = length, None
+            self.committed = self.state() if self.checkpoint else None
+
+    def _raise_goal(self) -> bool:
+        """Apply the stopping rule, looking at the unknowns first: if they fail, the rest need no summary yet."""
+        if self.settings.draws is not None:
+            return False
+        self.summariser = summariser = Summariser(self.store.draws())
+        target = self.sampler.target
+        cost = target.gradient_cost if target.dimension else getattr(target, "sweep_cost", ASSUMED_NANOSECONDS)
+        spent = self.sampler.evaluations * (cost + 50) / BUDGET_NANOSECONDS
+        for columns in (unknown_columns(summariser.draws), reported_columns(self.store.outputs, self.settings.monitor)):
+            goal = next_goal(summariser(columns), self.settings, self.store.length, self.store.row_values, spent)
+            if goal > self.goal:
+                self.store.reserve(goal)
+                self.goal = goal
+                return True
+        return False
+
+    def stop(self) -> None:
+        self.each_chain.stopped = True
+        self.sampler.stop()
+
+    def progress(self) -> Progress:
+        if not self.warm:
+            return Progress("warm-up", self.sampler.warmed, self.settings.warmup)
+        diverging = self.store.draws().statistics.get("diverging", np.zeros(0))
+        return Progress("sampling", self.store.length, self.goal, int(diverging.sum()))
+
+    def result(self, finished: bool) -> Result:
+        sampler, settings = self.sampler, self.settings
+        summariser = self.summariser or Summariser(self.store.draws())
+        draws = summariser.draws
+        reported = reported_columns(draws.outputs, settings.monitor)
+        judged = reported if settings.monitor is None else np.union1d(reported, unknown_columns(draws))
+        warnings = sampler.doubts(draws) + convergence_doubts(draws, summariser(judged), settings.until_ess)
+        if not finished:
+            message = f"The run was stopped after {draws.length:,} of {self.goal:,} draws a chain."
+            warnings.insert(0, PosterityWarning("interrupted", message))
+        return Result(
+            draws,
+            summariser(reported),
+            warnings,
+            sampler.name,
+            settings,
+            sampler.target,
+            sampler.evaluations,
+            self.seconds,
+            sampler.warmed,
+            sampler.tuning(),
+            not finished,
+            self.state() if finished else self.committed,
+        )
+
+    def _fingerprints(self) -> dict[str, int]:
+        facts = {name: getattr(self.settings, name) for name in RESUMED_SETTINGS}
+        facts["inits"] = [
+            [(name, np.asarray(values[name], float).tobytes()) for name in sorted(values)] for values in facts["inits"]
+        ]
+        facts["monitor"] = facts["monitor"] and sorted(facts["monitor"])
+        facts["sampler"] = self.sampler.name
+        facts["model"] = [array.shape[2] for array in self.store.arrays.values()]
+        return {name: zlib.crc32(str(value).encode()) for name, value in facts.items()}
+
+    def _rule(self) -> list[int]:
+        return [self.settings.draws or 0, self.settings.until_ess or 0]
+
+    def state(self) -> State:
+        own = {
+            "settings": np.array(list(self._fingerprints().values()), np.int64),
+            "counts": np.array([self.goal, self.milestone, self.sampler.warmed, *self._rule()], np.int64),
+            "seconds": np.array([self.seconds]),
+        }
+        return own | self.store.state() | {f"sampler_{name}": value for name, value in self.sampler.state().items()}
+
+    def restore(self, state: State) -> None:
+        try:
+            fingerprints = zip(self._fingerprints().items(), state["settings"].tolist(), strict=True)
+            if changed := [name for (name, new), old in fingerprints if new != old]:
+                raise UsageError(
+                    "the saved run cannot be resumed with other settings",
+                    cause=f"these differ from the saved run's: {', '.join(changed)}",
+                    fix="give the same options as before; only draws, until_ess and cores may change",
+                )
+            self.store.restore(state)
+            own = {name.removeprefix("sampler_"): value for name, value in state.items() if name.startswith("sampler_")}
+            self.sampler.restore(own)
+            goal, self.milestone, self.sampler.warmed, *rule = state["counts"].tolist()
+            self.seconds, self.warm = float(state["seconds"][0]), True
+            if self.milestone <= self.store.length:
+                raise ValueError("its counts contradict each other")
+        except (KeyError, ValueError, IndexError) as damage:
+            raise UsageError("the saved run cannot be resumed", cause=f"its state is damaged: {damage}") from None
+        if self.goal < self.store.length and self.settings.draws is not None:
+            raise UsageError(
+                f"the saved run already has {self.store.length:,} draws a chain, more than the {self.goal:,} asked for",
+                fix="ask for more draws, or start a new run",
+            )
+        self.goal = goal if rule == self._rule() else max(self.goal, self.store.length)
+        self.committed = state

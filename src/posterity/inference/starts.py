@@ -1,0 +1,78 @@
+"""The search for a point where the density is not zero."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.compiler.target import Entry, Target
+from posterity.errors import Error
+from posterity.inference.sampler import Stopped
+from posterity.inference.settings import Settings
+from posterity.runtime.workspace import Slot, Status
+
+# Each coordinate is drawn within one of these of zero, in turn: Stan's choice, then narrower and wider ones.
+RADII = (2.0,) * 20 + (0.5, 0.1, 0.01, 0.0) * 3 + (5.0, 10.0, 30.0, 100.0) * 10
+FAR_TRIES = 400
+FARTHEST_POWER = 12
+REPAIRING_SWEEPS = 200
+REPAIRED_TRIES = 5
+
+
+def find_start(
+    target: Target,
+    entry: Entry,
+    settings: Settings,
+    chain: int,
+    generator: np.random.Generator,
+    gradient: bool = True,
+    sweep: Entry | None = None,
+) -> NDArray:
+    """A position at which `entry` gives a finite density and, with `gradient`, a finite gradient.
+
+    It keeps the chain's starting values. `sweep` is used to bring held values to where the density is not zero.
+    """
+    given = settings.inits[chain % len(settings.inits)] if settings.inits else {}
+    derivatives, results = np.zeros(target.dimension), np.zeros(1)
+
+    def call(function: Entry, position: NDArray) -> Status:
+        status = function(position, derivatives if gradient else None, results)
+        if status == Status.STOPPED or entry.workspace.context[Slot.STOP]:
+            raise Stopped
+        if status == Status.FAULT:
+            raise target.explain(position)
+        return status
+
+    def usable(position: NDArray) -> bool:
+        return call(entry, position) == Status.OK and np.isfinite(results[0] + derivatives.sum())
+
+    first = None
+    for attempt in range(len(RADII) + FAR_TRIES):
+        position = target.start(generator) if hasattr(target, "start") else np.zeros(target.dimension + target.held)
+        position[: target.dimension] = _coordinates(attempt, target.dimension, generator)
+        for values in (getattr(target, "starts", None), given):
+            if values:
+                position = target.unconstrain(values, position)
+        if usable(position):
+            return position
+        first = position.copy() if first is None else first
+        for _ in range(REPAIRING_SWEEPS if attempt < REPAIRED_TRIES else 0):
+            if sweep is not None and call(sweep, position) == Status.OK and usable(position):
+                return position
+    assert first is not None
+    raise _no_start(target.explain(first), bool(given))
+
+
+def _coordinates(attempt: int, dimension: int, generator: np.random.Generator) -> NDArray:
+    if attempt < len(RADII):
+        return generator.uniform(-RADII[attempt], RADII[attempt], dimension)
+    # Data far from zero may need a location of their own size, and a scale whose logarithm is moderate.
+    near = generator.uniform(-2, 2, dimension) if attempt % 2 else generator.uniform(0, 2 * FARTHEST_POWER, dimension)
+    far = generator.choice([-1, 1, 1], dimension) * 10 ** generator.uniform(0, FARTHEST_POWER, dimension)
+    return np.where(generator.random(dimension) < generator.random(), far, near)
+
+
+def _no_start(reason: Error, given: bool) -> Error:
+    where = "with the given starting values" if given else f"in {len(RADII) + FAR_TRIES} tries"
+    fix = "give starting values at which the model holds, or declare bounds that rule such values out"
+    return type(reason)(
+        f"no starting point was found {where}: {reason.message}", reason.span, reason.cause, reason.fix or fix
+    )

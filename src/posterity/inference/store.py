@@ -1,0 +1,79 @@
+"""The kept draws of a run under way."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.inference.draws import Draws, column_ranges, reported_columns
+from posterity.inference.sampler import Sampler, State, random_stream, restore_stream, stream_state
+from posterity.inference.stopping import check_memory
+
+# Outputs are written in pieces of about this many values, so that those not monitored never fill memory.
+PIECE_VALUES = 1 << 18
+
+
+class Store:
+    """Positions, statistics and outputs. Rows below `length` are complete in every chain."""
+
+    def __init__(self, sampler: Sampler):
+        self.sampler = sampler
+        target, settings = sampler.target, sampler.settings
+        ranges = column_ranges(target.outputs)
+        self.all_columns = sum(map(len, ranges.values()))
+        self.outputs = target.outputs
+        self.columns: NDArray | slice = slice(None)
+        if settings.monitor is not None:
+            reported_columns(target.outputs, settings.monitor)  # Refuses a name that the model lacks.
+            monitored = {name.partition("[")[0].strip() for name in settings.monitor}
+            self.outputs = tuple(output for output in target.outputs if output.unknown or output.name in monitored)
+            self.columns = np.array([column for output in self.outputs for column in ranges[output.name]], np.intp)
+        widths = {
+            "positions": target.dimension + target.held,
+            "statistics": len(sampler.statistics),
+            "values": sum(len(ranges[output.name]) for output in self.outputs),
+        }
+        self.row_values = max(1, sum(widths.values()))
+        self.arrays = {name: np.empty((settings.chains, 0, width)) for name, width in widths.items()}
+        self.length = 0
+        self.restart_streams()
+
+    def restart_streams(self) -> None:
+        settings = self.sampler.settings
+        self.generators = [random_stream(settings.seed, 0, chain) for chain in range(settings.chains)]
+
+    def reserve(self, draws: int) -> None:
+        chains, capacity, _ = self.arrays["values"].shape
+        if draws > capacity:
+            check_memory(chains, draws, self.row_values)
+            for name, old in self.arrays.items():
+                new = np.empty((chains, draws, old.shape[2]))
+                new[:, : self.length] = old[:, : self.length]
+                self.arrays[name] = new
+
+    def write(self, chain: int, stop: int) -> None:
+        """Work out one chain's outputs for the positions from `length` to `stop`."""
+        rows = max(1, PIECE_VALUES // max(1, self.all_columns))
+        for start in range(self.length, stop, rows):
+            piece = slice(start, min(start + rows, stop))
+            written = self.sampler.target.write(self.arrays["positions"][chain, piece], self.generators[chain])
+            self.arrays["values"][chain, piece] = written[:, self.columns]
+
+    def draws(self) -> Draws:
+        kept = {name: array[:, : self.length] for name, array in self.arrays.items()}
+        statistics = {
+            name: kept["statistics"][:, :, column].astype(kind, copy=False)  # type: ignore[var-annotated]
+            for column, (name, kind) in enumerate(self.sampler.statistics.items())
+        }
+        return Draws(self.outputs, kept["values"], statistics, kept["positions"])
+
+    def state(self) -> State:
+        kept = {name: array[:, : self.length] for name, array in self.arrays.items()}
+        return kept | {"output_streams": np.array([stream_state(generator) for generator in self.generators])}
+
+    def restore(self, state: State) -> None:
+        length = state["values"].shape[1]
+        self.reserve(length)
+        for name, array in self.arrays.items():
+            array[:, :length] = state[name]
+        self.length = length
+        for generator, words in zip(self.generators, state["output_streams"], strict=True):
+            restore_stream(generator, np.asarray(words, np.uint64))

@@ -1,0 +1,86 @@
+"""Loads the machine code of a module of routines. Numba, which is slow to import, is needed only to make it."""
+
+import ctypes
+import hashlib
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from posterity.runtime.kernel_cache import PACKAGE, announce_compile, cache_folder, source_stamp
+
+DIGEST_BYTES = hashlib.sha256().digest_size
+
+_lock = threading.Lock()
+_loaded: dict[str, SimpleNamespace] = {}
+
+
+def load_routines(module: str) -> SimpleNamespace:
+    """The exported routines of a module, by name. They take numbers and arrays, return an int and release the GIL."""
+    with _lock:
+        if module not in _loaded:
+            _loaded[module] = _load(module)
+        return _loaded[module]
+
+
+def _load(module: str) -> SimpleNamespace:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
+    source = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
+    key = hashlib.sha256(f"{source_stamp(source)} {triple} {cpu} {features} {llvmlite.__version__}".encode())
+    path = cache_folder() / f"{source.stem}-{key.hexdigest()[:24]}.bin"
+    content = _read(path)
+    if content is None:
+        announce_compile()
+        from posterity.runtime.routines import compile_routines
+
+        exports, code = compile_routines(module, machine)
+        content = json.dumps(exports).encode() + b"\n" + code
+        _write(path, content)
+    header, _, code = content.partition(b"\n")
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    routines = {name: _bind(engine.get_function_address(name), kinds) for name, kinds in json.loads(header).items()}
+    return SimpleNamespace(_engine=engine, **routines)
+
+
+def _read(path: Path) -> bytes | None:
+    """A damaged file counts as absent, since running it would bring the process down."""
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
+            return stored[DIGEST_BYTES:]
+    return None
+
+
+def _write(path: Path, content: bytes) -> None:
+    with suppress(OSError):  # Without a cache, each process compiles for itself.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(hashlib.sha256(content).digest() + content)
+        os.replace(file.name, path)
+
+
+def _bind(address: int, kinds: list[str]) -> Callable[..., int]:
+    # Numba's convention: the addresses of the result and of an exception come before the arguments.
+    pointer = ctypes.POINTER(ctypes.c_int64)
+    argument_types = {"int64": ctypes.c_int64, "float64": ctypes.c_double, "pointer": ctypes.c_void_p}
+    function = ctypes.CFUNCTYPE(ctypes.c_int32, pointer, pointer, *(argument_types[kind] for kind in kinds))(address)
+
+    def call(*arguments: object) -> int:
+        result = ctypes.c_int64()
+        function(result, result, *[a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments])
+        return result.value
+
+    return call

@@ -1,0 +1,144 @@
+"""Routines: Numba functions of numbers and pointers. They never allocate or raise, so their code runs without Numba."""
+
+import importlib
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from posterity.runtime.workspace import ALIGNMENT
+
+LANES = ALIGNMENT // 8
+VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+# For annotations, which Numba does not read.
+Pointer: TypeAlias = Any
+Record: TypeAlias = Any
+
+
+class _BlockType(types.Type):
+    """A cache line of doubles. Arithmetic acts on all of them at once, so short vectors pay for no loop set-up."""
+
+
+BLOCK = _BlockType("Block")
+BLOCKS = types.CPointer(BLOCK)
+DOUBLES = types.CPointer(types.float64)
+INTEGERS = types.CPointer(types.int64)
+
+
+@register_model(_BlockType)
+class _BlockModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any):
+        super().__init__(manager, kind, VECTOR)
+
+
+def routine(function: Callable, **options: Any) -> Any:
+    settings = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
+    return njit(_nrt=False, **settings, **options)(function)
+
+
+def inlined(function: Callable) -> Any:
+    return routine(function, forceinline=True)
+
+
+def exported(*arguments: Any) -> Callable[[Callable], Any]:
+    """Make a routine that returns an int callable through `load_routines`, with these types of argument."""
+
+    def declare(function: Callable) -> Any:
+        dispatcher = routine(function)
+        dispatcher.exported_signature = types.int64(*arguments)
+        return dispatcher
+
+    return declare
+
+
+def compile_routines(module: str, machine: llvm.TargetMachine) -> tuple[dict[str, list[str]], bytes]:
+    """The kinds of each exported routine's arguments, and one object file that holds them all."""
+    exports, names, code = {}, {}, None
+    for name, value in vars(importlib.import_module(module)).items():
+        if signature := getattr(value, "exported_signature", None):
+            value.compile(signature)
+            compiled = value.overloads[signature.args]
+            exports[name] = [str(kind) if isinstance(kind, types.Number) else "pointer" for kind in signature.args]
+            names[compiled.fndesc.llvm_func_name] = name
+            part = llvm.parse_assembly(compiled.library.get_llvm_str())
+            if code is None:
+                code = part
+            else:
+                code.link_in(part)
+    assert code is not None
+    for function in code.functions:
+        if function.name in names:
+            function.name, function.linkage = names[function.name], "external"
+        elif not function.is_declaration:
+            function.linkage = "internal"
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(code, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return exports, machine.emit_object(code)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    if value.type == VECTOR:
+        return value
+    first = builder.insert_element(VECTOR(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _define_arithmetic(instruction: str, operation: Callable) -> None:
+    pairs = [(BLOCK, BLOCK), (BLOCK, types.float64), (types.float64, BLOCK)]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*(_spread(builder, value) for value in values), flags=["contract"])
+
+    type_callable(operation)(lambda context: lambda left, right: BLOCK if (left, right) in pairs else None)
+    for pair in pairs:
+        lower_builtin(operation, *pair)(generate)
+
+
+for _name in ("add", "sub", "mul"):
+    _define_arithmetic(f"f{_name}", getattr(operator, _name))
+    _define_arithmetic(f"f{_name}", getattr(operator, f"i{_name}"))
+
+
+@intrinsic
+def block_of(typing: Any, value: Any) -> Any:
+    return BLOCK(types.float64), lambda context, builder, signature, values: _spread(builder, values[0])
+
+
+@intrinsic
+def block_sum(typing: Any, block: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, width = values[0], LANES
+        while width := width // 2:
+            halves = [ir.VectorType(ir.IntType(32), width)(list(range(start, start + width))) for start in (0, width)]
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, half) for half in halves))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return types.float64(BLOCK), generate
+
+
+@intrinsic
+def shifted(typing: Any, pointer: Any, count: Any) -> Any:
+    """The pointer that is `count` items further on."""
+    return pointer(pointer, types.int64), lambda context, builder, signature, values: builder.gep(values[0], values[1:])
+
+
+def _pointer_cast(result: Any) -> Any:
+    def cast(typing: Any, source: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            convert = builder.inttoptr if isinstance(source, types.Integer) else builder.bitcast
+            return convert(values[0], context.get_value_type(result))
+
+        return result(source), generate
+
+    return intrinsic(cast)
+
+
+# Each takes a pointer or an address.
+as_blocks = _pointer_cast(BLOCKS)
+as_doubles = _pointer_cast(DOUBLES)
