@@ -36,18 +36,18 @@ def log_total(count: Scalar, log_term: Callable[[Value], Value], costly: bool = 
 
 
 @cache
-def _legendre_rule(size: int) -> tuple[list[float], list[float]]:
+def legendre_rule(size: int) -> tuple[list[float], list[float]]:
     nodes, weights = np.polynomial.legendre.leggauss(size)
     return ((nodes + 1) / 2).tolist(), (weights / 2).tolist()
 
 
 def average(integrand: Callable[[Value], Value], size: int = LEGENDRE_NODES) -> Value:
     """The integral from 0 to 1, by Gauss and Legendre's rule."""
-    nodes, weights = map(table, _legendre_rule(size))
+    nodes, weights = map(table, legendre_rule(size))
     return total(size, lambda index: weights[index] * integrand(nodes[index]))
 
 
 def log_average(log_integrand: Callable[[Value], Value], size: int = LEGENDRE_NODES) -> Value:
-    nodes, weights = _legendre_rule(size)
+    nodes, weights = legendre_rule(size)
     points, log_weights = table(nodes), table(np.log(weights).tolist())
     return log_total(size, lambda index: log_weights[index] + log_integrand(points[index]), costly=True)

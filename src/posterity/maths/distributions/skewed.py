@@ -1,0 +1,149 @@
+"""Skewed, circular and mixed distributions on the whole line."""
+
+import math
+
+from posterity.ir.kernel.arrays import Array
+from posterity.ir.kernel.calls import random
+from posterity.ir.kernel.code import Value
+from posterity.ir.kernel.staging import floor, frozen, maximum, minimum, select, sqrt
+from posterity.maths.distributions import variates
+from posterity.maths.distributions.categorical import WEIGHTS, chosen_category
+from posterity.maths.distributions.family import LINE, Distribution, Parameter, Tails, by_name, parameters
+from posterity.maths.distributions.tails import complete, from_smaller, quantile
+from posterity.maths.distributions.unbounded import NORMAL, location_scale, standard_log_density
+from posterity.maths.domains import FINITE, PROPER_FRACTION, not_negative, positive
+from posterity.maths.elementary import log, log1p
+from posterity.maths.special.bessel import log_scaled_bessel_i
+from posterity.maths.special.logistic import LOG_2, log1m_exp, log_diff_exp, log_sum_exp, negative_size
+from posterity.maths.special.normal import SQRT_HALF, erfcx, log_normal_cdf
+from posterity.maths.special.sums import NEGLIGIBLE_FALL, log_average, log_total
+from posterity.maths.special.trigonometry import asin, sin
+
+
+def _skew_log_density(z: Value, shape: Value) -> Value:
+    return LOG_2 + standard_log_density(z) + log_normal_cdf(shape * z)
+
+
+def _skew_tails(z: Value, shape: Value) -> Tails:
+    """The tail away from zero. Where the skew thins it, it is integrated, since Owen's formula would cancel."""
+    edge, thinning = negative_size(z), select(z > 0, -shape, shape)
+    strength = -negative_size(thinning)
+    slope, curvature = -edge * (1 + strength**2), 1 + 2 / math.pi * strength**2
+    reach = frozen(2 * NEGLIGIBLE_FALL / (slope + sqrt(slope**2 + 2 * NEGLIGIBLE_FALL * curvature)))
+    thin = log(reach) + log_average(lambda t: _skew_log_density(edge - reach * t, strength))
+    # The tails for opposite shapes add up to twice the normal's.
+    both = LOG_2 + log_normal_cdf(edge)
+    thick = both + log1m_exp(minimum(-LOG_2 / 2, thin - both))
+    return complete(select(both == -math.inf, both, select(thinning > 0, thin, thick)), z <= 0)
+
+
+SKEW_NORMAL = location_scale(
+    "skew_normal",
+    parameters(location=FINITE, scale=positive, shape=FINITE),
+    _skew_log_density,
+    _skew_tails,
+    lambda shape: (shape * abs(variates.normal()) + variates.normal()) / sqrt(1 + shape * shape),
+)
+
+
+def _log_delayed(y: Value, mean: Value, sd: Value, rate: Value) -> Value:
+    """The log probability that the normal part is below y, and the sum above it."""
+    z, k = (y - mean) / sd, rate * sd
+    by_erfcx = log(0.5 * erfcx(maximum(0.0, (k - z) * SQRT_HALF))) - 0.5 * z * z
+    return select(z < k, by_erfcx, k * (0.5 * k - z) + log_normal_cdf(z - k))
+
+
+def _exp_mod_tails(y: Value, mean: Value, sd: Value, rate: Value) -> Tails:
+    z, delayed = (y - mean) / sd, _log_delayed(y, mean, sd, rate)
+    log_cdf = select(delayed < log_normal_cdf(z), log_diff_exp(log_normal_cdf(z), delayed), -math.inf)
+    return from_smaller(log_cdf, log_sum_exp(log_normal_cdf(-z), delayed))
+
+
+EXP_MOD_NORMAL = Distribution(
+    "exp_mod_normal",
+    LINE,
+    parameters(location=FINITE, scale=positive, rate=positive),
+    lambda y, mean, sd, rate: log(rate) + _log_delayed(y, mean, sd, rate),
+    _exp_mod_tails,
+    lambda mean, sd, rate: mean + sd * variates.normal() + variates.exponential() / rate,
+)
+
+
+def _check_loss(z: Value, skewness: Value) -> Value:
+    return 2 * z * select(z > 0, skewness, skewness - 1)
+
+
+SKEW_DOUBLE_EXPONENTIAL = location_scale(
+    "skew_double_exponential",
+    parameters(location=FINITE, scale=positive, skewness=PROPER_FRACTION),
+    lambda z, skewness: LOG_2 + log(skewness) + log1p(-skewness) - _check_loss(z, skewness),
+    lambda z, skewness: complete(select(z > 0, log1p(-skewness), log(skewness)) - _check_loss(z, skewness), z <= 0),
+    lambda skewness: 0.5 * (variates.exponential() / skewness - variates.exponential() / (1 - skewness)),
+)
+
+
+def _von_mises_log_density(angle: Value, concentration: Value) -> Value:
+    return -2 * concentration * sin(0.5 * angle) ** 2 - (log_scaled_bessel_i(0, concentration) + math.log(2 * math.pi))
+
+
+def _von_mises_tails(angle: Value, concentration: Value) -> Tails:
+    """On one turn about zero."""
+    start = minimum(math.pi, -negative_size(angle))
+    end = frozen(2 * asin(sqrt(minimum(1.0, sin(0.5 * start) ** 2 + NEGLIGIBLE_FALL / (2 * concentration)))))
+    reach = maximum(1e-300, end - start)
+    tail = log(reach) + log_average(lambda t: _von_mises_log_density(start + reach * t, concentration))
+    return complete(select(start < math.pi, tail, -math.inf), angle <= 0)
+
+
+_CENTRED_VON_MISES = Distribution("centred_von_mises", LINE, (), _von_mises_log_density, _von_mises_tails)
+
+
+def _wrapped_tails(y: Value, location: Value, concentration: Value) -> Tails:
+    """As in Stan, a value between -pi and pi is moved to the turn about the location, and those ends hold it all."""
+    angle = y - location
+    turns = select(abs(y) < math.pi, floor(frozen(angle) / (2 * math.pi) + 0.5), 0.0)
+    return _von_mises_tails(select(abs(y) == math.pi, y, angle - 2 * math.pi * turns), concentration)
+
+
+VON_MISES = Distribution(
+    "von_mises",
+    LINE,
+    parameters(location=FINITE, concentration=not_negative),
+    lambda y, location, concentration: _von_mises_log_density(y - location, concentration),
+    _wrapped_tails,
+    lambda location, concentration: location + random("vonmises", 0.0, concentration),
+    lambda log_p, log_q, location, concentration: (
+        location + maximum(-math.pi, minimum(math.pi, quantile(_CENTRED_VON_MISES, [concentration], log_p, log_q)))
+    ),
+)
+
+
+def _mixture_log_density(y: Value, means: Array, sds: Array, log_shares: Array) -> Value:
+    return log_total(means.shape[0], lambda k: log_shares[k] + NORMAL.log_density(y, means[k], sds[k]), costly=True)
+
+
+def _mixture_tails(y: Value, means: Array, sds: Array, log_shares: Array) -> Tails:
+    def tail(sign: int) -> Value:
+        def term(k: Value) -> Value:
+            return log_shares[k] + log_normal_cdf(sign * (y - means[k]) / sds[k])
+
+        return log_total(means.shape[0], term, costly=True)
+
+    return from_smaller(tail(1), tail(-1))
+
+
+def _mixture_draw(means: Array, sds: Array, log_shares: Array) -> Value:
+    k = chosen_category(log_shares)
+    return means[k] + sds[k] * variates.normal()
+
+
+NORMAL_MIXTURE = Distribution(
+    "normal_mixture",
+    LINE,
+    (Parameter("means", FINITE, "k"), Parameter("sds", positive, "k"), WEIGHTS),
+    _mixture_log_density,
+    _mixture_tails,
+    _mixture_draw,
+)
+
+ENTRIES = by_name(SKEW_NORMAL, EXP_MOD_NORMAL, SKEW_DOUBLE_EXPONENTIAL, VON_MISES, NORMAL_MIXTURE)
