@@ -4,7 +4,7 @@ import ctypes
 import hashlib
 import json
 import os
-import tempfile
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,28 +31,48 @@ def load_routines(module: str) -> SimpleNamespace:
         return _loaded[module]
 
 
-def _load(module: str) -> SimpleNamespace:
+def _host() -> tuple[str, str, str]:
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def host_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
+    triple, cpu, features = _host()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
+
+
+def _load(module: str) -> SimpleNamespace:
     source = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    key = hashlib.sha256(f"{source_stamp(source)} {triple} {cpu} {features} {llvmlite.__version__}".encode())
+    key = hashlib.sha256(f"{source_stamp(source)} {_host()} {llvmlite.__version__}".encode())
     path = cache_folder() / f"{source.stem}-{key.hexdigest()[:24]}.bin"
     content = _read(path)
     if content is None:
         announce_compile()
-        from posterity.runtime.routines import compile_routines
-
-        exports, code = compile_routines(module, machine)
-        content = json.dumps(exports).encode() + b"\n" + code
+        content = _compile(module)
         _write(path, content)
     header, _, code = content.partition(b"\n")
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     routines = {name: _bind(engine.get_function_address(name), kinds) for name, kinds in json.loads(header).items()}
     return SimpleNamespace(_engine=engine, **routines)
+
+
+def _compile(module: str) -> bytes:
+    """In a process where Numba does not optimise: it would redo every callee for each caller, at four times the cost."""
+    import subprocess
+
+    script = (
+        "import sys; from posterity.runtime.routines import compile_routines as c;"
+        "sys.stdout.buffer.write(c(sys.argv[1]))"
+    )
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    process = subprocess.run([sys.executable, "-P", "-c", script, module], env=environment, capture_output=True)
+    if process.returncode:
+        raise RuntimeError(f"{module} did not compile:\n{process.stderr.decode(errors='replace')}")
+    return process.stdout
 
 
 def _read(path: Path) -> bytes | None:
@@ -65,6 +85,8 @@ def _read(path: Path) -> bytes | None:
 
 
 def _write(path: Path, content: bytes) -> None:
+    import tempfile
+
     with suppress(OSError):  # Without a cache, each process compiles for itself.
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:

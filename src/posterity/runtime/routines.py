@@ -1,6 +1,7 @@
 """Routines: Numba functions of numbers and pointers. They never allocate or raise, so their code runs without Numba."""
 
 import importlib
+import json
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -10,6 +11,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from posterity.runtime.precompiled import host_machine
 from posterity.runtime.workspace import ALIGNMENT
 
 LANES = ALIGNMENT // 8
@@ -56,8 +58,8 @@ def exported(*arguments: Any) -> Callable[[Callable], Any]:
     return declare
 
 
-def compile_routines(module: str, machine: llvm.TargetMachine) -> tuple[dict[str, list[str]], bytes]:
-    """The kinds of each exported routine's arguments, and one object file that holds them all."""
+def compile_routines(module: str) -> bytes:
+    """A line of JSON with the kinds of each exported routine's arguments, then one object file that holds them all."""
     exports, names, code = {}, {}, None
     for name, value in vars(importlib.import_module(module)).items():
         if signature := getattr(value, "exported_signature", None):
@@ -76,10 +78,11 @@ def compile_routines(module: str, machine: llvm.TargetMachine) -> tuple[dict[str
             function.name, function.linkage = names[function.name], "external"
         elif not function.is_declaration:
             function.linkage = "internal"
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(code, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return exports, machine.emit_object(code)
+    machine, tuning = host_machine(), llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization, tuning.loop_interleaving, tuning.loop_unrolling = True, True, False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(code, builder)
+    return json.dumps(exports).encode() + b"\n" + machine.emit_object(code)
 
 
 def _spread(builder: Any, value: Any) -> Any:

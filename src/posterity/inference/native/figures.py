@@ -1,6 +1,8 @@
 """The summary's figures for sorted draws, after Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021)."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from numba import float64, int64
 
@@ -9,7 +11,7 @@ from posterity.runtime.routines import DOUBLES, INTEGERS, Pointer, exported, rou
 TAIL = 0.05
 
 
-def summing(function):  # type: ignore[no-untyped-def]
+def summing(function: Callable) -> Any:
     return routine(function, fastmath={"reassoc", "contract"})
 
 

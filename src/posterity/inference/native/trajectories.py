@@ -46,7 +46,7 @@ def start_span(chain: Record, span: Pointer) -> None:
 
 @inlined
 def merge_spans(chain: Record, span: Pointer) -> bool:
-    """Join the next span on the stack to this one. True if they have turned, or either has with the other's near end."""
+    """Join the next span on the stack to this one. True if they turn, or either does with the other's near end."""
     blocks = chain.blocks
     later = shifted(span, 3 * blocks)
     a = b = c = d = e = f = block_of(0.0)
