@@ -6,15 +6,8 @@ from posterity.maths.distributions.family import Distribution
 from posterity.maths.tables import LazyTable
 
 MODULES = (
-    "unbounded",
-    "positive",
-    "counts",
-    "bounded",
-    "categorical",
-    "compositions",
-    "vectors",
-    "matrices",
-    "discrete",
-)
+    "unbounded", "positive", "counts", "bounded", "categorical", "compositions", "vectors", "matrices", "discrete",
+    "skewed", "noncentral", "wiener", "sequences",
+)  # fmt: skip
 
 DISTRIBUTIONS: Mapping[str, Distribution] = LazyTable(__name__, MODULES)
