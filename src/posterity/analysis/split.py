@@ -1,7 +1,7 @@
 """Tell a program's prior from its likelihood, and derive a program for each."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal as OneOf
 
 from posterity.analysis.provenance import Provenance, Reading, Reads, Sighting, users_name
