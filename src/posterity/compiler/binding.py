@@ -18,7 +18,7 @@ from posterity.ir.kernel.builder import Builder
 from posterity.ir.traversal import mentioned_names, walk
 
 # How many sets of data shapes keep their compiled code, for each program.
-REMEMBERED_SHAPES = 2048
+REMEMBERED_SHAPES = 32
 ARITHMETIC = frozenset({"add", "subtract", "multiply", "int_divide", "modulo", "negate", "length"})
 
 

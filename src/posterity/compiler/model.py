@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property, lru_cache
@@ -49,11 +49,18 @@ class CompiledModel(Target):
     """`data` also holds the variables of the program's setup. Each kernel is compiled when it is first needed."""
 
     def __init__(
-        self, program: Program, data: Data, seed: int = 0, jacobian: bool = True, declared_scale: bool = False
+        self,
+        program: Program,
+        data: Data,
+        seed: int = 0,
+        jacobian: bool = True,
+        declared_scale: bool = False,
+        disabled: Collection[str] = (),
     ):
         self.program = program
         self.compile_seconds = 0.0
-        self._options = (seed, jacobian, declared_scale)
+        self._options = (seed, jacobian, declared_scale, disabled)
+        self._disabled = disabled
         self._lock = threading.Lock()
         self._rows_written = 0
         self._rows_rejected = 0
@@ -72,14 +79,14 @@ class CompiledModel(Target):
         self.compile_seconds += CLOCK.seconds - before
 
     def with_data(self, changed: Data) -> "CompiledModel":
-        """The same model on other values of some data. Its code is reused if the shapes and scalar ints are the same."""
+        """The same model on other values of some data. Code is reused if shapes and scalar ints are the same."""
         model = CompiledModel(self.program, {**self.data, **changed}, *self._options)
         model.starts = self.starts
         return model
 
     @cached_property
     def _prepared(self) -> tuple[DensityCode, dict[str, NDArray]]:
-        return self.code.density.prepare(self.data)
+        return self.code.density.prepare(self.data, self._disabled)
 
     def _native(self, which: str) -> NativeCode:
         with self._timed():

@@ -33,7 +33,9 @@ class Slot(IntEnum):
     ARENA_START = 2
     ARENA_END = 3
     GENERATOR = 4  # NumPy's `bitgen_t`.
-    STOP = 5
+    STOP_FLAG = 5  # The address of the outermost context's `STOP`.
+    STOP = 6
+    STACK_START = 7  # Zero in the outermost context. A recursive call gets a context of its own.
 
 
 def aligned_empty(size: int) -> np.ndarray:
@@ -49,6 +51,7 @@ class Workspace:
         self.generator = generator
         self.context = np.zeros(len(Slot), np.int64)
         self.address: int = self.context.ctypes.data
+        self.context[Slot.STOP_FLAG] = self.address + Slot.STOP * self.context.itemsize
         if generator is not None:
             self.context[Slot.GENERATOR] = capsule_pointer(generator.bit_generator.capsule)
         self._memory: dict[Slot, object] = {}
@@ -65,5 +68,5 @@ class Workspace:
             self.context[Slot.ARENA_END] = self.context[Slot.ARENA_START] + ARENA_BYTES
 
     def stop(self) -> None:
-        """From any thread: make a `while` loop that is running in this workspace give up."""
+        """From any thread: make a `while` loop or a recursion in this workspace give up."""
         self.context[Slot.STOP] = 1

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from posterity.compiler.loops.dependence import reachable
 from posterity.compiler.loops.effects import EffectsOf
-from posterity.compiler.loops.timeline import reachable
 from posterity.errors import ModelError
 from posterity.ir.kernel.code import POSITION, REAL, Block, Scalar, Value, is_density, written_by
 from posterity.ir.kernel.staging import copysign, select

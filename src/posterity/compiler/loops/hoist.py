@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
+from posterity.compiler.loops.dependence import varying
 from posterity.compiler.loops.effects import read_by
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.rewriter import Rewriter
-from posterity.compiler.loops.timeline import Timeline, loop_table, reachable
+from posterity.compiler.loops.timeline import Timeline, loop_table
 from posterity.ir.kernel.algebra import ONE, ZERO, converted
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import (
@@ -15,7 +16,6 @@ from posterity.ir.kernel.code import (
     BUFFERS,
     INT,
     LOOPS,
-    POSITION,
     PURE,
     REAL,
     Block,
@@ -39,35 +39,6 @@ CONSTANT_TERMS = PREPARED + "constant"
 class Hoisted:
     prepare: Block
     main: Block
-
-
-def varying(root: Block) -> set[Value]:
-    """The operations that depend on the position or on chance, or run only if something that does is true."""
-    edges: dict[Value, list[Value]] = defaultdict(list)
-    sources = []
-
-    def survey(block: Block, owner: Value | None) -> None:
-        for op in block.ops:
-            for cause in op.args if owner is None else (*op.args, owner):
-                # Writing the log density or a result does not make a summand vary; reading one back does.
-                if not (op.code == "add_to" and is_density(cause)):
-                    edges[cause].append(op)
-            edges[op] += written_by(op)
-            if op.code in ("say", "shadow", "active") or (op.code == "native" and op.detail.acts) or op.code == "input" and (op.detail is POSITION or op.detail.writable):
-                sources.append(op)
-            elif op.code == "again" and owner is not None:
-                edges[op].append(owner)
-            elif op.code == "for":
-                edges[op].append(op.blocks[0].counter)
-            elif op.code == "custom":
-                edges[op] += [buffer for inner in op.blocks[0].walk() for buffer in written_by(inner)]
-                for inner in op.blocks[0].walk():
-                    edges[inner].append(op)
-            for inner_block in op.blocks:
-                survey(inner_block, op)
-
-    survey(root, None)
-    return reachable(sources, edges)
 
 
 class _Plan:

@@ -2,6 +2,7 @@
 
 from posterity.compiler.loops.effects import EffectsOf
 from posterity.compiler.loops.fusion import fuse
+from posterity.compiler.loops.lifting import lift
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.rewriter import Rewriter
 from posterity.compiler.loops.summands import Summands
@@ -37,5 +38,6 @@ def tidy(root: Block) -> Block:
 def simplify(root: Block) -> Block:
     root = prune(Summands().run(prune(root)))
     root = prune(Unroller().run(root))
+    lift(root)
     fuse(root, EffectsOf())
     return prune(Summands().run(root))

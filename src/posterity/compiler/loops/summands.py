@@ -1,4 +1,4 @@
-"""Sends each summand of the log density straight to it, so that loops of them need no tape and constants stand apart."""
+"""Sends each summand of the log density straight to it, so that loops need no tape and constants stand apart."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """When a kernel's buffers stop changing, and the tables that carry a value from one run of its loops to another."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 
 from posterity.ir.kernel.arrays import Stored, product
 from posterity.ir.kernel.code import LOOPS, Block, Value, written_by
@@ -28,15 +28,6 @@ class Timeline:
             block.owner for block in op.block.outwards() if block.kind in LOOPS and block.depth > buffer.block.depth
         ]
         return self._last_write.get(buffer, -1) < self._start[loops[-1] if loops else op]
-
-
-def reachable(sources: Iterable[Value], edges: Mapping[Value, list[Value]]) -> set[Value]:
-    found, pending = set(), list(sources)
-    while pending:
-        if (op := pending.pop()) not in found:
-            found.add(op)
-            pending += edges.get(op, ())
-    return found
 
 
 def loop_table(counts: list[Value], allocate: Callable[[Value], Value]) -> Stored:

@@ -29,7 +29,7 @@ def quote(node: nodes.Node) -> str:
 
 
 class ExpressionLowering(ABC):
-    """`scope` has a `Stored` for each variable that may change (of rank 0 for a scalar), and an operand for the rest."""
+    """`scope` has a `Stored` for each variable that may change (of rank 0 for a scalar), else an operand."""
 
     def __init__(self, scope: Mapping[str, Operand]):
         self.builder = BUILDER.get()

@@ -6,7 +6,8 @@ from typing import Any
 
 from posterity.compiler.lowering.expressions import ExpressionLowering, quote
 from posterity.compiler.lowering.indexing import Place
-from posterity.compiler.lowering.variables import Outcome, allocate, as_array, as_operand, as_type, mark_unassigned
+from posterity.compiler.lowering.recursion import Callee, call_recursive, reached_functions
+from posterity.compiler.lowering.variables import Outcome, allocate, as_array, as_type, mark_unassigned
 from posterity.errors import ModelError
 from posterity.ir import nodes
 from posterity.ir.kernel.algebra import TRUE
@@ -30,7 +31,7 @@ from posterity.maths import constraints
 from posterity.runtime.transcript import END_OF_LINE
 
 Exit = type[nodes.Break] | type[nodes.Continue] | type[nodes.Return]
-DEEPEST_CALLS = 40
+DEEPEST_CALLS = 200
 
 
 def exits(body: nodes.Body) -> set[Exit]:
@@ -76,6 +77,8 @@ class Lowering(ExpressionLowering):
         self._flags: dict[Exit, Cell] = {}
         self._outcomes: list[Outcome] = []
         self._depth = 0
+        self._reached = reached_functions(program.functions)
+        self.callees: dict[tuple, Callee] = {}
         if any(isinstance(node, nodes.CurrentTarget) for node in walk(program)):
             self.running_total = Cell(0.0)
 
@@ -277,9 +280,18 @@ class Lowering(ExpressionLowering):
         operands = [
             as_type(given, name.type.element) for name, given in zip(definition.parameters, arguments, strict=True)
         ]
-        return self.inline(definition, operands)
+        if function not in self._reached[function]:
+            results = self.inline(definition, operands)
+        else:
+            added, *results = call_recursive(self, definition, operands)
+            bodies = tuple(self.functions[name] for name in self._reached[function])
+            if any(isinstance(node, nodes.CurrentTarget) for node in walk(bodies)):
+                raise ModelError("target() is not supported in a recursive function", self.builder.span)
+            if any(isinstance(node, nodes.Factor | nodes.Term) for node in walk(bodies)):
+                self.add_term(added)
+        return results[0] if len(results) == 1 else tuple(results)
 
-    def inline(self, function: nodes.Function, operands: list[Operand]) -> Any:
+    def inline(self, function: nodes.Function, operands: list[Operand]) -> list[Any]:
         if self._depth == DEEPEST_CALLS:
             raise ModelError(f"functions call each other more than {DEEPEST_CALLS} deep", self.builder.span)
         names = {
@@ -292,10 +304,7 @@ class Lowering(ExpressionLowering):
             results = self._results(function)
         self._depth -= 1
         self._flags, self._outcomes = outer
-        typed = tuple(
-            as_operand(as_type(result, type.element)) for result, type in zip(results, function.results, strict=True)
-        )
-        return typed[0] if len(typed) == 1 else typed
+        return [as_type(result, type.element) for result, type in zip(results, function.results, strict=True)]
 
     def _results(self, function: nodes.Function) -> list[Operand]:
         body = function.body

@@ -105,7 +105,7 @@ class Unconstraining(Unknowns):
         self._reassigned |= {root(node.place) for node in walk(lowering.program) if isinstance(node, nodes.Unknown)}
 
     def read(self, node: nodes.Unknown) -> tuple[Value, int]:
-        lowering, builder, variable = self.lowering, self.lowering.builder, root(node.place)
+        builder, variable = self.lowering.builder, root(node.place)
         assert variable
         rejects, builder.on_rejection = builder.on_rejection, lambda condition: None
         offset, size = super().read(node)

@@ -33,7 +33,7 @@ class Lanes:
         return self.strides.get(value, 0)
 
     def sums(self, buffer: Value, index: Value) -> range | None:
-        """For an `add_to` at one index in all lanes: which elements get a vector of partial sums, if that is worth it."""
+        """For an `add_to` at one index in all lanes: the elements that get a vector of partial sums, if any."""
         if not self.body.holds(index):
             return range(1)
         if index.low >= 0 and index.high - index.low < MOST_WIDE_SUMS:

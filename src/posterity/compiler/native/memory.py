@@ -1,5 +1,6 @@
 """Where a native function keeps its buffers: the stack, the scratch space, the arena and the tape."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from posterity.runtime.workspace import ALIGNMENT, Slot
 # Small arrays go on the stack, where LLVM can keep them in registers. Some threads have only 512 kB of it.
 LARGEST_STACK_ARRAY = 1024
 MOST_STACK_BYTES = 64 << 10
+MOST_RECURSION_BYTES = 4 << 20 if sys.platform == "linux" else 384 << 10
 WORD = 8
 
 
@@ -23,12 +25,12 @@ def _takes_arena(block: Block) -> bool:
 class Memory:
     """The arena grows up from its start, and the tape grows down from its end."""
 
-    def __init__(self, function: Function, has_context: bool):
+    def __init__(self, function: Function, has_context: bool, nested: bool = False):
         self.function = function
         self.has_context = has_context
         self.scratch_bytes = 0
         self._scratch_in_use = 0
-        self._stack_bytes = 0
+        self._stack_bytes = MOST_STACK_BYTES if nested else 0
         self._words: dict[Slot, str] = {}
         self._ends: tuple[str, str] | None = None
 
@@ -89,6 +91,24 @@ class Memory:
             f"store ptr {self.function.let(f'getelementptr i64, ptr {low}, i64 {count}')}, ptr {self._end(0)}"
         )
         return low
+
+    def nested_context(self, scratch_bytes: str) -> str:
+        """A context whose scratch space starts at the top of the arena, with the rest of the arena above it."""
+        function, let = self.function, self.function.let
+        context, top = function.slot("ptr", len(Slot)), let(f"load i64, ptr {self._end(0)}")
+        gap = let(f"and i64 {let(f'sub i64 0, {top}')}, {ALIGNMENT - 1}")
+        self.allocate(let(f"lshr i64 {gap}, 3"))
+        low, high = self._make_room(let(f"lshr i64 {scratch_bytes}, 3"))
+        outer = self.context(Slot.STACK_START)
+        stack = let(f"select i1 {let(f'icmp eq ptr {outer}, null')}, ptr {context}, ptr {outer}")
+        used = let(f"sub i64 {let(f'ptrtoint ptr {stack} to i64')}, {let(f'ptrtoint ptr {context} to i64')}")
+        function.leave_unless(let(f"icmp slt i64 {used}, {MOST_RECURSION_BYTES}"), "fault")
+        words = {slot: self.context(slot) for slot in (Slot.GENERATOR, Slot.STOP_FLAG)}
+        words |= {Slot.SCRATCH: low, Slot.ARENA_END: high, Slot.STACK_START: stack}
+        words[Slot.ARENA_START] = let(f"getelementptr i8, ptr {low}, i64 {scratch_bytes}")
+        for slot, word in words.items():
+            function.do(f"store ptr {word}, ptr {let(f'getelementptr ptr, ptr {context}, i64 {slot}')}")
+        return context
 
     def move_tape(self, op: Value, count: str) -> str:
         """Push or pop some words, and say where they are."""

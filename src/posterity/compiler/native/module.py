@@ -1,12 +1,15 @@
 """A whole LLVM module: a kernel as an entry, with the routines and outside symbols that it calls."""
 
+from typing import Any
+
 from posterity.compiler.native.instructions import Function, type_text
 from posterity.compiler.native.lanes import OPERATIONS_PER_NANOSECOND, Planner, find_lanes
+from posterity.compiler.native.memory import Memory
 from posterity.compiler.native.scalar import ScalarWriter
 from posterity.compiler.native.vector import VectorWriter
 from posterity.ir.kernel.calls import Routine
-from posterity.ir.kernel.code import BOOL, DENSITY, GRADIENT, HELD, POSITION, REAL, RESULTS, Block, Value
-from posterity.runtime.workspace import Slot, Status
+from posterity.ir.kernel.code import BOOL, DENSITY, GRADIENT, HELD, POSITION, REAL, RESULTS, Block, Value, is_density
+from posterity.runtime.workspace import ALIGNMENT, Slot, Status
 
 ENTRY_NAME, ROWS_NAME = "entry", "each_row"
 OUTSIDE = "outside "
@@ -48,26 +51,38 @@ class Module:
         self.symbols: set[str] = set()
         self.tables: list[Value] = []
         self._held_offset = held_offset
-        self._density: str | None = None
         self._definitions: list[str] = [EACH_ROW] if rows else []
         self._routines: dict[tuple[Routine, int], str] = {}
         self._constants: dict[tuple, str] = {}
-        planner = Planner(width)
-        self.nanoseconds = planner.cost(kernel) / OPERATIONS_PER_NANOSECOND
-        writer = ScalarWriter(self, planner.plans, has_context=True)
-        writer.write_block(kernel)
-        self._finish_entry(writer.function)
-        self.scratch_bytes, self.uses_arena = writer.memory.scratch_bytes, writer.memory.uses_arena
+        self._callees: dict[Any, str] = {}
+        self._width = width
+        memory, cost = self._define_entry(kernel, ENTRY_NAME)
+        self.scratch_bytes, self.uses_arena = memory.scratch_bytes, memory.uses_arena
+        self.nanoseconds = cost / OPERATIONS_PER_NANOSECOND
         self.text = "\n".join([*self._definitions, *self.declarations.values()])
 
-    def _finish_entry(self, function: Function) -> None:
-        if self._density:
-            function.do(f"store double {function.let(f'load double, ptr {self._density}')}, ptr %results")
+    def _define_entry(self, kernel: Block, name: str) -> tuple[Memory, float]:
+        planner, nested = Planner(self._width), name != ENTRY_NAME
+        cost = planner.cost(kernel)
+        writer = ScalarWriter(self, planner.plans, has_context=True, nested=nested)
+        function = writer.function
+        writer.write_block(kernel)
+        for density in filter(is_density, kernel.ops):
+            function.do(f"store double {function.let(f'load double, ptr {writer.name(density)}')}, ptr %results")
         function.do("ret i64 0")
         for status in (Status.REJECTED, Status.FAULT, Status.STOPPED):
             function.do(f"{status.name.lower()}:\nret i64 {status}")
         arguments = "ptr %context, ptr noalias %position, ptr noalias %gradient, ptr noalias %results"
-        self._define(f"i64 @{ENTRY_NAME}({arguments})", function)
+        self._define(f"{'internal ' * nested}i64 @{name}({arguments})", function)
+        return writer.memory, cost
+
+    def callee_name(self, callee: Any) -> str:
+        if callee not in self._callees:
+            name = self._callees[callee] = f"callee.{len(self._callees)}"
+            memory, _ = self._define_entry(callee.kernel, name)
+            # There is always room for the least result that can be handed back.
+            self._definitions.append(f"@{name}.scratch = private constant i64 {memory.scratch_bytes + ALIGNMENT}")
+        return self._callees[callee]
 
     def _define(self, head: str, function: Function) -> None:
         self._definitions.append("\n".join([f"define {head} nounwind {{", *function.entry, *function.lines, "}"]))
@@ -79,9 +94,9 @@ class Module:
         if op.detail is HELD:
             return function.let(f"getelementptr double, ptr %position, i64 {self._held_offset}")
         if op.detail is DENSITY:
-            self._density = function.slot("double")
-            function.do(f"store double 0.0, ptr {self._density}")
-            return self._density
+            total = function.slot("double")
+            function.do(f"store double 0.0, ptr {total}")
+            return total
         self.tables.append(op)
         slot = function.let(f"getelementptr ptr, ptr {writer.memory.context(Slot.TABLES)}, i64 {len(self.tables) - 1}")
         return function.let(f"load ptr, ptr {slot}")

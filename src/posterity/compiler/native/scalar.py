@@ -8,20 +8,20 @@ from posterity.compiler.native.instructions import ADDS, ELEMENTS, Function, lit
 from posterity.compiler.native.lanes import Lanes
 from posterity.compiler.native.memory import WORD, Memory
 from posterity.compiler.native.vector import VectorWriter
-from posterity.ir.kernel.code import INT, PURE, Block, Value
+from posterity.ir.kernel.code import HAND_BACK, INT, PURE, Block, Value
 from posterity.runtime import transcript
-from posterity.runtime.workspace import Slot
+from posterity.runtime.workspace import Slot, Status
 
 if TYPE_CHECKING:
     from posterity.compiler.native.module import Module
 
 
 class ScalarWriter:
-    def __init__(self, module: Module, plans: dict[Value, Lanes], has_context: bool):
+    def __init__(self, module: Module, plans: dict[Value, Lanes], has_context: bool, nested: bool = False):
         self.module = module
         self.plans = plans
         self.function = Function(module.declarations)
-        self.memory = Memory(self.function, has_context)
+        self.memory = Memory(self.function, has_context, nested)
         self.names: dict[Value, str] = {}
 
     def name(self, value: Value) -> str:
@@ -124,11 +124,12 @@ class ScalarWriter:
         function, head = self.function, self.function.name("b")
         function.do(f"br label %{head}\n{head}:")
         if self.memory.has_context:
-            flag = function.let(
-                f"load volatile i64, ptr {function.let(f'getelementptr i64, ptr %context, i64 {Slot.STOP}')}"
-            )
-            function.leave_unless(function.let(f"icmp eq i64 {flag}, 0"), "stopped")
+            self._heed_stop()
         return head
+
+    def _heed_stop(self) -> None:
+        flag = self.function.let(f"load volatile i64, ptr {self.memory.context(Slot.STOP_FLAG)}")
+        self.function.leave_unless(self.function.let(f"icmp eq i64 {flag}, 0"), "stopped")
 
     def end_repeat(self, head: str, again: str) -> None:
         after = self.function.name("b")
@@ -170,7 +171,23 @@ class ScalarWriter:
                 passed.append(("ptr", self.memory.context(Slot.GENERATOR)))
             else:
                 passed.append(("ptr", self.module.constant_array("i8", (str(ord(letter)), "0"))))
+        if op.detail.callee:
+            return self._invoke(self.module.callee_name(op.detail.callee), passed)
+        if op.detail.symbol == HAND_BACK:
+            size = ("i64", self.function.let(f"mul i64 {passed[1][1]}, {WORD}"))
+            start = ("ptr", self.memory.context(Slot.SCRATCH))
+            return self.function.call("void", "llvm.memmove.p0.p0.i64", start, passed[0], size, ("i1", "false"))
         return self.module.call_outside(self.function, ELEMENTS.get(op.type, "void"), op.detail.symbol, *passed)
+
+    def _invoke(self, name: str, pointers: list[tuple[str, str]]) -> str:
+        function = self.function
+        self._heed_stop()
+        context = self.memory.nested_context(function.let(f"load i64, ptr @{name}.scratch"))
+        status = function.let(f"call i64 @{name}(ptr {context}, {', '.join(map(' '.join, pointers))})")
+        onward = function.name("b")
+        exits = " ".join(f"i64 {each}, label %{each.name.lower()}" for each in Status if each != Status.OK)
+        function.do(f"switch i64 {status}, label %{onward} [{exits}]\n{onward}:")
+        return ""
 
     def _reference(self, value: Value) -> str:
         element, name = self.typed(value)

@@ -82,7 +82,7 @@ def fortran(name: str, *arguments: Any) -> None:
 
 
 def random(name: str, *arguments: Any, returns: str = REAL) -> Value:
-    """Call NumPy's C function `random_<name>` on the chain's generator. Its arguments must be valid and rightly typed."""
+    """Call NumPy's C function `random_<name>` on the chain's generator, with valid and rightly typed arguments."""
     return _call_native(f"numpy.random:random_{name}", arguments, "v", "g", returns)
 
 

@@ -243,21 +243,26 @@ RESULTS = Input("results", writable=True)
 DENSITY = Input("density", writable=True)
 
 
+# The symbol by which a called entry leaves an array to its caller.
+HAND_BACK = "hand back"
+
+
 @dataclass(frozen=True)
 class Native:
     """An outside function. `passing` has a letter for each of its parameters.
 
     `v`: the next argument. `r`: the same by reference, with ints in 32 bits. `b`, `w`: the next two arguments, a buffer
-    that is read or also written, and an offset into it. `g`: the random generator. A capital: that letter, by reference.
+    that is read or also written, and an offset into it. `g`: the random generator. A capital: that letter by reference.
     """
 
     symbol: str
     passing: str
+    callee: Any = None  # If the function is another entry of the same module: something with its `kernel`.
 
     @property
     def acts(self) -> bool:
         """Whether it does more than fill buffers."""
-        return "g" in self.passing or "w" not in self.passing
+        return bool(self.callee) or "g" in self.passing or "w" not in self.passing
 
     def written(self, args: tuple[Value, ...]) -> Iterator[Value]:
         position = 0

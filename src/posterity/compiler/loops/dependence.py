@@ -1,0 +1,48 @@
+"""Which operations of a kernel can be affected by which, through arguments, buffers or control."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from posterity.ir.kernel.code import POSITION, Block, Value, is_density, written_by
+
+
+def reachable(sources: Iterable[Value], edges: Mapping[Value, list[Value]]) -> set[Value]:
+    found, pending = set(), list(sources)
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += edges.get(op, ())
+    return found
+
+
+def influences(block: Block) -> dict[Value, list[Value]]:
+    """For each value, the operations inside the block, and the buffers, that it directly affects."""
+    edges: dict[Value, list[Value]] = defaultdict(list)
+    for op in block.walk():
+        for cause in op.args if op.block is block else (*op.args, op.block.owner):
+            # One summand of the log density is not affected by the others.
+            if not is_density(cause):
+                edges[cause].append(op)
+        edges[op] += written_by(op)
+        if op.code == "again" and op.block is not block:
+            edges[op].append(op.block.owner)
+        elif op.code == "for":
+            edges[op].append(op.blocks[0].counter)
+        elif op.code == "custom":
+            for inner in op.blocks[0].walk():
+                edges[inner].append(op)
+    return edges
+
+
+def acts(op: Value) -> bool:
+    """Whether an operation does something that running it fewer times would lose."""
+    return op.code == "say" or (op.code == "native" and op.detail.acts)
+
+
+def varying(root: Block) -> set[Value]:
+    """What depends on the position or on chance, or runs only if something that does is true."""
+
+    def is_source(op: Value) -> bool:
+        return acts(op) or (op.code == "input" and (op.detail is POSITION or op.detail.writable))
+
+    return reachable(filter(is_source, root.walk()), influences(root))
