@@ -112,7 +112,7 @@ class GroupTable(Result, Mapping[str, Summary]):
         table = Table([self.by, "", *SAMPLED_HEADER], list(islice(rows, most)), left=2)
         lines = [f"{len(self):,} groups fitted, seed {self.seed}. Intervals are 95% highest-density intervals."]
         if hidden := sum(map(len, self.values())) - len(table.rows):
-            lines.insert(0, f"{hidden:,} more rows are left out: save them with --out TABLE.csv, or see them --all.")
+            lines.insert(0, f"{hidden:,} more rows are left out: --all shows them, and --out TABLE.csv saves them.")
         return [table, "\n".join(lines)]
 
     def blocks(self) -> list[Table | str]:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.api.fit import Fit
 from posterity.api.problem import Problem
-from posterity.api.saved_fits import ATTRIBUTES, STATE, recorded_settings, run_record, saved_data
+from posterity.api.saved_fits import open_fit, recorded_settings, run_record, save, saved_data
 from posterity.api.settings import Settings
-from posterity.errors import UsageError
+from posterity.errors import PosterityWarning, UsageError
 from posterity.files import netcdf
 from posterity.files.atomic import replacing
+from posterity.inference.draws import Draws
 
 DATA_GROUPS = ("observed_data", "constant_data")
 MAY_DIFFER = ("draws", "until_ess")
@@ -37,14 +39,16 @@ class Checkpoints:
         out = Path(settings.out or "")
         self.path = _beside(out) if out.exists() or _beside(out).exists() else out
 
-    def write(self, state: dict[str, NDArray]) -> None:
-        groups = {STATE: netcdf.Group(state, indexed=False), "constant_data": netcdf.Group(self.problem.data)}
+    def write(self, state: dict[str, NDArray], draws: Draws) -> None:
+        stopped = PosterityWarning("interrupted", "The run was not finished. Repeat its command with --resume.")
+        fit = Fit(draws, "unfinished run", problem=self.problem, settings=self.settings, warnings=[stopped])
+        fit.state = state
         with replacing(self.path) as temporary:
-            netcdf.write(temporary, groups, run_record(self.problem, self.settings), ATTRIBUTES)
+            save(fit, temporary, brief=True)
 
     def read(self) -> dict[str, NDArray] | None:
         path = _latest(self.settings)
-        return netcdf.read(path, [STATE])[0].get(STATE) if path else None
+        return open_fit(path).state if path else None
 
 
 def finish(settings: Settings) -> None:

@@ -11,7 +11,6 @@ from posterity.api.fit import Fit
 from posterity.api.problem import Problem, target_of
 from posterity.api.settings import Settings
 from posterity.compiler.target import Target
-from posterity.errors import PosterityWarning
 from posterity.inference.run import Progress, sample
 from posterity.ir.nodes import Data
 from posterity.ir.traversal import unknown_names
@@ -60,16 +59,14 @@ def run(
         problem=problem,
         settings=settings,
         figures=result.summary,
-        warnings=result.warnings,
+        warnings=[*result.warnings, *getattr(result.target, "warnings", ())],
         timing={"compile": max(0.0, time.perf_counter() - started - result.seconds), "sampling": result.seconds},
         gradients=result.gradients,
         details={"warmup": result.warmup, "tuning": result.tuning},
     )
     fit.state, fit.interrupted = result.state, result.interrupted
     if result.interrupted:
-        advice = "repeat the command with --resume to go on" if saves else "with --out FIT.nc a run can be resumed"
-        message = f"the run was stopped after {result.draws.length:,} draws in each chain; {advice}"
-        fit.warnings.append(PosterityWarning("interrupted", message))
+        fit.notes.append("To go on, add --resume." if saves else "A run with --out FIT.nc can be resumed.")
     return fit
 
 

@@ -18,7 +18,7 @@ from posterity.api.problem import Problem
 from posterity.api.result import plain
 from posterity.api.settings import SETTINGS, Settings
 from posterity.compiler.target import Output
-from posterity.errors import PosterityWarning, UsageError
+from posterity.errors import PosterityWarning
 from posterity.files import netcdf
 from posterity.files.netcdf import Group
 from posterity.inference.draws import Draws
@@ -30,7 +30,8 @@ MORE_DRAWS = ("log_likelihood", "posterior_predictive", "prior", "prior_predicti
 POSITIONS, SUMMARY, REPORTED, STATE = "unconstrained_posterior", "summary", "reported", "sampler_state"
 
 PROBLEM_FACTS = ("labels", "checksums", "observed", "counted", "columns")
-FIT_FACTS = ("sampler", "parameters", "timing", "gradients", "notes", "details", "interrupted")
+FIT_FACTS = ("sampler", "parameters", "timing", "gradients", "notes", "details")
+IN_DRAWS = ("values", "positions")  # The sampler's state has these too, and they are stored once.
 
 Arrays = dict[str, dict[str, NDArray]]
 
@@ -68,22 +69,29 @@ def run_record(problem: Problem | None, settings: Settings | None) -> dict[str, 
     return record
 
 
-def save(fit: Fit, path: Path) -> None:
-    masks = {output.name: output.reported for output in fit.draws.outputs if output.reported is not None}
-    positions = {} if fit.draws.positions is None else {"position": fit.draws.positions}
+def save(fit: Fit, path: Path, brief: bool = False) -> None:
+    """`brief` leaves out what can be worked out again."""
+    draws = fit.draws
+    masks = {output.name: output.reported for output in draws.outputs if output.reported is not None}
+    state = {
+        name: array
+        for name, array in (fit.state or {}).items()
+        if not (name in IN_DRAWS and np.array_equal(array, getattr(draws, name), equal_nan=True))
+    }
     groups = arviz_groups(fit) | {
-        POSITIONS: Group(positions, sampled=True),
-        SUMMARY: Group({"figures": np.array([getattr(fit.figures, name) for name in FIGURES])}, indexed=False),
+        POSITIONS: Group({} if draws.positions is None else {"position": draws.positions}, sampled=True),
         REPORTED: Group(masks, indexed=False),
-        STATE: Group(fit.state or {}, indexed=False),
+        STATE: Group(state, indexed=False),
     }
     facts = {name: getattr(fit, name) for name in FIT_FACTS} | {
-        "outputs": [[output.name, output.integer, output.unknown] for output in fit.draws.outputs],
-        "summarised": fit.figures.labels,
+        "outputs": [[output.name, output.integer, output.unknown] for output in draws.outputs],
         "labels": [[name, axis, labels] for (name, axis), labels in fit.labels.items()],
         "observations": fit.observations if fit.origin else [],
         "warnings": fit.warnings,
     }
+    if not brief:
+        groups[SUMMARY] = Group({"figures": np.array([getattr(fit.figures, name) for name in FIGURES])}, indexed=False)
+        facts["summarised"] = fit.figures.labels
     netcdf.write(path, groups, run_record(fit.origin, fit.settings) | {"fit": plain(facts)}, ATTRIBUTES)
 
 
@@ -93,8 +101,6 @@ def open_fit(path: Path, model: Model | str | os.PathLike | None = None) -> Fit:
         return feature("exchange", "foreign_fit")(
             groups.get("posterior", {}), groups.get("sample_stats", {}), "ArviZ file", path
         )
-    if "fit" not in record:
-        raise UsageError(f"{path} holds a run that was not finished", fix="repeat its command with --resume")
     try:
         fit = _fit(groups, record)
     except (KeyError, TypeError, ValueError, IndexError):
@@ -110,13 +116,14 @@ def _fit(groups: Arrays, record: dict[str, Any]) -> Fit:
         _draws(groups, facts["outputs"]),
         facts["sampler"],
         settings=record["settings"] and recorded_settings(record["settings"]),
-        figures=Figures(facts["summarised"], *groups[SUMMARY]["figures"]),
+        figures=Figures(facts["summarised"], *groups[SUMMARY]["figures"]) if SUMMARY in groups else None,
         warnings=[PosterityWarning(**warning) for warning in facts["warnings"]],
     )
     vars(fit).update({name: facts[name] for name in FIT_FACTS})
     fit.labels = {(name, axis): tuple(labels) for name, axis, labels in facts["labels"]}
     fit.groups = {name: groups[name] for name in MORE_DRAWS if name in groups}
-    fit.state = groups.get(STATE)
+    if STATE in groups:
+        fit.state = {name: getattr(fit.draws, name) for name in IN_DRAWS} | groups[STATE]
     if "model" in record:
         problem = {name: record["problem"][name] for name in PROBLEM_FACTS}
         problem["labels"] = {name: tuple(labels) for name, labels in problem["labels"].items()}

@@ -72,7 +72,10 @@ class Summary(Result, Mapping[str, dict[str, float]]):
         table = Table(["", *SAMPLED_HEADER][:width], [row[:width] for row in rows])
         if len(shown) == len(self):
             return [table] if rows else ["The model has no unknowns or generated quantities to report."]
-        return [table, f"{len(self) - len(shown):,} more rows are left out: choose with --monitor, or see them --all."]
+        return [
+            table,
+            f"{len(self) - len(shown):,} more rows are left out: --monitor chooses rows, and --all shows them all.",
+        ]
 
     def _short_list(self) -> list[str]:
         """The unknowns before other variables, the small before the large, and the first elements of each."""
