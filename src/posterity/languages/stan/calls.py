@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from posterity.errors import ModelError
 from posterity.ir import nodes as ir
-from posterity.languages.parsing import did_you_mean
+from posterity.languages.parsing import did_you_mean, listed
 from posterity.languages.stan import syntax
 from posterity.languages.stan.distributions import call_distribution, function_names, row_of, split_name, user_density
 from posterity.languages.stan.higher_order import HIGHER_ORDER, call_higher_order
@@ -78,12 +78,17 @@ def _own_function(scope: Scope, call: syntax.Call, arguments: Sequence[Value]) -
     return select(scope, name, arguments, call.span)
 
 
+def check_implemented(scope: Scope, function: syntax.Identifier) -> None:
+    name = function.name
+    subject = LEFT_FOR_LATER.get(name) or LEFT_FOR_LATER.get("_".join(name.split("_")[:2]) + "*")
+    if subject and all(name + suffix not in scope.functions for suffix in ("", *DENSITY_SUFFIXES)):
+        raise ModelError(f"'{name}' is not supported", function.span, f"{subject} is not implemented")
+
+
 def check_form(scope: Scope, call: syntax.Call) -> None:
     """What can be judged of a call before its arguments are looked at."""
     name, span = call.function
-    subject = LEFT_FOR_LATER.get(name) or LEFT_FOR_LATER.get("_".join(name.split("_")[:2]) + "*")
-    if subject and name not in scope.functions:
-        raise ModelError(f"'{name}' is not supported", span, f"{subject} is not implemented")
+    check_implemented(scope, call.function)
     if effect := effect_of(name):
         scope.allow(effect, f"'{name}'", span)
     if call.has_bar and not name.endswith((*_NEEDS_BAR, "_cdf")) and _is_known(scope, name):
@@ -125,7 +130,7 @@ def _unknown(scope: Scope, function: syntax.Identifier) -> ModelError:
         return ModelError(f"'{name}' is not a function", span, cause, "index with [ ], and multiply with *")
     own = [name + suffix for suffix in DENSITY_SUFFIXES if name + suffix in scope.functions]
     if own or name in DISTRIBUTION_ROWS:
-        fix = f"use it after ~, or call {' or '.join(own or function_names(name))}"
+        fix = f"use it after ~, or call {listed(own or function_names(name))}"
         return ModelError(f"'{name}' is not a function", span, "it is a distribution", fix)
     known = [*scope.functions, *FUNCTION_ROWS, *HIGHER_ORDER]
     known += [known_name for family in DISTRIBUTION_ROWS for known_name in function_names(family)]

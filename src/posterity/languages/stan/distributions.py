@@ -145,14 +145,14 @@ def _unfit(scope: Scope, distribution: Identifier, arguments: list[Value], span:
         given = f"{arguments[0].type} ~ {name}{listing(argument.type for argument in arguments[1:])}"
         return ModelError(f"the types do not fit: {given}", error.span, cause, error.fix)
     own = [known.rpartition("_")[0] for known in scope.functions if known.endswith(DENSITY_SUFFIXES)]
+    cause = f"neither Stan nor the program defines {name}_lpdf or {name}_lpmf"
     fix = did_you_mean(name, [*DISTRIBUTION_ROWS, *own])
     if name in _OTHER_NAMES:
         fix = f"Stan calls it {_OTHER_NAMES[name]}"
     elif (suffixed := _SUFFIXED.fullmatch(name)) and suffixed[1] in (*DISTRIBUTION_ROWS, *own):
-        fix = f"write ~ {suffixed[1]}(...), or target += {name}(...)"
+        cause, fix = "it is one of a distribution's functions", f"write ~ {suffixed[1]}(...), or target += {name}(...)"
     elif name in scope.functions:
         fix = f"name the function {name}_lpdf, or {name}_lpmf for counts"
-    cause = f"neither Stan nor the program defines {name}_lpdf or {name}_lpmf"
     return ModelError(f"'{name}' is not a distribution", distribution.span, cause, fix)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from posterity.errors import ModelError, Span
@@ -31,7 +32,7 @@ from posterity.languages.stan.values import (
 
 MAX_RANK = 16
 # A longer sum is added in runs of this many terms, so that its length is no matter for the limit on nesting.
-SUM_RUN = 24
+SUM_RUN = 12
 _FOREIGN_CONSTANTS = {"true": "1", "false": "0", "inf": "positive_infinity()", "nan": "not_a_number()"}
 
 
@@ -115,8 +116,11 @@ def _sum(scope: Scope, node: syntax.Operation) -> Value:
     while isinstance(first, syntax.Operation) and first.operator in "+-" and len(first.operands) == 2:
         chain.append(first)
         first = first.operands[0]  # type: ignore[assignment]
+    levels = len(chain) - 1 if len(chain) < SUM_RUN else math.ceil(SUM_RUN * math.log(len(chain) + 1, SUM_RUN))
+    scope.descend(node.span, levels)
     terms = [("+", translate(scope, first), first.span)]
     terms += [(link.operator, translate(scope, link.operands[1]), link.span) for link in reversed(chain)]
+    scope.ascend(levels)
     while len(terms) > SUM_RUN:
         terms = [_run(scope, terms[start : start + SUM_RUN]) for start in range(0, len(terms), SUM_RUN)]
     total = terms[0][1]

@@ -43,8 +43,10 @@ def mismatch(subject: str, row: str, arguments: Sequence[Value], span: Span) -> 
     fix = None
     if position is not None:
         span = arguments[position].span
-        wanted.sort(key=lambda type: type.rank != given[position].rank)
+        wanted.sort(key=lambda type: abs(type.rank - given[position].rank))
         fix = next(filter(None, (conversion(given[position], type) for type in wanted)), None)
+    if subject in ("min", "max") and len(given) == 2:
+        fix = f"write f{subject}() for two reals"
     return ModelError(f"{subject} cannot take {listing(given)}", span, cause, fix)
 
 

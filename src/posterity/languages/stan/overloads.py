@@ -34,7 +34,7 @@ class Pattern(NamedTuple):
 
     def __str__(self) -> str:
         if self.wildcard == "*":
-            return f"{self.name}s"
+            return f"{self.name} or a container of them"
         name = "T" if self.name == "any" else self.name
         if self.wildcard:
             return f"array[...] {name}" if self.wildcard == "[+]" else f"{name} or array[...] {name}"

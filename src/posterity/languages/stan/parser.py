@@ -81,6 +81,8 @@ class _Position:
         terminals = {name for name in self.table[self.stack[-1]] if name.isupper() and self.accepts(name)}
         spelt = _terminals()
         wording = {"NAME": "a name", "TYPE": "a type", "STRING": "a string", "ASSIGN_WITH": "'='"}
+        if spelt["="] not in terminals:
+            wording["ASSIGN_WITH"] = "'+='"
         wording |= {spelt["<-"]: "'='", spelt["T"]: "a truncation"}
         wording |= {spelt[word]: "a type" for word in ("array", "tuple", "complex")}
         if spelt["*"] in terminals:

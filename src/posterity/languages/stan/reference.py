@@ -9,9 +9,9 @@ from posterity.errors import ModelError, Source, Span
 from posterity.languages.stan.distributions import function_names
 from posterity.languages.stan.higher_order import HIGHER_ORDER
 from posterity.languages.stan.library import call_builtin
-from posterity.languages.stan.overloads import Overload, examples, overloads, resolve
+from posterity.languages.stan.overloads import examples, resolve
 from posterity.languages.stan.scope import Scope
-from posterity.languages.stan.signatures import DISTRIBUTION_ROWS, FUNCTION_ROWS, LEFT_FOR_LATER, TAKES_COMPLEX
+from posterity.languages.stan.signatures import ALIASES, DISTRIBUTION_ROWS, FUNCTION_ROWS, LEFT_FOR_LATER, TAKES_COMPLEX
 from posterity.languages.stan.types import DECLARED_TYPES
 from posterity.languages.stan.values import named
 
@@ -20,10 +20,18 @@ _INTRODUCTION = """\
 
 Every type, distribution and function that posterity takes in a Stan program. [Coming from Stan](stan.md) has the
 differences from Stan itself. `python -m posterity.languages.stan.reference` writes this page.
-
-A parameter that takes several types lists them with `/`. `reals` and `ints` stand for a scalar or any container of
-them, taken element by element. `T` is any numeric type. An int does wherever a real is wanted.
 """
+_NOTATION = {
+    "a/b": "either type; an int does wherever a real is wanted",
+    "real[]": "`array[] real`",
+    "real[+]": "an array of any depth",
+    "vector[*]": "a vector, or an array of any depth of vectors",
+    "real*": "a scalar or any container, taken element by element",
+    "any": "any numeric type",
+    "#2": "the type of the second argument",
+    "common": "the type to which the arguments promote",
+    **{alias: f"`{meaning.replace('|', '/')}`" for alias, meaning in ALIASES.items()},
+}
 
 
 def page() -> str:
@@ -35,15 +43,16 @@ def page() -> str:
         else:
             lacking[name] = "a function"
     families = (
-        (f"`{family}`", _code(name.removeprefix(family) for name in function_names(family)), _signatures(row, False))
+        (f"`{family}`", _code(name.removeprefix(family) for name in function_names(family)), _signatures(row))
         for family, row in sorted(DISTRIBUTION_ROWS.items())
     )
     functions = (
-        (_code(names), _signatures(row, True), "yes" if takes_complex else "")
+        (_code(names), _signatures(row), "yes" if takes_complex else "")
         for (row, takes_complex), names in supported.items()
     )
     sections = {
         "Types": f"{_code([*DECLARED_TYPES, 'array', 'tuple'])}.\n",
+        "Notation": _table(("Written", "Means"), ((f"`{written}`", means) for written, means in _NOTATION.items())),
         "Distributions": _table(("Name", "Functions", "Value and arguments"), families),
         "Functions": _table(("Names", "Signatures", "Also complex"), functions),
         "Functions that take a function": f"{_code(sorted(HIGHER_ORDER))}.\n",
@@ -69,16 +78,8 @@ def _code(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def _signatures(row: str, with_result: bool) -> str:
-    shown = (f"{overload} → {_result(overload)}" if with_result else str(overload) for overload in overloads(row))
-    return "<br>".join(f"`{text.replace(' | ', '/')}`" for text in shown)
-
-
-def _result(overload: Overload) -> str:
-    first = overload.results[0]
-    if len(overload.results) > 1:
-        return f"tuple({', '.join(map(str, overload.results))})"
-    return str(first._replace(name=first.name.replace("#", "as argument ").replace("common", "as the arguments")))
+def _signatures(row: str) -> str:
+    return "<br>".join(f"`{text.strip().replace('|', '/')}`" for text in row.split(";"))
 
 
 def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

@@ -109,13 +109,13 @@ class Scope:
         if len(self.warnings) < MAX_WARNINGS:
             self.warnings.append(PosterityWarning("model", f"{span}: {doubt}"))
 
-    def descend(self, span: Span) -> None:
-        self._depth += 1
+    def descend(self, span: Span, levels: int = 1) -> None:
+        self._depth += levels
         if self._depth > MAX_NESTING:
             raise too_deep(span)
 
-    def ascend(self) -> None:
-        self._depth -= 1
+    def ascend(self, levels: int = 1) -> None:
+        self._depth -= levels
 
     def allow(self, effect: Effect, subject: str, span: Span) -> None:
         if self.in_top_level_size:

@@ -9,7 +9,7 @@ from posterity.ir import nodes as ir
 from posterity.ir.traversal import walk
 from posterity.languages.stan import syntax
 from posterity.languages.stan.assignments import assignment
-from posterity.languages.stan.calls import call_statement
+from posterity.languages.stan.calls import call_statement, check_implemented
 from posterity.languages.stan.declarations import declaration
 from posterity.languages.stan.distributions import sampling
 from posterity.languages.stan.expressions import arguments_of, translate
@@ -47,6 +47,7 @@ def _statement(scope: Scope, node: syntax.Statement, top_level: bool) -> ir.Body
             statements = _scoped(assignment(scope, node), span)
         case syntax.Sampling():
             scope.allow(ADDS_TO_TARGET, "a ~ statement", span)
+            check_implemented(scope, node.distribution)
             arguments = [translate(scope, item) for item in (node.value, *node.arguments)]
             bounds = node.truncation and [bound and translate(scope, bound) for bound in node.truncation]
             statements = sampling(scope, node.distribution, arguments, bounds, span)

@@ -69,7 +69,7 @@ class Lexer:
             if kind == "include":
                 yield from self._include(match[kind].removeprefix("#include").strip().strip('"<>'), span, chain)
             elif kind == "open_comment":
-                raise ModelError("this comment never ends", span, fix="close it with */")
+                raise ModelError("this comment never ends", span, "it runs to the end of the file", "close it with */")
             elif kind == "stray":
                 raise _stray(span)
             else:

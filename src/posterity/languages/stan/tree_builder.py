@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from posterity.errors import ModelError, Span
+from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import syntax
 from posterity.languages.stan.tokens import Token
+from posterity.languages.stan.types import DECLARED_TYPES
 
 BLOCKS = (
     "functions", "data", "transformed data", "parameters", "transformed parameters", "model", "generated quantities",
@@ -125,6 +127,10 @@ class TreeBuilder:
     # Statements
 
     def assignment(self, parts: Parts) -> syntax.Assignment:
+        match parts[0]:
+            case syntax.Operation("<", (first, syntax.Identifier("lower" | "upper" | "offset" | "multiplier"))):
+                fix = did_you_mean(first.span.text, DECLARED_TYPES)
+                raise ModelError(f"'{first.span.text}' is not a type", first.span, "a constraint follows it", fix)
         operator = parts[1].text[:-1] if parts[1].type == "ASSIGN_WITH" else ""
         return syntax.Assignment(parts[0], operator, parts[2], _extent(parts[:-1]))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.languages.stan.scope import Scope
-from posterity.languages.stan.types import INT, StanType, promotion_cost
+from posterity.languages.stan.types import INT, VECTOR, StanType, promotion_cost
 
 Operand = Any  # A Value, an IR expression or a Python number.
 
@@ -99,13 +99,17 @@ def conversion(given: StanType, wanted: StanType) -> str | None:
     if not (given.is_numeric and wanted.is_numeric):
         return None
     if given.rank == wanted.rank and (given.element, wanted.element) == ("real", "int"):
-        return "Stan never rounds a real by itself: use ints throughout (%/% divides them), or to_int() on data"
+        return (
+            "Stan never rounds by itself: declare whole numbers as int, divide them with %/%, or use to_int() on data"
+        )
     if given.element == "complex" != wanted.element:
         return "take get_real() of it"
     if {given.form, wanted.form} == {"vector", "row_vector"} and not given.dims and not wanted.dims:
         return "transpose it with '"
     if given.rank == wanted.rank in (1, 2):
         return f"convert it with to_{f'array_{wanted.rank}d' if wanted.form == 'scalar' else wanted.form}()"
+    if given.form == "matrix" and not given.dims and wanted == VECTOR:
+        return "flatten it with to_vector()"
     if given.is_scalar and wanted.rank:
         return f"repeat it with rep_{'array' if wanted.dims else wanted.form}()"
     return "index it to take one element" if wanted.is_scalar and given.rank else None
