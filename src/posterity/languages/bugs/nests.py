@@ -16,7 +16,7 @@ from posterity.languages.bugs.schedule import SharedLoop, Step, Tangle, Task
 from posterity.languages.bugs.syntax import Call, Loop, Number, Variable, range_ends, walk
 
 Maker = Callable[[Scope], ir.Body]
-ROW = "k:"
+ROW = ":row"
 
 
 class Nests:

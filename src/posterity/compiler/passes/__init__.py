@@ -1,0 +1,30 @@
+"""The passes, in their order. Each keeps the posterior, the evidence and the names that users see."""
+
+import weakref
+from collections.abc import Collection
+from dataclasses import replace
+from importlib import import_module
+
+from posterity.ir.nodes import Program
+from posterity.languages.definition import Translation
+
+# Each is the function of that name in the module of that name. `hold` only marks what has no gradient; it follows
+# `censor`, which removes jumps. `marginalise` is last because it hides factors that `recentre` looks for.
+PASS_NAMES = ("prune", "censor", "links", "hold", "recentre", "marginalise")
+
+_last_results: dict[int, Program] = {}
+
+
+def apply_passes(translation: Translation, disabled: Collection[str] = ()) -> Translation:
+    original = translation.program
+    for name in PASS_NAMES:
+        if name not in disabled:
+            translation = getattr(import_module(f"{__name__}.{name}"), name)(translation)
+    if translation.program is original:
+        return translation
+    # Compiled code belongs to a program object, so a refit that ends in an equal program gets the same object.
+    if id(original) not in _last_results:
+        weakref.finalize(original, _last_results.pop, id(original), None)
+    if _last_results.get(id(original)) != translation.program:
+        _last_results[id(original)] = translation.program
+    return replace(translation, program=_last_results[id(original)])

@@ -1,0 +1,169 @@
+"""Learns, from draws made in warm-up, the numbers that the `recentre` pass left in a model's data."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.compiler.model import compile_model
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import rewrite, walk
+
+PREFIX = "centring:"
+# A table's rows: precision, centre and pull. Pull is 1 once a centre has been learnt. Until then it is 0, which keeps
+# the offset at the location, since a centre that is far out would bend the posterior more than it was bent before.
+START = np.array([1.0, 0.0, 0.0])
+
+# Candidates for precision * scale^2 at the typical scale: from non-centred to centred.
+INFORMATION = np.array([0, 0.03, 0.1, 0.25, 0.5, 1, 2, 4, 10, 30, 100, 1e3, 1e5])
+# In a normal model the coordinate has sd 1. Where the draws cannot choose, the candidate nearest to that wins.
+PREFERENCE = 0.05
+# A change costs the sampler its tuning, so it must narrow some coordinate, or the typical one, by this much in logs.
+WORTH_FOR_ONE, WORTH_FOR_ALL = 0.15, 0.03
+MOST_ROWS, MOST_NUMBERS, FEWEST_ROWS = 400, 2_000_000, 30
+
+
+def centring_of(target: Any) -> NDArray:
+    return np.concatenate([np.zeros(0), *(target.data[name].ravel() for name in _table_names(target))])
+
+
+def with_centring(target: Any, values: NDArray) -> Any:
+    """The target with the numbers that `centring_of` gave."""
+    tables = {name: target.data[name] for name in _table_names(target)}
+    parts = np.split(values, np.cumsum([table.size for table in tables.values()]))
+    changed = {name: part.reshape(table.shape) for (name, table), part in zip(tables.items(), parts, strict=False)}
+    return target.with_data(changed) if changed else target
+
+
+def relearn_centring(target: Any, positions: NDArray) -> tuple[Any, NDArray] | None:
+    """A better target, and these same points in its coordinates, unless no change is worth making."""
+    if not _table_names(target) or len(positions) < FEWEST_ROWS // 2:
+        return None
+    probe = _probe_of(target.program)
+    locations, scales = probe.run(target, positions)
+    old = np.concatenate([target.data[name].reshape(3, -1) for name in probe.tables], axis=1)
+    blocks = [target.coordinates[number] for number in probe.statements]
+    columns = np.concatenate([np.arange(block.offset, block.offset + block.size) for block in blocks])
+    with np.errstate(all="ignore"):
+        offsets, multipliers = _transform(old, locations, scales)
+        values = offsets + multipliers * positions[:, columns]
+        count = min(len(positions), max(FEWEST_ROWS, min(MOST_ROWS, MOST_NUMBERS // len(columns))))
+        rows = np.linspace(0, len(positions) - 1, count).astype(int)
+        new, gains = _best(old, values[rows], locations[rows], scales[rows])
+        if gains.max() < WORTH_FOR_ONE + 10 / count and gains.mean() < WORTH_FOR_ALL + 3 / count:
+            return None
+        offsets, multipliers = _transform(new, locations, scales)
+        moved = positions.copy()
+        moved[:, columns] = (values - offsets) / multipliers
+    if not np.isfinite(moved).all():
+        return None
+    parts = np.split(new, np.cumsum([block.size for block in blocks]), axis=1)
+    tables = {name: part.reshape(target.data[name].shape) for name, part in zip(probe.tables, parts, strict=False)}
+    return target.with_data(tables), moved
+
+
+def _table_names(target: Any) -> list[str]:
+    return [name for name in getattr(target, "data", ()) if name.startswith(PREFIX)]
+
+
+def _transform(table: NDArray, locations: NDArray, scales: NDArray) -> tuple[NDArray, NDArray]:
+    precision, centre, pull = table
+    kept = 1 / (1 + precision * scales**2)
+    return locations + (1 - kept) * (centre - pull * locations), scales * np.sqrt(kept)
+
+
+def _loss(coordinates: NDArray, multipliers: NDArray) -> NDArray:
+    """Minus the mean log density of the values if each coordinate were normal by itself, up to a constant."""
+    log_sd = np.log(coordinates.std(axis=0))
+    return np.nan_to_num(
+        log_sd + np.log(multipliers).mean(axis=0) + PREFERENCE * np.abs(log_sd), nan=np.inf, neginf=np.inf
+    )
+
+
+def _best(old: NDArray, values: NDArray, locations: NDArray, scales: NDArray) -> tuple[NDArray, NDArray]:
+    """The table that fits the draws best, and how much it gains on the old one for each coordinate."""
+    offsets, multipliers = _transform(old, locations, scales)
+    before = _loss((values - offsets) / multipliers, multipliers)
+    best, least = old.copy(), before.copy()
+    variances = scales**2
+    typical = np.exp(np.log(variances).mean(axis=0))
+    for information in INFORMATION:
+        kept = 1 / (1 + information / typical * variances)
+        multipliers = scales * np.sqrt(kept)
+        # The coordinate is residuals - centre * slopes. Least squares through 0 gives it the mean of a normal model's.
+        residuals, slopes = (values - kept * locations) / multipliers, (1 - kept) / multipliers
+        centre = np.nan_to_num((residuals * slopes).sum(axis=0) / (slopes * slopes).sum(axis=0))
+        loss = _loss(residuals - centre * slopes, multipliers)
+        better = loss < least
+        best[:, better] = np.stack([information / typical, centre, np.ones_like(centre)])[:, better]
+        least[better] = loss[better]
+    return best, np.nan_to_num(before - least, nan=0.0, posinf=0.0)
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """A program with the same coordinates that reports the location and the scale of each recentred one."""
+
+    program: ir.Program
+    tables: list[str]
+    statements: list[int]  # The number of each one's `Unknown`, among all of them.
+
+    def run(self, target: Any, positions: NDArray) -> tuple[NDArray, NDArray]:
+        model = compile_model(self.program, target.data)
+        rows, found, start = model.write(positions, np.random.default_rng(0)), {}, 0
+        for output in model.outputs:
+            size = int(np.prod(output.shape))
+            found[output.name], start = rows[:, start : start + size], start + size
+        pairs = [found[f"parents of {name}"].reshape(len(rows), 2, -1) for name in self.tables]
+        both = np.concatenate(pairs, axis=2)
+        return both[:, 0], both[:, 1]
+
+
+_probes: dict[int, _Probe] = {}
+
+
+def _probe_of(program: ir.Program) -> _Probe:
+    if id(program) not in _probes:
+        _probes[id(program)] = _new_probe(program)
+        weakref.finalize(program, _probes.pop, id(program), None)
+    return _probes[id(program)]
+
+
+def _table_row(node: ir.Node) -> ir.Index | None:
+    rows = (part for part in walk(node) if isinstance(part, ir.Index) and isinstance(part.base, ir.Name))
+    return next((row for row in rows if row.base.name.startswith(PREFIX)), None)  # type: ignore[union-attr]
+
+
+def _new_probe(program: ir.Program) -> _Probe:
+    shapes = {variable.name: variable.shape for variable in program.data}
+    declarations: dict[str, ir.Declare] = {}
+
+    def rule(node: Any) -> Any:
+        if isinstance(node, ir.Variable):
+            return replace(node, reported=False)
+        if not isinstance(node, ir.Unknown) or not (row := _table_row(node)):
+            return node
+        table: Any = row.base
+        output = ir.Variable(f"parents of {table.name}", table.type, (ir.Literal(2), *shapes[table.name][1:]))
+        declarations[table.name] = ir.Declare(output)
+        # The offset is the location plus a shift, and the multiplier is the scale times a factor.
+        parents = (part.arguments[0] for part in node.constraint.arguments)  # type: ignore[union-attr]
+        zeros = ir.Call("multiply", (row, ir.Literal(0.0)), row.type)
+        places = (
+            replace(row, base=ir.Name(output.name, table.type), indices=(ir.Literal(k), *row.indices[1:]))
+            for k in (1, 2)
+        )
+        return node, *(
+            ir.Assign(place, ir.Call("add", (parent, zeros), row.type))
+            for place, parent in zip(places, parents, strict=True)
+        )
+
+    definitions = rewrite(program.definitions, rule)
+    unknowns = (node for node in walk(program.definitions) if isinstance(node, ir.Unknown))
+    statements = [number for number, node in enumerate(unknowns) if _table_row(node)]
+    probe = replace(program, definitions=(*declarations.values(), *definitions), model=(), generated=())
+    return _Probe(probe, list(declarations), statements)
