@@ -63,7 +63,7 @@ def _padded(table: NDArray) -> NDArray:
 
 
 def compressed(columns: NDArray, keys: int) -> NDArray | None:
-    """`columns` has a line for each column, keys first. The result has one more, of weights; None if it gains little."""
+    """`columns` has a line for each column, keys first. The result has one more, of weights. None if no gain."""
     count, points = columns.shape[1], len(columns) - keys + 1
     sizes = np.array([count])
     if keys:

@@ -9,12 +9,14 @@ from posterity.ir.kernel.code import BUFFERS, Block, Value, written_by
 
 ACCESSES = frozenset({"load", "store", "add_to"})
 # These must run one at a time, in order.
-SERIAL = frozenset({"say", "native", "custom", "reserve", "late_array", "push", "pop", "push_array", "pop_array"})
+SERIAL = frozenset(
+    {"say", "native", "custom", "reserve", "late_array", "push", "pop", "push_array", "pop_array", "shadow", "active"}
+)
 
 
 def read_by(op: Value) -> Iterator[Value]:
-    """The buffers whose contents an operation itself needs."""
-    if op.code in ("load", "push_array", "late_array"):
+    """The buffers whose contents an operation itself needs. A hand-written adjoint needs its inputs' stores."""
+    if op.code in ("load", "push_array", "late_array", "shadow", "active"):
         yield op.args[0]
     elif op.code == "native":
         yield from (arg for arg in op.args if arg.code in BUFFERS)

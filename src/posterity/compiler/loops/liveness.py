@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from posterity.compiler.loops.effects import read_by
-from posterity.ir.kernel.code import BUFFERS, PURE, Block, Value, is_density, written_by
+from posterity.ir.kernel.code import PURE, Block, Value, is_density, written_by
 
 ALWAYS_NEEDED = frozenset({"check", "say", "result", "push_array", "pop_array"})
 
@@ -61,7 +61,7 @@ def prune(root: Block) -> Block:
         pending += op.args
         if op.block.parent:
             pending.append(op.block.owner)
-        if op.code not in PURE and op.code not in BUFFERS - {"late_array"}:
+        if op.code not in PURE and op.code not in ("input", "table", "array"):
             pending += implied.get(op, ())
             for buffer in read_by(op):
                 pending += implied.pop(("contents", id(buffer)), ())

@@ -1,0 +1,279 @@
+"""Seeded Stan programs that mix loops, branches, early exits, overwriting, ragged arrays and recursion.
+
+Values are kept moderate and indices in range, so that every program has a finite, well-conditioned log density.
+"""
+
+import random
+from contextlib import contextmanager
+
+import numpy as np
+
+FUNCTIONS = """
+functions {
+  real early(real x, int n) {
+    for (i in 1:n) {
+      if (x * i > 1) return sin(x) * i;
+      if (i == 3) break;
+    }
+    return x * x;
+  }
+  vector either(vector v, real x) {
+    if (x > 0) return v * tanh(x);
+    return reverse(v) + x;
+  }
+  vector some(vector v, int n) {
+    if (n > 1) return v[1:n];
+    return v * 0.5;
+  }
+  real descend(real x, int n) {
+    if (n <= 0) return x;
+    return sin(descend(x * 0.7, n - 1)) + 0.3 * descend(x, n - 2);
+  }
+  vector smooth(vector v, int n) {
+    if (n <= 0) return v;
+    return smooth(tanh(cumulative_sum(v)), n - 1);
+  }
+  void pull_lp(real x, int n) {
+    x ~ normal(n, 2);
+    if (n > 1) pull_lp(sin(x), n - 1);
+  }
+}
+data {
+  int N; int K;
+  vector[N] x; vector[N] y; vector[K] w; matrix[N, K] X;
+  array[N] int g; array[N] int z; array[K] int pick;
+}
+parameters { real a; real b; vector[K] u; vector[N] t; matrix[K, K] M; }
+"""
+
+
+def random_data(seed):
+    generator = np.random.default_rng(seed)
+    n, k = generator.choice([7, 8, 19, 50, 67]), generator.choice([1, 2, 3, 5, 7])
+    return {
+        "N": n,
+        "K": k,
+        "x": generator.normal(size=n),
+        "y": generator.integers(0, 3, n) / 2,
+        "w": generator.normal(size=k),
+        "X": generator.normal(size=(n, k)),
+        "g": generator.integers(1, k + 1, n),
+        "z": generator.integers(0, 2, n),
+        "pick": generator.permutation(k) + 1,
+    }
+
+
+class Writer:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.lines = []
+        self.names = 0
+        self.reals, self.counters = ["a", "b"], {"N": [], "K": []}
+        self.vectors = {"N": ["x", "y"] + ["t"] * self.random.randint(0, 1), "K": ["w", "u", "u"]}
+        self.matrices = ["M"]
+        self.depth = self.loops = 0
+
+    def choose(self, *options):
+        option = self.random.choice(options)
+        return option() if callable(option) else option
+
+    def fresh(self, prefix):
+        self.names += 1
+        return f"{prefix}{self.names}_"
+
+    def size(self):
+        return self.choose("N", "K")
+
+    def index(self, size):
+        options = ["1", size, *self.counters[size] * 6]
+        options += [f"{size} + 1 - {i}" for i in self.counters[size]]
+        options += [f"{i} > 1 ? {i} - 1 : 1" for i in self.counters[size]]
+        if size == "K":
+            options += [f"g[{i}]" for i in self.counters["N"] * 3] + [f"pick[{i}]" for i in self.counters["K"]]
+        return self.choose(*options)
+
+    def element(self):
+        size = self.size()
+        return f"{self.choose(*self.vectors[size])}[{self.index(size)}]"
+
+    def condition(self, depth=1):
+        simple = [
+            lambda: f"{self.real(1)} > 0.137",
+            lambda: f"z[{self.index('N')}] == 1",
+            lambda: f"({self.index(self.size())}) % 2 == 0",
+        ]
+        both = [lambda: f"({self.condition(0)}) {self.choose('&&', '||')} !({self.condition(0)})"]
+        return self.choose(*simple, *both * depth)
+
+    def real(self, depth=2):
+        if depth <= 0:
+            return self.choose(
+                lambda: self.choose(*self.reals),
+                self.element,
+                self.element,
+                lambda: f"X[{self.index('N')}, {self.index('K')}]",
+                lambda: f"{self.choose(*self.matrices)}[{self.index('K')}, {self.index('K')}]",
+            )
+
+        def inner():
+            return self.real(depth - self.choose(1, 1, 2))
+
+        return self.choose(
+            *[lambda: f"({inner()} {self.choose('+', '-', '*')} {inner()})"] * 8,
+            lambda: f"{self.choose('sin', 'tanh', 'inv_logit', 'square', '-')}({inner()})",
+            lambda: f"{self.choose('log', 'sqrt')}(1 + square({inner()}))",
+            lambda: f"exp(tanh({inner()}))",
+            lambda: f"pow(1 + inv_logit({inner()}), tanh({inner()}))",
+            lambda: f"({inner()} / (2 + sin({inner()})))",
+            lambda: f"({self.condition(0)} ? {inner()} : {inner()})",
+            lambda: f"{self.choose('sum', 'log_sum_exp', 'max')}({self.vector('K', depth - 1)})",
+            lambda: f"(X[{self.index('N')}] * {self.vector('K', depth - 1)})",
+            lambda: f"sum({self.vector('K', 0)}[{self.choose('1', '2')}:({self.index('K')})])",
+            lambda: self.choose(
+                lambda: f"early({inner()}, {self.index('K')})",
+                lambda: f"descend({inner()}, ({self.index('K')}) % 4)",
+                lambda: f"sum(some({self.vector('K', 0)}, {self.index('K')}))",
+                lambda: f"0.1 * normal_lpdf({self.vector('K', 0)} | {inner()}, 2)",
+            ),
+        )
+
+    def vector(self, size, depth=2):
+        if depth <= 0:
+            return self.choose(*self.vectors[size])
+
+        def inner(of=size):
+            return self.vector(of, depth - self.choose(1, 2))
+
+        long = [lambda: f"(X * {inner('K')})", lambda: f"({inner('K')})[g]", lambda: f"X[:, {self.index('K')}]"]
+        short = [
+            lambda: f"({self.choose(*self.matrices)} * {inner()})",
+            lambda: f"({inner()})[pick]",
+            lambda: f"(X' * {inner('N')} / N)",
+            lambda: f"{self.choose('softmax', 'cumulative_sum')}({inner()})",
+            lambda: f"either({inner()}, {self.real(0)})",
+            lambda: f"smooth({inner()}, 2)",
+            lambda: f"({self.condition(0)} ? {inner()} : {inner()})",
+        ]
+        return self.choose(
+            *[lambda: f"({inner()} {self.choose('+', '-', '.*')} {inner()})"] * 3,
+            *[lambda: f"({self.real(depth - 1)} {self.choose('+', '*')} {inner()})"] * 3,
+            lambda: f"{self.choose('tanh', 'inv_logit', 'reverse')}({inner()})",
+            *(long if size == "N" else short),
+        )
+
+    @contextmanager
+    def block(self, head):
+        saved = list(self.reals), list(self.matrices), {size: list(names) for size, names in self.vectors.items()}
+        self.lines.append(head + " {")
+        self.depth += 1
+        yield
+        self.depth -= 1
+        self.lines.append("}")
+        self.reals, self.matrices, self.vectors = saved
+
+    def body(self):
+        for _ in range(self.random.randint(1, 4)):
+            self.statement()
+
+    def declare(self):
+        name, size = self.fresh("v"), self.size() if self.loops == 0 else "K"
+        kind = self.choose("real", "real", "vector", "filled", "matrix")
+        if kind == "real":
+            self.lines.append(f"real {name} = {self.real()};")
+            self.reals.append(name)
+        elif kind == "matrix":
+            self.lines.append(f"matrix[K, K] {name} = {self.choose(*self.matrices)}' * tanh({self.real(1)});")
+            self.matrices.append(name)
+        else:
+            if kind == "vector":
+                self.lines.append(f"vector[{size}] {name} = {self.vector(size)};")
+            else:
+                self.lines.append(f"vector[{size}] {name};")
+                with self.counting(size) as counter:
+                    self.lines.append(f"{name}[{counter}] = {self.real()};")
+            self.vectors[size] += [name] * 2
+
+    def assign(self):
+        size, sign = self.size() if self.loops == 0 else "K", self.choose("=", "+=", "-=")
+        places = [name for name in self.reals if name.endswith("_")]
+        places += [f"{name}[{self.index(n)}]" for n in "NK" for name in self.vectors[n] if name.endswith("_")]
+        places += [f"{name}[{self.index('K')}, {self.index('K')}]" for name in self.matrices[1:]]
+        whole = [name + self.choose("", "", "[pick]" * (size == "K")) for name in self.vectors[size] if "_" in name]
+        if whole and self.choose(True, False, False):
+            self.lines.append(f"{self.choose(*whole)} {sign} 0.3 * tanh({self.vector(size)});")
+        elif places:
+            self.lines.append(f"{self.choose(*places)} {sign} 0.3 * sin({self.real()});")
+        else:
+            self.declare()
+
+    def term(self):
+        size = self.size() if self.loops == 0 else "K"
+        self.lines.append(
+            self.choose(
+                lambda: f"target += {self.real()};",
+                lambda: f"target += 0.5 * sum({self.vector(size, 1)}) - {self.real(1)};",
+                lambda: f"{self.element()} ~ normal({self.real()}, 1 + square({self.real(0)}));",
+                lambda: f"{self.vector(size, 0)} ~ normal({self.vector(size)}, 1 + square({self.real(0)}));",
+                lambda: f"z[{self.index('N')}] ~ bernoulli_logit(3 * tanh({self.real()}));",
+                lambda: self.choose(f"pull_lp({self.real(0)}, 2);", "target += 1e-6 * target();"),
+            )
+        )
+
+    @contextmanager
+    def counting(self, size, ends=None):
+        counter = self.fresh("i")
+        with self.block(f"for ({counter} in {ends or '1:' + size})"):
+            self.counters[size].append(counter)
+            self.loops += 1
+            yield counter
+            self.loops -= 1
+            self.counters[size].pop()
+
+    def loop(self):
+        size = "K" if self.counters["N"] else self.choose("N", "N", "K")
+        with self.counting(size, self.choose(None, None, None, f"2:{size}", f"1:({self.index(size)})")):
+            if self.random.random() < 0.2:
+                self.lines.append(f"if ({self.condition()}) {self.choose('break', 'continue')};")
+            self.body()
+
+    def branch(self):
+        for head in [f"if ({self.condition()})", "else"][: self.choose(1, 2)]:
+            with self.block(head):
+                self.body()
+
+    def repeat(self):
+        name = self.fresh("n")
+        self.lines.append(f"int {name} = 0;")
+        with self.block(f"while ({name} < 3 && ({name} == 0 || {self.condition(0)}))"):
+            self.lines.append(f"{name} += 1;")
+            self.body()
+
+    def ragged(self):
+        name, count = self.fresh("r"), self.index("K")
+        self.lines.append(f"vector[{count}] {name} = cumulative_sum({self.vector('K', 1)}[1:({count})]);")
+        self.lines.append(f"target += log_sum_exp({name} * tanh({self.real(0)}));")
+
+    def workspace(self):
+        """An array that is declared once and filled afresh in each turn of a loop."""
+        name = self.fresh("s")
+        self.lines.append(f"vector[K] {name} = u;")
+        with self.counting("N" if self.loops == 0 else "K"):
+            with self.counting("K", self.choose(None, None, None, "2:K")) as counter:
+                self.lines.append(f"{name}[{counter}] = {self.real()};")
+            self.lines.append(f"target += log_sum_exp({name});")
+        self.vectors["K"] += [name] * self.choose(0, 0, 1)
+
+    def statement(self):
+        nested = [self.loop, self.loop, self.loop, self.branch, self.branch, self.repeat, self.workspace]
+        flat = [self.declare, self.declare, self.assign, self.assign, self.assign, self.term, self.term, self.ragged]
+        self.choose(*flat, *(nested if self.depth < 3 and self.loops < 2 else []))
+
+
+def random_program(seed):
+    writer = Writer(seed)
+    for _ in range(4):
+        writer.statement()
+    writer.term()
+    left = [name for name in writer.reals + writer.vectors["K"] + writer.vectors["N"] + writer.matrices if "_" in name]
+    ends = [f"target += {'' if name in writer.reals else 'sum'}(sin({name}));" for name in left[::2]]
+    return "\n".join([FUNCTIONS, "model {", *writer.lines, *ends, "}"])
