@@ -16,8 +16,8 @@ from posterity.api.settings import Settings, split_names
 from posterity.api.summary import Summary
 from posterity.errors import PosterityWarning, UsageError
 from posterity.inference.draws import Draws, reported_columns
+from posterity.inference.summary import FIGURES, summarise
 from posterity.inference.summary import Summary as Figures
-from posterity.inference.summary import summarise
 from posterity.languages.axes import Axis
 from posterity.report.table import Table
 
@@ -131,7 +131,8 @@ class Fit(Result):
         rows = {label: row for row, label in enumerate(self.figures.labels)}
         if not rows.keys() >= set(wanted):
             return summarise(self.draws, tuple(names))
-        return self.figures.select(np.array([rows[label] for label in wanted], np.intp))
+        chosen = [rows[label] for label in wanted]
+        return Figures(wanted, *(getattr(self.figures, figure)[chosen] for figure in FIGURES))
 
     def to_frame(self) -> pandas.DataFrame:
         """One row for each draw, and one column for each quantity."""

@@ -17,6 +17,8 @@ from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.data import gather
 from posterity.files.dataset import Dataset, Entry, listed
 from posterity.files.objects import from_mapping
+from posterity.ir.nodes import Assign, Draw
+from posterity.ir.traversal import root, unknown_names, walk
 from posterity.languages.axes import Axes, Axis
 from posterity.languages.definition import Translation
 
@@ -44,6 +46,14 @@ class Problem:
     @property
     def warnings(self) -> list[PosterityWarning]:
         return [*self.data_warnings, *self.translation.warnings]
+
+    @property
+    def parameters(self) -> list[str]:
+        """The unknowns as the user declared them. In BUGS that includes nodes which are only drawn forward."""
+        program = self.translation.program
+        generated = walk(program.generated) if self.model.language == "bugs" else ()
+        drawn = [root(node.place) for node in generated if isinstance(node, Assign) and isinstance(node.value, Draw)]
+        return list(dict.fromkeys([*unknown_names(program), *(place.name for place in drawn if place)]))
 
     @property
     def axis_labels(self) -> dict[Axis, tuple[str, ...]]:
@@ -87,7 +97,9 @@ class Problem:
 def target_of(translation: Translation, seed: int) -> Any:
     from posterity.compiler.model import compile_model
 
-    return compile_model(translation.program, translation.data, seed=seed)
+    target = compile_model(translation.program, translation.data, seed=seed)
+    target.starts = translation.starts
+    return target
 
 
 def _axes(model: Model, data: Mapping[str, NDArray]) -> Axes:

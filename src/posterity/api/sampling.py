@@ -1,28 +1,23 @@
 """From a problem to a fit, through the run loop of the samplers."""
 
 import time
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from posterity.api.features import feature
 from posterity.api.fit import Fit
-from posterity.api.problem import Problem, target_of
+from posterity.api.problem import Problem
 from posterity.api.settings import Settings
 from posterity.compiler.target import Target
+from posterity.errors import PosterityWarning
+from posterity.files.dataset import listed
 from posterity.inference.run import Progress, sample
-from posterity.ir.nodes import Data
-from posterity.ir.traversal import unknown_names
 
 
 def solve(problem: Problem, settings: Settings) -> Fit:
     started = time.perf_counter()
     if settings.sampler == "auto" and (exact := feature("exact", "attempt")(problem, settings)):
         return exact
-    translation = problem.simplified(settings.no_pass)
-    target = target_of(translation, settings.seed)
-    return run(problem, settings, target, starts=translation.starts, started=started)
+    return run(problem, settings, problem.compile(settings.seed, settings.no_pass), started=started)
 
 
 def run(
@@ -30,13 +25,13 @@ def run(
     settings: Settings,
     target: Target,
     sampler: Any = None,
-    starts: Data | None = None,
     started: float | None = None,
 ) -> Fit:
-    """`starts` default to the problem's. All time since `started` that is not sampling counts as compiling."""
+    """All time since `started` that is not sampling counts as compiling."""
     started = started or time.perf_counter()
-    if starts is None:
-        starts = problem.translation.starts if problem else {}
+    if problem and not target.starts:
+        target.starts = problem.translation.starts
+    strays = _stray_inits(settings, target)
     saves = problem and str(settings.out).lower().endswith(".nc")
     checkpoints = feature("resuming", "Checkpoints")(problem, settings) if saves else None
 
@@ -46,7 +41,7 @@ def run(
 
     result = sample(
         target,
-        replace(settings, inits=_with_starts(settings.inits, starts)),
+        settings,
         sampler=sampler,
         progress=report if settings.progress else None,
         checkpoint=checkpoints.write if checkpoints else None,
@@ -55,11 +50,11 @@ def run(
     fit = Fit(
         result.draws,
         result.sampler,
-        parameters=unknown_names(problem.translation.program) if problem else None,
+        parameters=problem.parameters if problem else None,
         problem=problem,
         settings=settings,
         figures=result.summary,
-        warnings=[*result.warnings, *getattr(result.target, "warnings", ())],
+        warnings=[*strays, *result.warnings, *getattr(result.target, "warnings", ())],
         timing={"compile": max(0.0, time.perf_counter() - started - result.seconds), "sampling": result.seconds},
         gradients=result.gradients,
         details={"warmup": result.warmup, "tuning": result.tuning},
@@ -70,11 +65,7 @@ def run(
     return fit
 
 
-def _with_starts(inits: tuple[dict, ...], starts: Data) -> tuple[dict, ...]:
-    """The user's starting values, with the language's own wherever the user gave none."""
-
-    def filled(given: dict) -> dict:
-        gaps = {name for name in given if name in starts and np.shape(given[name]) == np.shape(starts[name])}
-        return {**starts, **given} | {name: np.where(np.isnan(given[name]), starts[name], given[name]) for name in gaps}
-
-    return tuple(map(filled, inits or ({},))) if starts else inits
+def _stray_inits(settings: Settings, target: Target) -> list[PosterityWarning]:
+    names = {name for values in settings.inits for name in values} - {output.name for output in target.outputs}
+    message = f"The starting values of {listed(sorted(names))} were not used: the model has no such unknown."
+    return [PosterityWarning("data", message)] if names else []

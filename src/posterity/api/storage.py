@@ -33,7 +33,7 @@ def _ending(path: Place) -> str:
 def check_outputs(out: Place | None, stem: Place | None, chains: int, inputs: Iterable[str]) -> None:
     paths = [coda.index_path(os.fspath(stem))] if stem else []
     if out:
-        paths += cmdstan.chain_paths(Path(out), chains) if _ending(out) == ".csv" else [Path(out)]
+        paths += [Path(out), *(cmdstan.chain_paths(Path(out), chains) if _ending(out) == ".csv" else ())]
     for path in paths:
         check_writable(path, inputs)
 

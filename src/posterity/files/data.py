@@ -25,7 +25,9 @@ def gather(data: Any, sheet: str | int | None = None, wanted: Collection[str] = 
     if isinstance(data, str | os.PathLike):
         return read_file(Path(data), sheet, wanted)
     if isinstance(data, Mapping):
-        return objects.from_mapping(data, "the data")
+        tuples = {name.partition(".1")[0] for name in wanted if ".1" in name} - set(wanted)
+        named = {name: objects.numbered(value) if name in tuples else value for name, value in data.items()}
+        return objects.from_mapping(named, "the data")
     if hasattr(data, "columns") or getattr(getattr(data, "dtype", None), "names", None):
         return objects.from_frame(data, "the data frame")
     if isinstance(data, list | tuple):

@@ -67,6 +67,13 @@ def from_mapping(mapping: Mapping, origin: str, in_table: bool = False) -> Datas
     return dataset
 
 
+def numbered(value: Any) -> Any:
+    """Python's tuples in the form that Stan's have in JSON."""
+    if isinstance(value, tuple):
+        return {number: numbered(member) for number, member in enumerate(value, 1)}
+    return list(map(numbered, value)) if isinstance(value, list) else value
+
+
 def _parts(name: str, value: Any) -> list[tuple[str, Any]]:
     """Stan writes a tuple as an object with the keys "1", "2", ...; its members become `name.1`, `name.2`, ..."""
     first, depth = value, 0

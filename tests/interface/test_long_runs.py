@@ -1,0 +1,100 @@
+"""Runs that are stopped, killed, resumed and extended."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import posterity
+from posterity.api import resuming
+from posterity.inference import run as run_loop
+
+
+def assert_same(path, other):
+    first, second = posterity.open(path), posterity.open(other)
+    assert_array_equal(first.draws.values, second.draws.values)
+    assert first.to_json()["variables"] == second.to_json()["variables"]
+    assert first.gradients == second.gradients
+
+
+def test_an_extended_run_equals_a_longer_one(run, line):
+    assert run("fit", *line, "--seed", 3, "--thin", 2, "--draws", 300, "--out", "fit.nc").status == 0
+    assert run("fit", *line, "--draws", 900, "--out", "fit.nc", "--resume").status == 0
+    assert run("fit", *line, "--seed", 3, "--thin", 2, "--draws", 900, "--out", "whole.nc").status == 0
+    assert_same("fit.nc", "whole.nc")
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_a_run_killed_at_every_checkpoint_equals_the_unbroken_one(earlier, run, line, monkeypatch, tmp_path):
+    arguments = ["fit", *line, "--seed", 3, "--draws", 40]
+    run(*arguments, "--out", "whole.nc")
+    if earlier:
+        run("fit", *line, "--seed", 4, "--out", "fit.nc")
+    write = resuming.Checkpoints.write
+
+    def write_and_die(*arguments):
+        write(*arguments)
+        raise Killed
+
+    monkeypatch.setattr(run_loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(resuming.Checkpoints, "write", write_and_die)
+    kills = 0
+    while kills < 10:
+        try:
+            assert run(*arguments, "--out", "fit.nc", *["--resume"] * (kills > 0)).status == 0
+            break
+        except Killed:
+            kills += 1
+            assert posterity.open("fit.nc").seed == (4 if earlier else 3)
+    assert kills > 1
+    assert_same("fit.nc", "whole.nc")
+    assert not (tmp_path / "fit.nc.unfinished").exists()
+
+
+def test_another_run_cannot_be_resumed(run, line, write, tmp_path):
+    model, data = line
+    run("fit", model, data, "--seed", 1, "--out", "fit.nc")
+    saved = (tmp_path / "fit.nc").read_bytes()
+    for arguments, cause in [
+        ([write("other.stan", model.read_text().replace("4, 8", "4, 9")), data], "another model"),
+        ([model, write("other.csv", data.read_text().replace("3.2", "3.3"))], "y differs"),
+        ([model, data, "--seed", 2], "seed was 1"),
+        ([model, data, "--draws", 10], "already has"),
+    ]:
+        outcome = run("fit", *arguments, "--out", "fit.nc", "--resume")
+        assert outcome.status == 2 and cause in outcome.err
+    assert (tmp_path / "fit.nc").read_bytes() == saved
+
+
+def test_ctrl_c_keeps_the_draws(line, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "posterity",
+        "fit",
+        *line,
+        "--draws",
+        "100000",
+        "--thin",
+        "1000",
+        "--out",
+        "fit.nc",
+    ]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while process.poll() is None and not (tmp_path / "fit.nc").exists():
+                time.sleep(0.05)
+            process.send_signal(signal.SIGINT)
+            out, err = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert "at_two" in out and "stopped" in err and "Traceback" not in err
+    assert 0 < posterity.open(tmp_path / "fit.nc").draws.length < 100_000
