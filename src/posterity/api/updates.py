@@ -1,0 +1,24 @@
+"""Says which update each unknown got."""
+
+from posterity.api.fit import Fit
+from posterity.compiler.passes.marginalise import summed_names
+from posterity.compiler.target import Target
+from posterity.files.dataset import listed
+
+
+def note_updates(fit: Fit, target: Target) -> None:
+    """Adds `details["updates"]` and a note, unless NUTS took every unknown."""
+    held = getattr(target, "updates", {})
+    summed = summed_names(target.program) if hasattr(target, "program") else set()
+    if not held and not summed:
+        return
+    smooth = {each.name for each in getattr(target, "coordinates", ()) if each.size and not each.held}
+    updates = {}
+    for name in fit.parameters:
+        kinds = ["NUTS"] * (name in smooth) + ["summed out"] * (name in summed) + [held.get(name)]
+        updates[name] = ", ".join(filter(None, kinds)) or "drawn forward"
+    groups: dict[str, list[str]] = {}
+    for name, update in updates.items():
+        groups.setdefault(update, []).append(name)
+    fit.details["updates"] = updates
+    fit.notes.append("Updates: " + "; ".join(f"{listed(names)} ({update})" for update, names in groups.items()) + ".")

@@ -1,0 +1,1 @@
+"""The Gibbs sampler: a compiled sweep that updates each held unknown on its own Markov blanket."""

@@ -1,0 +1,230 @@
+"""Decides which update each held unknown gets, which are drawn together, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.analysis.graph.blankets import Blankets, Reach, Units
+from posterity.analysis.graph.conditionals import Conjugacy, Support, conjugacy
+from posterity.analysis.graph.dependencies import Graph, unknown_elements, unknown_name
+from posterity.analysis.graph.lists import Lists, spread
+from posterity.analysis.graph.sites import Site, is_elementwise
+from posterity.analysis.graph.summable import fixed_bounds, is_discrete, is_held
+from posterity.ir.nodes import Assign, Constraint, Factor
+
+# A count with more values than this is slice sampled. Unordered categories are enumerated up to the second limit.
+MOST_ENUMERATED_COUNTS = 16
+MOST_ENUMERATED = 100_000
+COUNTS = ("binomial", "poisson", "hypergeometric", "multinomial")
+FIXED_TOTALS = ("multinomial", "sample")
+
+# An array with no more elements than this may have different updates for different elements.
+MOST_SEPARATED = 8
+# A joint normal draw costs the square of its width for each term.
+WIDEST_BLOCK = 24
+WIDEST_VECTOR = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """`method` is "conjugate", "enumeration", "slice" or "exchange".
+
+    If the units have a constraint, `site` is their `Unknown`, and its round `rows[u]` is unit `u`.
+    """
+
+    method: str
+    units: Units
+    blanket: list[Reach]
+    support: Support
+    site: Site | None = None
+    rows: NDArray | None = None
+    conjugacy: Conjugacy | None = None
+
+    @property
+    def constraint(self) -> Constraint | None:
+        constraint = self.site and self.site.statement.constraint
+        return constraint if constraint and constraint.kind != "affine" else None
+
+    @property
+    def description(self) -> str:
+        if self.conjugacy is None:
+            return self.method
+        family = {"dirichlet": "Dirichlet", "wishart": "Wishart", "inv_wishart": "inverse Wishart"}
+        name = family.get(self.conjugacy.family, self.conjugacy.family)
+        return f"conjugate {'multivariate ' if name == 'normal' and self.units.width > 1 else ''}{name}"
+
+    @property
+    def is_normal(self) -> bool:
+        return self.conjugacy is not None and self.conjugacy.family == "normal"
+
+
+def plan_updates(graph: Graph) -> list[Update]:
+    """Children go before their parents and locations before scales, which brings a far start in quickly."""
+    planner = _Planner(graph)
+    updates = [update for site in reversed(graph.unknowns) if is_held(site) for update in planner.updates(site)]
+    updates = planner.blocked(updates)
+    return sorted(updates, key=lambda update: not update.is_normal) + list(planner.exchanges())
+
+
+class _Planner:
+    def __init__(self, graph: Graph):
+        self.graph, self.blankets = graph, Blankets(graph)
+
+    def updates(self, site: Site) -> list[Update]:
+        rows = np.arange(site.rounds.count)
+        if not unknown_elements(site).size:
+            return []
+        whole = self._update(site, rows)
+        if whole.method != "slice" or is_discrete(site) or not 1 < len(rows) <= MOST_SEPARATED:
+            return [whole]
+        apart = [self._update(site, rows[row : row + 1]) for row in rows]
+        if not (conjugate := [update for update in apart if update.conjugacy]):
+            return [whole]
+        rest = np.array([row for row in rows if not apart[row].conjugacy], np.int64)
+        return conjugate + ([self._update(site, rest)] if len(rest) else [])
+
+    def _update(self, site: Site, rows: NDArray) -> Update:
+        units = Units(((unknown_name(site), unknown_elements(site)[rows]),))
+        constraint, blanket = site.statement.constraint, self.blankets.of(units)
+        low, high = fixed_bounds(self.graph, site)
+        support = Support(None if is_elementwise(constraint) else constraint.kind, low[rows], high[rows])
+        update = Update("slice", units, blanket, support, site, rows)
+        if is_discrete(site):
+            most = MOST_ENUMERATED_COUNTS if _drawn_from(blanket, COUNTS) else MOST_ENUMERATED
+            return replace(update, method="enumeration") if (support.high - support.low).max() < most else update
+        found = conjugacy(self.graph, units, blanket, support)
+        return replace(update, method="conjugate", conjugacy=found) if found else update
+
+    def _jointly_normal(self, units: Units) -> Update | None:
+        support = Support(None, np.full(units.count, -np.inf), np.full(units.count, np.inf))
+        blanket = self.blankets.of(units)
+        found = conjugacy(self.graph, units, blanket, support)
+        return Update("conjugate", units, blanket, support, conjugacy=found) if found else None
+
+    def blocked(self, updates: list[Update]) -> list[Update]:
+        """Normal unknowns that meet in the very same terms are drawn together, since they tend to be correlated."""
+        result: list[Update] = []
+        for update in updates:
+            if _is_free_normal(update):
+                update = self._runs_joined(update) or update
+                for position, other in enumerate(result):
+                    if _is_free_normal(other) and (joint := self._side_by_side(other, update)):
+                        result[position] = joint
+                        break
+                else:
+                    result.append(update)
+            else:
+                result.append(update)
+        return result
+
+    def _runs_joined(self, update: Update) -> Update | None:
+        """Neighbouring elements of one array: the coefficients of a regression, or a multivariate normal's value."""
+        ((name, elements),), count = update.units.parts, update.units.count
+        widths = {_run_length(reach, count): reach for reach in _certain_factors(update)} if count > 1 else {}
+        for width, reach in sorted(widths.items(), reverse=True):
+            widest = WIDEST_VECTOR if reach.site.statement.value.type.rank else WIDEST_BLOCK
+            if 1 < width <= widest and (joint := self._jointly_normal(Units(((name, elements.reshape(-1, width)),)))):
+                return joint
+        return None
+
+    def _side_by_side(self, first: Update, second: Update) -> Update | None:
+        if first.units.count != second.units.count or first.units.width + second.units.width > WIDEST_BLOCK:
+            return None
+        theirs = {reach.site: reach for reach in _certain_factors(second)}
+        for reach in _certain_factors(first):
+            other = theirs.get(reach.site)
+            if other and np.array_equal(reach.rounds, other.rounds) and np.array_equal(reach.starts, other.starts):  # type: ignore[arg-type]
+                if reach.site.statement.value not in (*reach.hits, *other.hits):
+                    return self._jointly_normal(Units(first.units.parts + second.units.parts))
+        return None
+
+    def exchanges(self) -> Iterator[Update]:
+        """Moves that take from one count and give to another, for counts whose total is fixed."""
+        sites = [site for site in self.graph.unknowns if is_discrete(site)]
+        if not sites:
+            return
+        names = list(dict.fromkeys(map(unknown_name, sites)))
+        bounds = {name: np.full((2, self.graph.blank(name).size), np.nan) for name in names}
+        for site in sites:
+            bounds[unknown_name(site)][:, unknown_elements(site)[:, 0]] = fixed_bounds(self.graph, site)
+        for site, reads in _fixed_totals(self.graph):
+            terms = [(names.index(read.name), *read.edges()) for read in reads if read.name in names]
+            terms = [(np.full(len(rounds), name), rounds, elements) for name, rounds, elements in terms]
+            if not terms:
+                continue
+            table = np.concatenate(
+                [np.stack(each, 1)[~np.isnan(bounds[names[each[0][0]]][0, each[2]])] for each in terms]
+            )
+            groups = Lists.grouped(table[:, 1], np.arange(len(table)), site.rounds.count)
+            givers, takers = (table[rows] for rows in _partners(groups))
+            for giver, taker in np.unique(np.stack([givers[:, 0], takers[:, 0]], 1), axis=0):
+                chosen = (givers[:, 0] == giver) & (takers[:, 0] == taker)
+                parts = ((names[giver], givers[chosen, 2:]), (names[taker], takers[chosen, 2:]))
+                low, high = np.stack([bounds[name][:, elements[:, 0]] for name, elements in parts], 2)
+                yield Update("exchange", Units(parts), self.blankets.of(Units(parts)), Support(None, low, high))
+
+
+def _drawn_from(blanket: list[Reach], families: tuple[str, ...]) -> bool:
+    return any(_is_of(reach.site.statement, families) and reach.site.statement.value in reach.hits for reach in blanket)
+
+
+def _is_of(statement: object, families: tuple[str, ...]) -> bool:
+    return isinstance(statement, Factor) and any(name in str(statement.law.family) for name in families)
+
+
+def _is_free_normal(update: Update) -> bool:
+    return update.is_normal and (update.constraint is None or not any(update.constraint.arguments))
+
+
+def _certain_factors(update: Update) -> list[Reach]:
+    """The factors that meet the units whatever the other unknowns are. A mixture's components are not among them."""
+    if not all(reach.site.reads[place].exact for reach in update.blanket if reach.site.writes for place in reach.hits):
+        return []
+    factors = (reach for reach in update.blanket if isinstance(reach.site.statement, Factor))
+    return [reach for reach in factors if all(reach.site.reads[place].exact for place in reach.hits)]
+
+
+def _run_length(reach: Reach, count: int) -> int:
+    """How many units in a row have the same rounds, if that is so throughout; otherwise 1."""
+    if reach.starts is None:
+        return count
+    first = reach.lists.classes()
+    length = int(np.count_nonzero(first == 0))
+    return (
+        length
+        if reach.lists.sizes.all() and np.array_equal(first, np.arange(count) // length * length) and not count % length
+        else 1
+    )
+
+
+def _fixed_totals(graph: Graph) -> Iterator[tuple[Site, list]]:
+    """Sites each of whose rounds ties the elements of some reads to a total."""
+    values = {}
+    for site in graph.sites:
+        if isinstance(site.statement, Factor) and (read := site.reads.get(site.statement.value)):
+            values[read.name] = read
+            if _is_of(site.statement, FIXED_TOTALS):
+                yield site, [read]
+    # An observed sum makes its last term the total less the others.
+    for site in graph.sites:
+        if isinstance(site.statement, Assign) and site.statement.place.type.element == "int":
+            if any(written.name in values for written in site.writes.values()):
+                yield site, [read for read in site.reads.values() if read.exact]
+
+
+def _partners(groups: Lists) -> tuple[NDArray, NDArray]:
+    """All pairs within each small group. In a large one, each member has its neighbour and two farther off."""
+    owners, positions = spread(groups.sizes)
+    sizes, givers, takers = groups.sizes[owners], [], []
+    for turn in (1, 2, 3):
+        shift = np.where(sizes <= 7, turn, np.round(sizes ** ((turn - 1) / 3) / (1 + (turn == 3)) + (turn > 1))).astype(
+            int
+        )
+        wanted = (2 * shift < sizes) | ((2 * shift == sizes) & (positions < shift))
+        givers.append(groups.items[wanted])
+        takers.append(groups.items[(groups.starts[owners] + (positions + shift) % sizes)[wanted]])
+    return np.concatenate(givers), np.concatenate(takers)

@@ -1,0 +1,85 @@
+"""Marks as `held` the real unknowns that gradients cannot serve, so that Gibbs updates take them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from posterity.ir.nodes import Assign, Call, Conditional, Declare, Factor, If, Name, Node, Unknown, While
+from posterity.ir.traversal import children, mentioned_names, rewrite, root, walk
+from posterity.languages.definition import Translation
+
+# Functions whose value jumps as a real argument moves, and families whose density does.
+JUMPS = frozenset({
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "step", "int_step", "floor", "ceil",
+    "round", "trunc", "to_int", "rank", "sort_indices_asc", "sort_indices_desc",
+})  # fmt: skip
+JUMPING_FAMILIES = frozenset({"interval"})
+
+
+def hold(translation: Translation) -> Translation:
+    program = translation.program
+    unknowns = [node for node in walk(program.definitions) if isinstance(node, Unknown)]
+    discrete = {_name(each) for each in unknowns if each.place.type.element == "int" or each.held}
+    body = program.definitions + program.model
+    if not discrete and not any(_jumping(body)):
+        return translation
+
+    parents: dict[str, set[str]] = {}
+    ancestors: dict[str, set[str]] = {}
+    jumps: dict[str, set[str]] = {}
+    for name, value in _definitions(body):
+        parents.setdefault(name, set()).update(_real_names(value))
+        jumps.setdefault(name, set()).update(_jumping(value))
+        ancestors.setdefault(name, set()).update(mentioned_names(value))
+    weighed = _closure(mentioned_names(program.model), ancestors)
+    held = _closure({*_jumping(program.model), *(name for each in weighed for name in jumps.get(each, ()))}, parents)
+    held = (held & set(map(_name, unknowns))) | discrete
+
+    # A held value that moved would shift every real whose coordinates it scales.
+    bounds = [(_name(each), _closure(mentioned_names(each.constraint or ()), ancestors)) for each in unknowns]
+    while more := {name for name, read in bounds if read & held} - held:
+        held |= more
+    if held == discrete:
+        return translation
+
+    def mark(node: Any) -> Any:
+        return replace(node, held=True) if isinstance(node, Unknown) and _name(node) in held - discrete else node
+
+    return replace(translation, program=replace(program, definitions=rewrite(program.definitions, mark)))
+
+
+def _name(statement: Unknown | Assign) -> str:
+    variable = root(statement.place)
+    assert variable
+    return variable.name
+
+
+def _definitions(body: tuple) -> Iterator[tuple[str, Node]]:
+    for node in walk(body):
+        if isinstance(node, Assign):
+            yield _name(node), node.value
+        elif isinstance(node, Declare) and node.value:
+            yield node.variable.name, node.value
+
+
+def _real_names(tree: Any) -> set[str]:
+    return {node.name for node in walk(tree) if isinstance(node, Name) and node.type.element == "real"}
+
+
+def _jumping(tree: Any) -> Iterator[str]:
+    """The real variables that a jump reads. A branch is not one: it is how a smooth function is written in pieces."""
+    if isinstance(tree, Call) and tree.function in JUMPS or isinstance(tree, Factor) and tree.law.family in JUMPING_FAMILIES:
+        yield from _real_names(tree)
+    else:
+        for child in tree if isinstance(tree, tuple) else children(tree):
+            if not (isinstance(tree, If | While | Conditional) and child is tree.condition):
+                yield from _jumping(child)
+
+
+def _closure(names: Iterable[str], parents: dict[str, set[str]]) -> set[str]:
+    found, pending = set(), list(names)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += parents.get(name, ())
+    return found
