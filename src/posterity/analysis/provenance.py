@@ -67,6 +67,7 @@ class Reads:
     conditions: frozenset[str] = frozenset()
     densities: frozenset[Reading] = frozenset()
     target: bool = False  # The log density so far.
+    counter: bool = False  # A loop's.
 
     def __or__(self, other: Reads) -> Reads:
         if self is NOTHING or other is NOTHING:
@@ -78,6 +79,7 @@ class Reads:
             self.conditions | other.conditions,
             self.densities | other.densities,
             self.target or other.target,
+            self.counter or other.counter,
         )
 
     @property
@@ -86,6 +88,7 @@ class Reads:
 
 
 NOTHING = Reads()
+COUNTER = Reads(counter=True)
 Scope = dict[str, Reads]
 
 
@@ -130,8 +133,8 @@ class Provenance:
         """`reads` as an index or a condition. A size tells nothing about what was observed."""
         chosen = reads.data - self.sizes
         if channel == "indices":
-            return Reads(reads.unknowns, indices=chosen, target=reads.target)
-        return Reads(reads.unknowns, conditions=chosen, target=reads.target)
+            return Reads(reads.unknowns, indices=chosen, target=reads.target, counter=reads.counter)
+        return Reads(reads.unknowns, conditions=chosen, target=reads.target, counter=reads.counter)
 
     def _read(self, node: Node, scope: Scope, control: Reads) -> Reads:
         def all_of(nodes: Iterable[Node], inner: Scope = scope) -> Reads:
@@ -152,7 +155,7 @@ class Provenance:
             case Closure():
                 return all_of([node.body], scope | dict.fromkeys((name.name for name in node.parameters), NOTHING))
             case Tabulate():
-                counter = self._choosing(all_of([node.count]), "indices")
+                counter = self._choosing(all_of([node.count]), "indices") | COUNTER
                 return all_of([node.body], scope | {node.counter: counter})
             case Scoped():
                 inner = dict(scope)
@@ -200,7 +203,8 @@ class Provenance:
                 summands = tuple((term, read(term.value)) for term in _summands(statement))
                 self._see(Sighting(statement, read(statement.value), NOTHING, control, summands))
             case For():
-                scope[statement.counter] = rounds = self._choosing(read(statement.low, statement.high), "indices")
+                rounds = self._choosing(read(statement.low, statement.high), "indices")
+                scope[statement.counter] = rounds | COUNTER
                 return self._repeat(statement.body, scope, control | rounds, None)
             case While():
                 return self._repeat(statement.body, scope, control, statement.condition)

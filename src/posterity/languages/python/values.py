@@ -1,0 +1,309 @@
+"""The arrays that a model's function computes with. Each operation on one is recorded as a statement."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.ir.nodes import INT, Call, Expression, Index, Literal, Name, Tabulate, Type
+from posterity.languages.python.frames import Site, receiver, site_of, users_frame
+from posterity.languages.python.trace import Scope, Shape, Trace, current, sizes
+
+METHODS = {
+    "sum", "prod", "mean", "std", "var", "min", "max", "cumsum", "dot", "ravel", "transpose", "squeeze", "clip", "copy",
+    "any", "all", "diagonal", "trace", "astype",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a value depends on: data by name, any unknown, and the rounds of loops."""
+
+    data: frozenset[str] = frozenset()
+    random: bool = False
+    loops: frozenset[Site] = frozenset()
+
+    def __or__(self, other: Origin) -> Origin:
+        return Origin(self.data | other.data, self.random or other.random, self.loops | other.loops)
+
+
+def _module(name: str) -> Any:
+    return import_module(f"posterity.languages.python.{name}")  # These build on this module.
+
+
+def _operator(function: Callable, reflected: bool = False) -> Callable:
+    def method(self: Traced, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+class Traced:
+    """`known` holds the numbers wherever the data settle them.
+
+    In a loop, a scalar's `known` has one axis for each enclosing loop, the outermost last, and so holds every round.
+    """
+
+    def __init__(self, node: Expression, shape: Shape, origin: Origin, known: NDArray | None = None):
+        self.trace: Trace = current()
+        self.scope: Scope = self.trace.scopes[-1]
+        self.shape = shape
+        self.origin = origin
+        self.known = known
+        self.site: Site | None = None  # Where it was made, if it may be assigned to.
+        self.boolean = known is not None and known.dtype == bool
+        self.blank = False  # From `np.empty`.
+        self.given: Traced | None = None  # For data whose gaps are unknowns, the data as they came.
+        self.written: NDArray | None = None  # For a blank array, how often each element was assigned.
+        self.read = False  # Whether anything has used it, or its length.
+        self._node = node
+
+    @property
+    def node(self) -> Expression:
+        trace = current()
+        if self.trace is not trace:
+            raise trace.error("this value belongs to another run of a model", fix="pass it in as data")
+        if self.scope not in trace.scopes:
+            trace.unroll([self.scope.site] if self.scope.site else [], "a value from inside it is used after it")
+            raise trace.error("this value cannot be used outside the function that made it")
+        self.read = True
+        return self._node
+
+    @property
+    def element(self) -> Any:
+        return self._node.type.element
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(bool if self.boolean else int if self.element == "int" else float)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def fixed(self) -> bool:
+        """Whether it has one known value."""
+        return self.known is not None and not self.origin.loops
+
+    def concrete(self, use: str, fix: str) -> NDArray:
+        """The numbers, for a `use` that Python or a library makes of them at once."""
+        self.read = True
+        if self.fixed:
+            assert self.known is not None
+            return self.known
+        trace = current()
+        if not self.origin.random:
+            trace.unroll(self.origin.loops, f"{use} needs a value that changes from round to round")
+        what = "an unknown" if self.origin.random else "a value that is computed only when the model runs"
+        raise trace.error(f"{use} cannot depend on {what}", "the function runs once, to write the model down", fix)
+
+    def __bool__(self) -> bool:
+        fix = "use np.where(condition, a, b), np.maximum or np.minimum, with & and | for `and` and `or`"
+        return bool(self.concrete("a Python `if`, `while`, `and`, `or`, `min` or `max`", fix))
+
+    def __index__(self) -> int:
+        return operator.index(self.concrete("a Python integer", "to pick from a list, make it an array with np.array"))
+
+    def __int__(self) -> int:
+        return int(self.concrete("a Python integer", "use .astype(int)"))
+
+    def __float__(self) -> float:
+        return float(self.concrete("a Python number", "use NumPy's functions, such as np.exp for math.exp"))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray:
+        fix = "make arrays with array, zeros or empty of posterity.functions"
+        return np.array(self.concrete("a plain NumPy array", fix), dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise current().error("this is a single number, so it has no length")
+        self.read = True
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Traced]:
+        return (self[at] for at in range(len(self)))
+
+    def __repr__(self) -> str:
+        return repr(self.known) if self.fixed else f"<{self.element} value of shape {self.shape} in a model>"
+
+    def __getitem__(self, key: Any) -> Traced:
+        return _module("indexing").read(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _module("statements").store(self, key, value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        return _module("operations").call_ufunc(ufunc, method, operands, options)
+
+    def __array_function__(self, function: Callable, types: Any, arguments: tuple, options: dict) -> Any:
+        return _module("array_functions").call_function(function, arguments, options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in METHODS:
+            return lambda *arguments, **options: _module("array_functions").call_method(self, name, arguments, options)
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"the arrays of a model have no attribute {name!r}")
+        return getattr(np.array(self.concrete(f".{name}", "use a function of NumPy or posterity.functions")), name)
+
+    @property
+    def T(self) -> Traced:
+        return self.transpose()
+
+    def reshape(self, *shape: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def flatten(self) -> Traced:
+        return self.ravel().copy()
+
+    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
+    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, True)
+    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
+    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
+    __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
+    __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, True)
+    __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, True)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+
+    def __neg__(self) -> Any:
+        return np.negative(self)
+
+    def __pos__(self) -> Traced:
+        return self
+
+    def __abs__(self) -> Any:
+        return np.absolute(self)
+
+    def __invert__(self) -> Any:
+        return np.invert(self)
+
+
+def origin_of(values: Iterable[Traced]) -> Origin:
+    origin = Origin()
+    for value in values:
+        origin |= value.origin
+    return origin
+
+
+def record(node: Expression | None, kind: Type, shape: Shape, origin: Origin, known: Any = None) -> Traced:
+    """Give an expression a variable of its own, under the name that the user is about to give it."""
+    trace, frame = current(), users_frame()
+    named, site = receiver(frame), site_of(frame)
+    name = trace.declare(named[1] if named else "value", kind, shape, node)
+    result = Traced(name, shape, origin, None if known is None else np.asarray(known))
+    result.site = site
+    if site in trace.lessons.filled_in_loops and shape:
+        result.known = None
+    return result
+
+
+def result_of(node: Expression, shape: Shape, operands: Iterable[Traced], known: Any = None) -> Traced:
+    return record(node, node.type, shape, origin_of(operands), known)
+
+
+def call(function: str, element: Any, rank: int, *arguments: Any) -> Call:
+    return Call(function, arguments, Type(element, rank), span=current().span())
+
+
+def has_traced(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return isinstance(value, Traced) or (isinstance(value, list | tuple) and any(map(has_traced, value)))
+
+
+def traced(value: Any, origin: Origin | None = None) -> Traced:
+    """Any number, array or nested list as a value of the model."""
+    if isinstance(value, Traced):
+        value.node  # noqa: B018  A draw takes its name and its shape on first use.
+        return value
+    if isinstance(value, list | tuple) and has_traced(value):
+        return stacked([traced(item) for item in value])
+    trace, array = current(), np.asarray(value)
+    if array.dtype.kind not in "iubf":
+        raise trace.error(f"a model computes with numbers, and this is {value!r:.60}")
+    if array.ndim == 0 and origin is None:
+        number = int(array) if array.dtype.kind in "iub" else float(array)
+        return Traced(Literal(number), (), Origin(), array)
+    origin = origin or Origin()
+    table = trace.table(min(origin.data, default="numbers"), array)
+    return record(table, table.type, array.shape, origin, array if array.dtype == bool else trace.data[table.name])
+
+
+def stacked(items: list[Traced]) -> Traced:
+    if len({item.shape for item in items}) != 1:
+        raise current().error(f"arrays of shapes {shapes_in_words(items)} cannot be stacked")
+    shape = (len(items), *items[0].shape)
+    node = call("stack", common_element(items), len(shape), *(item.node for item in items))
+    known = np.array([item.known for item in items]) if all(item.fixed for item in items) else None
+    return result_of(node, shape, items, known)
+
+
+def common_element(values: Iterable[Traced]) -> Any:
+    return "int" if all(value.element == "int" for value in values) else "real"
+
+
+def shapes_in_words(values: Iterable[Traced]) -> str:
+    return " and ".join(dict.fromkeys(str(value.shape) for value in values))
+
+
+def tabulated(shape: Shape, body: Callable[[list[Expression]], Expression]) -> Expression:
+    """The array whose element is `body` of its indices, which count from 1."""
+    counters = [Name(current().fresh("i"), INT) for _ in shape]
+    node = body(list(counters))
+    for counter, size in reversed(list(zip(counters, sizes(shape), strict=True))):
+        node = Tabulate(counter.name, size, node, Type(node.type.element, node.type.rank + 1), span=current().span())
+    return node
+
+
+def element_at(value: Traced, indices: list[Expression], event: int = 0) -> Expression:
+    """The part of `value` that broadcasting puts at these indices, keeping its last `event` axes whole."""
+    batch = value.shape[: value.ndim - event]
+    if not batch:
+        return value.node
+    chosen = (Literal(1) if size == 1 else at for size, at in zip(batch, indices[-len(batch) :], strict=True))
+    return Index(value.node, tuple(chosen), Type(value.element, event), span=current().span())
+
+
+def broadcast(value: Traced, batch: Shape, event: int = 0) -> Traced:
+    shape = (*batch, *value.shape[value.ndim - event :])
+    if shape == value.shape:
+        return value
+    if value.ndim == event:
+        node: Expression = call("fill", value.element, len(shape), value.node, *sizes(batch))
+    else:
+        node = tabulated(batch, lambda indices: element_at(value, indices, event))
+    return result_of(node, shape, [value], np.broadcast_to(value.known, shape) if value.fixed else None)  # type: ignore[arg-type]
+
+
+def common_shape(values: list[Traced]) -> Shape:
+    try:
+        return np.broadcast_shapes(*(value.shape for value in values))
+    except ValueError:
+        raise current().error(f"arrays of shapes {shapes_in_words(values)} do not fit together") from None
+
+
+def whole_numbers(value: Any, use: str) -> Shape:
+    """A size or a shape."""
+    items = value if isinstance(value, list | tuple) else [value]
+    numbers = [traced(item).concrete(use, "give it as data") for item in items]
+    if any(number.ndim or number < 0 or number != np.floor(number) for number in numbers):
+        raise current().error(f"{use} must be a whole number, or a tuple of them, but is {value!r:.60}")
+    return tuple(map(int, numbers))
