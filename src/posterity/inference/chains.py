@@ -17,6 +17,7 @@ SAVED_FIELDS = (
     "stream",
     "transitions",
     "evaluations",
+    "blocked",
     "step_size",
     "stiffness",
     "glide_time",
@@ -69,6 +70,7 @@ class Chains:
         self.entries: list[Entry] = []
         self.sweeps: list[Entry | None] = []
         self.connect()
+        self.use_modes(np.empty(0))
 
     def reseed(self) -> None:
         self.records["stream"] = [generator.bit_generator.random_raw(4) for generator in self.generators]
@@ -101,11 +103,9 @@ class Chains:
         return rows[:, : self.dimension]
 
     def use_modes(self, modes: NDArray) -> None:
-        """Jump between these. The shape is (mode, 2, dimension): each one's centre and scales."""
-        self.modes = modes
-        self._mode_rows = aligned_zeros(len(modes), 2, self.width)
-        self._mode_rows[:, :, : self.dimension] = modes
-        self.records["modes"], self.records["mode_count"] = self._mode_rows.ctypes.data, len(modes)
+        """Jump between these, which are laid out as `native.jumps` says."""
+        self.modes = np.array(modes, float).reshape(len(modes), 2 + 2 * self.dimension, self.dimension)
+        self.records["modes"], self.records["mode_count"] = self.modes.ctypes.data, len(modes)
 
     def check(self, chain: int, status: int) -> None:
         if status:
@@ -116,6 +116,12 @@ class Chains:
         self.positions[chain] = position
         self.check(chain, self.routines.refresh(self.addresses[chain]))
         return float(self.records["log_density"][chain])
+
+    def gradients_at(self, chain: int, positions: NDArray) -> NDArray:
+        """It leaves the chain at the last position."""
+        positions, gradients = np.ascontiguousarray(positions), np.empty((len(positions), self.dimension))
+        self.check(chain, self.routines.gradients_at(self.addresses[chain], len(positions), positions, gradients))
+        return gradients
 
     def find_step(self, chain: int) -> None:
         self.check(chain, self.routines.find_step(self.addresses[chain]))
@@ -133,6 +139,13 @@ class Chains:
         self.records["stream"][chain] = stream
         self.check(chain, int(self.records["status"][chain]))
         return bool(at_mode)
+
+    def scan(self, chain: int, centre: NDArray, rays: NDArray, reaches: NDArray) -> NDArray:
+        """The points, one at most on each ray from the centre, at which the density is rising away from it."""
+        found = np.empty_like(rays)
+        count = self.routines.scan(self.addresses[chain], centre, rays, reaches, len(rays), found)
+        self.check(chain, int(self.records["status"][chain]))
+        return found[:count]
 
     def state(self) -> State:
         streams = np.array([stream_state(generator) for generator in self.generators])

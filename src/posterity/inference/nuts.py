@@ -3,16 +3,28 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.compiler.passes.centring import centring_of, with_centring
 from posterity.compiler.target import Target
+from posterity.errors import PosterityWarning
 from posterity.inference.chains import Chains
+from posterity.inference.convergence import rough_rhat
+from posterity.inference.doubts import TOLERATED_DIVERGENCES
+from posterity.inference.draws import Draws
 from posterity.inference.metric import Metric
-from posterity.inference.native.layout import STATISTICS
+from posterity.inference.modes import Survey
+from posterity.inference.native.layout import BLOCKED_POSITION, STATISTICS
 from posterity.inference.sampler import EachChain, Sampler, State
-from posterity.inference.settings import Settings
-from posterity.inference.starts import find_start
-from posterity.inference.warmup import Warmup
+from posterity.inference.settings import DEFAULT_DRAWS, Settings
+from posterity.inference.shape import blocked_doubt, improper_doubt, modes_doubt, relabelling_doubt
+from posterity.inference.warmup import COLUMN, T, Warmup
 
-TARGET_ACCEPT = 0.8
+TARGET_ACCEPT = T("accept", 0.8)
+
+MOST_MENDS = 3
+LAST_MEND = 4 * DEFAULT_DRAWS  # Later, the draws that would be lost are worth more than a better tuning.
+FEWEST_DIVERGENCES = 3
+UNMIXED_RHAT = 1.15
+TOLERATED_BLOCKING = 0.01
 
 
 class Nuts(Sampler):
@@ -22,34 +34,109 @@ class Nuts(Sampler):
     def __init__(self, target: Target, settings: Settings):
         super().__init__(target, settings)
         self.chains = Chains(self)
+        self.target_accept = settings.target_accept or TARGET_ACCEPT
+        self.mends = 0
+        self.relabelled: list[int] = []
 
     @property
     def evaluations(self) -> int:
         return int(self.chains.records["evaluations"].sum())
 
     def warm_up(self, each_chain: EachChain) -> None:
-        chains = self.chains
-        scales = chains.use_own_scales(np.ones(chains.dimension))
+        survey = Survey(self.chains)
+        survey.run(each_chain)
+        self.relabelled = survey.relabelled
+        several = len(survey.modes) > 1
+        Warmup(self.chains, each_chain, self.target_accept, may_recentre=not several).run(self.settings.warmup)
+        self._begin_draws(np.array([mode.rows() for mode in survey.modes if several]))
 
-        def start(chain: int) -> None:
-            entry, generator, sweep = chains.entries[chain], chains.generators[chain], chains.sweeps[chain]
-            chains.place(chain, find_start(self.target, entry, self.settings, chain, generator, True, sweep))
-            chains.climb(chain, 0 if self.settings.warmup == 0 else 1000, 0.01, True)
-
-        each_chain(start)
-        chains.use_metric(Metric.diagonal(np.exp(np.log(scales).mean(axis=0))))
-        Warmup(chains, each_chain, self.settings.target_accept or TARGET_ACCEPT).run(self.settings.warmup)
+    def _begin_draws(self, modes: NDArray) -> None:
+        records = self.chains.records
+        records["transitions"] = records["blocked"] = 0
+        if len(modes):  # Jumps stay off during warm-up, where they would pass for spread within a mode.
+            self.chains.use_modes(modes)
+            records["step_size"] = records["step_size"].min()
 
     def draw(self, chain: int, positions: NDArray, statistics: NDArray) -> None:
         self.chains.advance(chain, self.settings.thin, positions, statistics, None)
 
+    def mend(self, positions: NDArray, statistics: NDArray, each_chain: EachChain) -> bool:
+        """Divergences call for a smaller step. They, and chains that mix badly, call for a new centring and metric."""
+        chains, length = self.chains, positions.shape[1]
+        if self.mends >= MOST_MENDS or length > LAST_MEND or self.settings.warmup == 0:
+            return False
+        diverging = statistics[:, :, COLUMN["diverging"]]
+        diverged = diverging.sum() >= max(FEWEST_DIVERGENCES, 1 + int(TOLERATED_DIVERGENCES * diverging.size))
+        modes = chains.modes
+        if not diverged:
+            if self.mends or len(modes) or length != DEFAULT_DRAWS // 2:
+                return False
+            if not rough_rhat(positions[:, ::5, : chains.dimension]) > UNMIXED_RHAT:
+                return False
+        if improper_doubt(self.target, positions):
+            return False
+        self.mends += 1
+        if diverged:
+            self.target_accept = 1 - (1 - self.target_accept) / 3
+        chains.use_modes(np.empty(0))
+        warmup = Warmup(chains, each_chain, self.target_accept, may_recentre=not len(modes))
+        if len(modes):
+            warmup.tune_step(100)
+        else:
+            warmup.run_again(positions, float(statistics[:, :, COLUMN["n_steps"]].mean()) / self.settings.thin)
+        self._begin_draws(modes)
+        return True
+
+    def futile(self, draws: Draws) -> bool:
+        return draws.positions is not None and improper_doubt(self.target, draws.positions) is not None
+
+    def doubts(self, draws: Draws) -> list[PosterityWarning]:
+        chains, positions = self.chains, draws.positions
+        assert positions is not None
+        if improper := improper_doubt(self.target, positions):
+            return [improper]
+        doubts = [modes_doubt(self.target, positions, chains.modes), relabelling_doubt(self.target, self.relabelled)]
+        if draws.length > 1 and (positions[:, 0, : chains.dimension] == positions[:, -1, : chains.dimension]).all():
+            message = "The chains never moved. Check the model's density near the starting values, or give others."
+            doubts.append(PosterityWarning("not_converged", message))
+        blocked = chains.records["blocked"]
+        if (share := blocked.sum() / max(1, chains.records["transitions"].sum())) > TOLERATED_BLOCKING:
+            chain = int(np.argmax(blocked))
+            position = positions[chain, -1].copy()
+            position[: chains.dimension] = chains.rows[chain, BLOCKED_POSITION, : chains.dimension]
+            doubts.append(blocked_doubt(self.target, share, position))
+        return [doubt for doubt in doubts if doubt]
+
     def tuning(self) -> dict[str, object]:
-        return {"metric": str(self.chains.metric), "step_size": self.chains.records["step_size"].tolist()}
+        return {
+            "metric": str(self.chains.metric),
+            "step_size": self.chains.records["step_size"].tolist(),
+            "target_accept": self.target_accept,
+            "modes": max(1, len(self.chains.modes)),
+            "restarts": self.mends,
+        }
 
     def state(self) -> State:
-        metric = self.chains.metric
-        return self.chains.state() | {"scale": metric.scale, "rank": np.array([metric.rank]), "factor": metric.factor}
+        chains, metric = self.chains, self.chains.metric
+        return chains.state() | {
+            "scale": metric.scale,
+            "factor": metric.factor,
+            "numbers": np.array([metric.rank, self.mends, self.target_accept]),
+            "modes": chains.modes,
+            "relabelled": np.array(self.relabelled, np.int64),
+            "centring": centring_of(self.target),
+            "blocked_positions": chains.rows[:, BLOCKED_POSITION].copy(),
+        }
 
     def restore(self, state: State) -> None:
-        self.chains.use_metric(Metric(state["scale"], int(state["rank"][0]), state["factor"]))
-        self.chains.restore(state)
+        chains = self.chains
+        rank, mends, self.target_accept = state["numbers"].tolist()
+        self.mends, self.relabelled = int(mends), state["relabelled"].tolist()
+        if len(state["factor"]) != (chains.dimension if rank < 0 else 2 * rank):
+            raise ValueError("its metric has the wrong size")
+        self.target = with_centring(self.target, state["centring"])
+        chains.connect()
+        chains.use_metric(Metric(state["scale"], int(rank), state["factor"]))
+        chains.use_modes(state["modes"])
+        chains.rows[:, BLOCKED_POSITION] = state["blocked_positions"]
+        chains.restore(state)

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from posterity.compiler.kernels import CLOCK
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning, UsageError
 from posterity.inference.convergence import figure_routines
@@ -63,12 +64,12 @@ def sample(
     settings: Settings,
     sampler: Callable[[Target, Settings], Sampler] | None = None,
     progress: Callable[[Progress], None] | None = None,
-    checkpoint: Callable[[State], None] | None = None,
+    checkpoint: Callable[[State, Draws], None] | None = None,
     resume: State | None = None,
 ) -> Result:
     """Draw from a target. After Ctrl-C the result holds the draws so far.
 
-    `checkpoint` is given the run's state every few seconds, and `resume` continues from one.
+    `checkpoint` is given the run's state and draws every few seconds, and `resume` continues from one.
     """
     run = _Run((sampler or (Nuts if target.dimension else Sweeps))(target, settings), checkpoint)
     if resume is not None:
@@ -82,7 +83,7 @@ def sample(
 
 
 class _Run:
-    def __init__(self, sampler: Sampler, checkpoint: Callable[[State], None] | None):
+    def __init__(self, sampler: Sampler, checkpoint: Callable[[State, Draws], None] | None):
         self.sampler, self.settings, self.checkpoint = sampler, sampler.settings, checkpoint
         self.store = Store(sampler)
         self.each_chain = ChainThreads(self.settings.chains, self.settings.threads)
@@ -100,7 +101,7 @@ class _Run:
     @np.errstate(all="ignore")
     def execute(self) -> None:
         began = saved = time.perf_counter()
-        earlier_seconds, saving_seconds, rows = self.seconds, 0.0, FIRST_SLICE
+        earlier_seconds, saving_seconds, rows = self.seconds + CLOCK.seconds, 0.0, FIRST_SLICE
         if not self.warm:
             self.sampler.warm_up(self.each_chain)
             self.warm = True
@@ -109,10 +110,10 @@ class _Run:
             done = self._slice(min(self.store.length + rows, self.goal))
             now = time.perf_counter()
             rows = max(1, int(done * SLICE_SECONDS / (now - start + 1e-6))) if done else FIRST_SLICE
-            self.seconds = earlier_seconds + now - began
+            self.seconds = earlier_seconds + now - began - CLOCK.seconds
             if self.checkpoint and now - saved > max(CHECKPOINT_SECONDS, 10 * saving_seconds):
                 with self.committing:
-                    self.checkpoint(self.state())
+                    self.checkpoint(self.state(), self.store.draws())
                 saved = time.perf_counter()
                 saving_seconds = saved - now
 
@@ -167,6 +168,8 @@ class _Run:
         for columns in (unknown_columns(summariser.draws), reported_columns(self.store.outputs, self.settings.monitor)):
             goal = next_goal(summariser(columns), self.settings, self.store.length, self.store.row_values, spent)
             if goal > self.goal:
+                if self.sampler.futile(summariser.draws):
+                    return False
                 self.store.reserve(goal)
                 self.goal = goal
                 return True
@@ -188,7 +191,9 @@ class _Run:
         draws = summariser.draws
         reported = reported_columns(draws.outputs, settings.monitor)
         judged = reported if settings.monitor is None else np.union1d(reported, unknown_columns(draws))
-        warnings = sampler.doubts(draws) + convergence_doubts(draws, summariser(judged), settings.until_ess)
+        warnings = sampler.doubts(draws)
+        if not any(warning.kind == "improper" for warning in warnings):  # Which explains all else that is wrong.
+            warnings += convergence_doubts(draws, summariser(judged), settings.until_ess)
         if not finished:
             message = f"The run was stopped after {draws.length:,} of {self.goal:,} draws a chain."
             warnings.insert(0, PosterityWarning("interrupted", message))

@@ -79,6 +79,10 @@ class Sampler(ABC):
         """Look at all draws so far. If they show trouble that tuning can cure, tune again and have them dropped."""
         return False
 
+    def futile(self, draws: Draws) -> bool:
+        """Whether more draws are known to be of no use."""
+        return False
+
     def doubts(self, draws: Draws) -> list[PosterityWarning]:
         """Warnings that are particular to this sampler."""
         return []

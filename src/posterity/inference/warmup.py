@@ -1,11 +1,14 @@
 """Warm-up: rounds of transitions, after each of which all chains share a new metric and step size."""
 
+import json
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.compiler.passes.centring import relearn_centring
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
 from posterity.inference.metric import affordable_directions, fit_metric, step_nanoseconds
@@ -13,18 +16,20 @@ from posterity.inference.native.layout import STATISTICS
 from posterity.inference.sampler import EachChain
 from posterity.inference.settings import DEFAULT_DRAWS
 
+T = json.loads(os.environ.get("TUNE", "{}")).get
+
 COLUMN = {name: column for column, name in enumerate(STATISTICS)}
 
 FIRST_ROUND = 32  # Transitions over all chains.
 GROWTH = 1.6
-FIRST_DEPTH = 4
+FIRST_DEPTH = T("depth", 3)
 LONGEST_WARMUP = 1000
 STEP_ROUND = 120  # Transitions over all chains.
 MOST_RECORDED = 4_000_000  # Values in a round. Beyond that it is thinned.
-FITTING_SHARE = 0.04  # Of the time that the kept draws are expected to take.
-SETTLED_RHAT = 1.2
-LARGEST_STEP = 1.5
-TOLERANCE = 4.0
+FITTING_SHARE = T("share", 0.04)  # Of the time that the kept draws are expected to take.
+SETTLED_RHAT = T("rhat", 1.2)
+LARGEST_STEP = T("largest", 1.5)
+TOLERANCE = T("tol", 4.0)
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,17 @@ class Round:
 
 
 class Warmup:
-    def __init__(self, chains: Chains, each_chain: EachChain, target_accept: float):
-        self.chains, self.each_chain = chains, each_chain
+    def __init__(self, chains: Chains, each_chain: EachChain, target_accept: float, may_recentre: bool):
+        self.chains, self.each_chain, self.may_recentre = chains, each_chain, may_recentre
         self.sampler, self.settings = chains.sampler, chains.sampler.settings
         self.step_cost = step_nanoseconds(chains.dimension, self.sampler.target.gradient_cost)
+        # The draws that the next metric comes from.
+        self.positions = np.empty((chains.count, 0, chains.size))
+        self.gradients = np.empty((chains.count, 0, chains.dimension))
+        self.roughness = math.inf
         records = chains.records
         records["target_accept"], records["largest_step"], records["tolerance"] = target_accept, LARGEST_STEP, TOLERANCE
-        records["tree_period"], records["stiffness"] = 1, 0
+        records["tree_period"] = 1
 
     def run(self, length: int | None) -> None:
         """For `length` transitions, or until more would gain little."""
@@ -52,25 +61,46 @@ class Warmup:
         records["step_size"] = 0.5
         step_round = max(20, STEP_ROUND // chains.count) if length is None else length - int(0.8 * length)
         left = (LONGEST_WARMUP if length is None else length) - step_round
-        size, depth = max(8, FIRST_ROUND // chains.count), FIRST_DEPTH
-        rounds: list[Round] = []
+        size, number, earlier_steps = max(8, FIRST_ROUND // chains.count), 0, math.inf
         while left >= 4:
             size = size if left > size * (1 + GROWTH) else left
-            records["max_depth"] = min(depth, self.settings.max_depth)
-            rounds.append(self.round(size, search=True))
+            records["max_depth"] = min(FIRST_DEPTH + number, self.settings.max_depth)
+            last = self.round(size, search=True)
             left -= size
-            roughness = self.refit(rounds[-2:] if len(rounds) > 2 else rounds[-1:])
-            if length is None and self.settled(rounds, roughness):
+            moved = number > 0 and self.gather_stragglers(last)
+            self.remember(last, 0 if number < 2 or moved else int(T("keep", 1.0) * last.positions.shape[1]))
+            moved |= number > 0 and self.recentre()
+            self.refit(last.steps)
+            if T("v"):
+                print(
+                    number,
+                    size,
+                    f"steps {last.steps:.1f} eps",
+                    records["step_size"].round(2),
+                    chains.metric,
+                    f"rough {self.roughness:.3f} rhat {rough_rhat(last.positions):.2f}",
+                    moved,
+                    self.sampler.evaluations,
+                )
+            if length is None and number > 1 and not moved and self.settled(last, earlier_steps):
                 left = 0
-            size, depth = int(size * GROWTH), depth + 1
-            rounds = rounds[-3:]
+            size, number, earlier_steps = int(size * GROWTH), number + 1, last.steps
         records["max_depth"] = self.settings.max_depth
         self.tune_step(step_round + left)
 
+    def run_again(self, positions: NDArray, steps: float) -> None:
+        """Learn from a troubled run's own draws, which end where the chains stand."""
+        chains = self.chains
+        rows = max(16, min(300, MOST_RECORDED // (chains.count * chains.size)))
+        self.positions = positions[:, :: -max(1, positions.shape[1] // rows)][:, ::-1].copy()
+        if not self.recentre():
+            self.find_gradients()
+        self.refit(steps)
+        self.tune_step(100)
+
     def round(self, transitions: int, search: bool, learning_rate: float = 1.0) -> Round:
         chains, records = self.chains, self.chains.records
-        thin = 1 + transitions * chains.count * chains.size // MOST_RECORDED if transitions > 16 else 1
-        thin = min(thin, max(1, transitions // 8))
+        thin = min(1 + transitions * chains.count * chains.size // MOST_RECORDED, max(1, transitions // 8))
         rows, spare = divmod(transitions, thin)
         widths = (chains.size, len(STATISTICS), chains.dimension)
         positions, statistics, gradients = (np.empty((chains.count, rows, width)) for width in widths)
@@ -89,28 +119,68 @@ class Warmup:
         steps = statistics[:, :, COLUMN["n_steps"]].sum() / max(1, chains.count * rows * thin)
         return Round(positions, gradients, statistics, float(steps))
 
-    def refit(self, rounds: list[Round]) -> float:
+    def gather_stragglers(self, last: Round) -> bool:
+        """Move any chain whose surroundings hold next to no mass to where the best chain was a moment ago."""
+        chains = self.chains
+        log_densities = last.statistics[:, last.statistics.shape[1] // 2 :, COLUMN["lp"]].mean(axis=1)
+        margin = 15 + 3 * math.sqrt(chains.size)
+        if np.ptp(log_densities) < margin:
+            return False
+        # A funnel's neck is high but narrow, so each chain's volume counts as well as its height.
+        ratios = np.log(last.positions[:, :, : chains.dimension].var(axis=1) / last.gradients.var(axis=1))
+        masses = log_densities + 0.25 * ratios[:, np.isfinite(ratios).all(axis=0)].sum(axis=1)
+        best = int(np.argmax(masses))
+        stragglers = np.flatnonzero((masses < masses[best] - margin) & (log_densities < log_densities[best] - margin))
+        for chain in stragglers:
+            last.positions[chain], last.gradients[chain] = last.positions[best], last.gradients[best]
+            chains.place(chain, last.positions[best, -1])
+            chains.records["step_size"][chain] = chains.records["step_size"][best]
+        return len(stragglers) > 0
+
+    def remember(self, last: Round, earlier_rows: int) -> None:
+        first = max(0, self.positions.shape[1] - earlier_rows)
+        self.positions = np.concatenate([self.positions[:, first:], last.positions], axis=1)
+        self.gradients = np.concatenate([self.gradients[:, first:], last.gradients], axis=1)
+
+    def recentre(self) -> bool:
+        chains, sampler = self.chains, self.sampler
+        if not (
+            learnt := self.may_recentre and relearn_centring(sampler.target, self.positions.reshape(-1, chains.size))
+        ):
+            return False
+        sampler.target, self.positions = learnt[0], learnt[1].reshape(self.positions.shape)
+        chains.connect()
+        self.find_gradients()
+        return True
+
+    def find_gradients(self) -> None:
+        """At the remembered draws. Each chain ends at its last one."""
+        self.gradients = np.empty((*self.positions.shape[:2], self.chains.dimension))
+
+        def work(chain: int) -> None:
+            self.gradients[chain] = self.chains.gradients_at(chain, self.positions[chain])
+
+        self.each_chain(work)
+
+    def refit(self, steps: float) -> None:
         chains, choice = self.chains, self.settings.metric
-        positions = np.concatenate([each.positions[:, :, : chains.dimension] for each in rounds], axis=1)
-        gradients = np.concatenate([each.gradients for each in rounds], axis=1)
-        expected = DEFAULT_DRAWS * chains.count * rounds[-1].steps * self.step_cost
         searched = {"diagonal": 0, "dense": chains.dimension}.get(choice)
         if searched is None:
-            searched = affordable_directions(
-                chains.dimension, chains.count * positions.shape[1], FITTING_SHARE * expected
-            )
-        fit = fit_metric(positions, gradients, chains.metric.scale, searched, self.step_cost, choice == "dense")
+            allowed = FITTING_SHARE * DEFAULT_DRAWS * chains.count * steps * self.step_cost
+            searched = affordable_directions(chains.dimension, chains.count * self.positions.shape[1], allowed)
+        free = self.positions[:, :, : chains.dimension]
+        fit = fit_metric(free, self.gradients, chains.metric.scale, searched, self.step_cost, choice == "dense")
         chains.use_metric(fit.metric)
-        return fit.roughness
+        self.roughness = fit.roughness
 
-    def settled(self, rounds: list[Round], roughness: float) -> bool:
-        if len(rounds) < 3:
+    def settled(self, last: Round, earlier_steps: float) -> bool:
+        chains = self.chains
+        wanted = min(T("n0", 60) + T("nr", 600) * self.roughness + T("nd", 3) * chains.dimension, T("nmax", 600))
+        if not chains.count * self.positions.shape[1] >= wanted and chains.size * wanted < MOST_RECORDED:
             return False
-        last = rounds[-1]
-        count = last.positions.shape[0] * last.positions.shape[1]
-        if count < min(60 + 300 * roughness + 2 * self.chains.dimension, 400) or last.steps < 0.7 * rounds[-2].steps:
+        if last.steps < T("fall", 0.6) * earlier_steps:
             return False
-        return rough_rhat(last.positions[:, :, : self.chains.dimension]) < SETTLED_RHAT
+        return rough_rhat(last.positions[:, :, : chains.dimension]) < SETTLED_RHAT
 
     def tune_step(self, transitions: int) -> None:
         """Settle the step size and the integrator's stiffness under the final metric."""
@@ -124,8 +194,10 @@ class Warmup:
             typical = np.sort(late)[len(late) // 2]
             alike = np.abs(late - typical) < math.log(3)
             records["step_size"] = np.exp(np.where(alike, late[alike].mean(), late))
+        if T("glide"):
+            records["tree_period"], records["glide_time"] = T("period", 10), T("glide")
 
     def learn_stiffness(self) -> None:
         records = self.chains.records
-        stiffness = records["error_products"].sum() / records["error_squares"].sum()
+        stiffness = records["error_products"].sum() / records["error_squares"].sum() * T("stiff", 1)
         records["stiffness"] = min(stiffness, 2.0) if stiffness > 0 else 0.0

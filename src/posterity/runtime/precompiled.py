@@ -60,7 +60,7 @@ def _load(module: str) -> SimpleNamespace:
 
 
 def _compile(module: str) -> bytes:
-    """In a process where Numba does not optimise: it would redo every callee for each caller, at four times the cost."""
+    """In a process where Numba does not optimise: it would redo each callee for each caller, four times slower."""
     import subprocess
 
     script = (

@@ -4,11 +4,11 @@ import math
 
 from numba import int64
 
-from posterity.inference.native.climb import climb
+from posterity.inference.native.climb import climb, scan
 from posterity.inference.native.dynamics import (
     CHAIN_RECORD,
+    FAULT,
     OK,
-    REJECTED,
     STOPPED,
     evaluate,
     launch,
@@ -16,6 +16,7 @@ from posterity.inference.native.dynamics import (
     save_phase,
     try_parts,
 )
+from posterity.inference.native.jumps import jump
 from posterity.inference.native.layout import BEFORE_POSITION, CHOSEN_POSITION, GRADIENT, STATISTIC_COUNT
 from posterity.inference.native.trajectories import copy_point, glide, grow_tree, move_to_chosen
 from posterity.inference.native.variates import uniform
@@ -32,7 +33,7 @@ from posterity.runtime.routines import (
     shifted,
 )
 
-__all__ = ["advance", "climb", "find_step", "refresh", "sweep_only"]
+__all__ = ["advance", "climb", "find_step", "gradients_at", "refresh", "scan", "sweep_only"]
 
 STEP_JITTER = 0.15  # Keeps a trajectory's length from resonating with the density.
 TIME_JITTER = 0.3
@@ -51,13 +52,25 @@ def sweep(chain: Record) -> None:
         chain.status = STOPPED
     else:
         status = call_entry(chain.sweep, chain.sweep_workspace, chain.position, 0, chain)
-        chain.status = status if status > REJECTED else OK
+        chain.status = status if status in (FAULT, STOPPED) else OK
 
 
 @inlined
 def write_doubles(source: Pointer, destination: Pointer, count: int) -> None:
     for i in range(count):
         destination[i] = source[i]
+
+
+@exported(CHAIN_RECORD, int64, DOUBLES, DOUBLES)
+def gradients_at(chain: Record, count: int, positions: Pointer, gradients: Pointer) -> int:
+    """It leaves the chain at the last position."""
+    for k in range(count):
+        write_doubles(shifted(positions, k * chain.size), as_doubles(chain.position), chain.size)
+        evaluate(chain)
+        if chain.status != OK:
+            break
+        write_doubles(as_doubles(chain.rows), shifted(gradients, k * chain.dimension), chain.dimension)
+    return chain.status
 
 
 @exported(CHAIN_RECORD, int64, int64, DOUBLES)
@@ -70,44 +83,6 @@ def sweep_only(chain: Record, draws: int, thin: int, positions: Pointer) -> int:
         chain.evaluations += thin
         write_doubles(as_doubles(chain.position), shifted(positions, draw * chain.size), chain.size)
     return OK
-
-
-@routine
-def jump(chain: Record) -> None:
-    """Propose the place near one mode that matches this place near another, for a pair chosen at random."""
-    origin = int(uniform(chain) * chain.mode_count)
-    destination = (origin + 1 + int(uniform(chain) * (chain.mode_count - 1))) % chain.mode_count
-    here = as_doubles(shifted(as_blocks(chain.modes), 2 * origin * chain.blocks))
-    there = as_doubles(shifted(as_blocks(chain.modes), 2 * destination * chain.blocks))
-    here_scale = as_doubles(shifted(as_blocks(here), chain.blocks))
-    there_scale = as_doubles(shifted(as_blocks(there), chain.blocks))
-    position, log_density, log_stretch = as_doubles(chain.position), chain.log_density, 0.0
-    # The move must start nearest its own mode and end nearest the other, which holds for its reverse too.
-    if nearest_mode(chain) != origin:
-        return
-    copy_point(chain, as_blocks(position), row(chain, GRADIENT), row(chain, CHOSEN_POSITION))
-    for i in range(chain.dimension):
-        stretch = there_scale[i] / here_scale[i]
-        position[i] = there[i] + stretch * (position[i] - here[i])
-        log_stretch += math.log(stretch)
-    if nearest_mode(chain) == destination:
-        evaluate(chain)
-        if math.log(uniform(chain)) < chain.log_density - log_density + log_stretch:
-            return
-    move_to_chosen(chain, log_density)
-
-
-@routine
-def nearest_mode(chain: Record) -> int:
-    position, nearest, least = as_doubles(chain.position), 0, math.inf
-    for mode in range(chain.mode_count):
-        centre = shifted(as_blocks(chain.modes), 2 * mode * chain.blocks)
-        scale, distance = as_doubles(shifted(centre, chain.blocks)), 0.0
-        for i in range(chain.dimension):
-            distance += ((position[i] - as_doubles(centre)[i]) / scale[i]) ** 2
-        if distance < least:
-            nearest, least = mode, distance
-    return nearest
 
 
 @routine

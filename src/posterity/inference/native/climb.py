@@ -27,6 +27,9 @@ MOST_TRIALS = 50
 SUFFICIENT_RISE, SUFFICIENT_FLATTENING = 1e-4, 0.9  # Wolfe's conditions.
 LOST_MASS = 3.0
 
+FIRST_DISTANCE, DISTANCE_GROWTH = 4.0, 1.6
+DEEPEST_VALLEY = 1e6
+
 
 @routine
 def step_from_base(chain: Record, length: float) -> None:
@@ -195,3 +198,28 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int,
     evaluate(chain)
     chain.energy = best_mass if losses else mass
     return int(calm > 1 and not losses)
+
+
+@exported(CHAIN_RECORD, DOUBLES, DOUBLES, DOUBLES, int64, DOUBLES)
+def scan(chain: Record, centre: Pointer, rays: Pointer, reaches: Pointer, count: int, found: Pointer) -> int:
+    """Walk out along each ray, up to its reach, and note the first point where the density rises. Returns how many."""
+    position, gradient, dimension = as_doubles(chain.position), as_doubles(row(chain, GRADIENT)), chain.dimension
+    found_count = 0
+    for k in range(count):
+        ray, distance, floor = shifted(rays, k * dimension), FIRST_DISTANCE, -math.inf
+        while distance < reaches[k]:
+            for i in range(dimension):
+                position[i] = centre[i] + distance * ray[i]
+            evaluate(chain)
+            if not chain.log_density > floor:
+                break
+            floor, slope = max(floor, chain.log_density - DEEPEST_VALLEY), 0.0
+            for i in range(dimension):
+                slope += gradient[i] * ray[i]
+            if slope > 0:
+                for i in range(dimension):
+                    found[found_count * dimension + i] = position[i]
+                found_count += 1
+                break
+            distance *= DISTANCE_GROWTH
+    return found_count

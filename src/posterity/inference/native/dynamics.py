@@ -8,13 +8,13 @@ from posterity.inference.native.layout import (
     AFTER_GRADIENT,
     AFTER_POSITION,
     BEFORE_POSITION,
+    BLOCKED_POSITION,
     CHAIN,
     DENSE,
     FORCE,
     GRADIENT,
     MOMENTUM,
     SPARE,
-    TROUBLE_POSITION,
     VELOCITY,
 )
 from posterity.inference.native.variates import normal
@@ -33,7 +33,7 @@ from posterity.runtime.routines import (
 from posterity.runtime.workspace import Status
 
 CHAIN_RECORD = from_dtype(CHAIN)
-OK, REJECTED, STOPPED = int(Status.OK), int(Status.REJECTED), int(Status.STOPPED)
+OK, FAULT, STOPPED = int(Status.OK), int(Status.FAULT), int(Status.STOPPED)
 
 DIVERGENT_ERROR = 1000.0  # Stan's limit.
 FINEST_PARTS = 16
@@ -73,7 +73,7 @@ def evaluate(chain: Record) -> None:
         chain.evaluations += 1
     if status != OK or not chain.log_density < math.inf:
         chain.log_density = -math.inf
-        if status > REJECTED:
+        if status == STOPPED or (status == FAULT and not chain.exploring):
             chain.status = status
 
 
@@ -186,6 +186,7 @@ def try_parts(chain: Record, start: Pointer, step: float, parts: int) -> float:
     part = step / parts
     root = math.sqrt(correction(chain, part))
     for _ in range(parts):
+        chain.finite_energy = chain.energy
         leapfrog(chain, 0.5 * part / root, part * root)
         if chain.energy == math.inf:
             break
@@ -196,17 +197,21 @@ def try_parts(chain: Record, start: Pointer, step: float, parts: int) -> float:
 def divide_step(chain: Record, step: float, start_energy: float) -> bool:
     """Take a failed step again in 2, 4, ... parts, as in WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu, 2025).
 
-    False means that the trajectory must end: it diverged, or the way back would choose fewer parts.
+    False means that the trajectory must end: it diverged, met zero density, or the way back would choose fewer parts.
     """
     parts = int64(1)
     while chain.status == OK:
         parts *= 2
+        chain.energy = start_energy
         error = abs(try_parts(chain, row(chain, BEFORE_POSITION), step, parts) - start_energy)
         if error <= (chain.tolerance if parts < FINEST_PARTS else DIVERGENT_ERROR):
             break
         if parts == FINEST_PARTS:
-            chain.diverging = 1
-            copy(chain, as_blocks(chain.position), row(chain, TROUBLE_POSITION))
+            if chain.log_density == -math.inf and abs(chain.finite_energy - start_energy) <= chain.tolerance:
+                chain.blocked += 1
+                copy(chain, as_blocks(chain.position), row(chain, BLOCKED_POSITION))
+            else:
+                chain.diverging = 1
             return False
     save_phase(chain, int64(AFTER_POSITION))
     copy(chain, row(chain, GRADIENT), row(chain, AFTER_GRADIENT))

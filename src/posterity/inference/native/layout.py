@@ -12,6 +12,8 @@ CHAIN = np.dtype(
         ("stream", "u8", 4),  # The state of an SFC64 generator.
         ("transitions", "i8"),
         ("evaluations", "i8"),
+        ("blocked", "i8"),  # Trajectories that ran into zero density.
+        ("exploring", "i8"),  # A search goes where the posterior may never reach, so a fault counts as zero density.
         ("step_size", "f8"),
         ("stiffness", "f8"),  # The squared frequency that the integrator follows without error; see `leapfrog`.
         ("glide_time", "f8"),  # The mean length of a trajectory of fixed length.
@@ -27,6 +29,7 @@ CHAIN = np.dtype(
         # The transition under way.
         ("status", "i8"),
         ("energy", "f8"),
+        ("finite_energy", "f8"),  # Before the latest part of a divided step.
         ("acceptance", "f8"),
         ("steps", "i8"),
         ("divided", "i8"),
@@ -46,7 +49,7 @@ CHAIN = np.dtype(
         ("position", "i8"),  # `size` doubles. The held values lie in the padding, where every step is zero.
         ("rows", "i8"),
         ("metric", "i8"),  # A row of scales, then a dense factor's rows or, for each direction, two rows.
-        ("modes", "i8"),  # For each mode, a row for its centre and a row of scales.
+        ("modes", "i8"),  # Doubles; see `jumps`.
     ],
     align=True,
 )
@@ -60,7 +63,7 @@ DENSE = -1  # As a `rank`.
     MOMENTUM,
     SPARE,
     VELOCITY,
-    TROUBLE_POSITION,
+    BLOCKED_POSITION,
     CHOSEN_POSITION,
     CHOSEN_GRADIENT,
     CANDIDATE_POSITION,

@@ -1,0 +1,201 @@
+"""The search for modes: chains climb from their starts, and scouts look far out for what they missed."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.inference.chains import Chains
+from posterity.inference.metric import Metric
+from posterity.inference.sampler import EachChain
+from posterity.inference.starts import find_start
+
+CLIMB_ITERATIONS, SCOUT_ITERATIONS = 1000, 150
+ROUGH_TOLERANCE, FINE_TOLERANCE = 0.01, 1e-9
+
+# Scouts and jumps need a Hessian at each mode. Above this dimension only the chains' own starts find modes.
+MOST_DIMENSIONS = 50
+MOST_RAYS = 10  # In each sense.
+MOST_SCOUTS = 8
+MOST_MODES = 12
+WIDE_RADII = (10.0, 100.0)
+FARTHEST = 1e4  # In a coordinate's scales, or its own units if those are larger.
+BOUNDED_REACH = 5.0  # On a log or log-odds scale.
+
+SHALLOWEST_VALLEY = 2.0
+LEAST_WEIGHT = 1e-4  # A lighter mode is left out.
+WEIGHT_FOR_A_CHAIN = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """Where a climb ended."""
+
+    position: NDArray
+    scale: NDArray
+    log_density: float
+    at_mode: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A peak, with the normal that fits there. `factor` times its transpose is the covariance."""
+
+    peak: Peak
+    factor: NDArray
+    log_volume: float
+
+    @property
+    def log_mass(self) -> float:
+        return self.peak.log_density + self.log_volume
+
+    def rows(self) -> NDArray:
+        """As `native.jumps` reads them."""
+        volume = np.full(len(self.factor), self.log_volume)
+        return np.vstack([self.peak.position, volume, self.factor, np.linalg.inv(self.factor)])
+
+
+class Survey:
+    """Puts the chains at their starts. Afterwards `modes` lists those to jump between, if there are several."""
+
+    def __init__(self, chains: Chains):
+        self.chains, self.target = chains, chains.sampler.target
+        self.scales = chains.use_own_scales(np.ones(chains.dimension))
+        self.modes: list[Mode] = []
+        self.relabelled: list[int] = []  # Coordinates that swap in a copy of a mode that was left out.
+
+    def run(self, each_chain: EachChain) -> None:
+        chains, settings = self.chains, self.chains.sampler.settings
+        iterations = 0 if settings.warmup == 0 else CLIMB_ITERATIONS
+        found: dict[int, Peak] = {}
+
+        def start(chain: int) -> None:
+            entry, generator, sweep = chains.entries[chain], chains.generators[chain], chains.sweeps[chain]
+            position = find_start(self.target, entry, settings, chain, generator, True, sweep)
+            chains.records["exploring"][chain] = 1
+            found[chain] = self._climb(chain, position, 1.0, iterations, ROUGH_TOLERANCE)
+
+        each_chain(start)
+        peaks = [found[chain] for chain in range(chains.count)]
+        if iterations and not self.target.held and chains.dimension <= MOST_DIMENSIONS:
+            peaks = self._explore(peaks)
+        chains.records["exploring"] = 0
+        for chain, peak in enumerate(peaks):
+            chains.place(chain, peak.position)
+        chains.use_metric(Metric.diagonal(np.exp(np.log([peak.scale for peak in peaks]).mean(axis=0))))
+
+    def _climb(self, chain: int, start: NDArray, scale: NDArray | float, iterations: int, tolerance: float) -> Peak:
+        chains = self.chains
+        chains.positions[chain], self.scales[chain] = start, scale
+        at_mode = chains.climb(chain, iterations, tolerance, tolerance > FINE_TOLERANCE)
+        log_density = float(chains.records["log_density"][chain])
+        return Peak(chains.positions[chain].copy(), self.scales[chain].copy(), log_density, at_mode)
+
+    def _explore(self, peaks: list[Peak]) -> list[Peak]:
+        """Where each chain should start, given where it climbed to."""
+        if not (summits := [peak for peak in peaks if peak.at_mode]):
+            return peaks
+        home = max(summits, key=lambda peak: peak.log_density)
+        scouts = [self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE) for start in self._far_starts(home)]
+        hills: list[list[Peak]] = []
+        for peak in summits + [scout for scout in scouts if scout.at_mode]:
+            self._add_to_hill(hills, peak)
+        if len(hills) == 1:
+            return peaks
+
+        # A curved ridge also has valleys between its points, but finer climbs along it meet.
+        tops: list[list[Peak]] = []
+        top_of = {}
+        for hill in hills:
+            top = self._climb(0, hill[0].position, hill[0].scale, CLIMB_ITERATIONS, FINE_TOLERANCE)
+            top_of |= dict.fromkeys(hill, self._add_to_hill(tops, top))
+        mode_at = {hill[0]: mode for hill in tops if (mode := self._fit_normal(hill[0]))}
+        if len(mode_at) < 2:
+            return peaks
+        self._choose_modes(list(mode_at.values()))
+        own = [mode_at.get(top_of[peak]) if peak.at_mode else None for peak in peaks]
+        return self._share_out(peaks, own)
+
+    def _far_starts(self, home: Peak) -> list[NDArray]:
+        """Points beyond a valley on rays from a mode, and a few anywhere."""
+        chains, generator, dimension = self.chains, self.chains.generators[0], self.chains.dimension
+        bounded = getattr(self.target, "bounded", np.zeros(dimension, bool))
+        axes = np.eye(dimension)[generator.permutation(dimension)[: MOST_RAYS - 2]]
+        slanted = generator.standard_normal((2 if dimension > 1 else 0, dimension)) / np.sqrt(dimension)
+        rays = np.vstack([axes, -axes, slanted, -slanted]) * home.scale
+        limits = np.where(bounded, BOUNDED_REACH, FARTHEST * np.maximum(home.scale, 1))
+        starts = list(chains.scan(0, home.position, rays, (limits / np.abs(rays)).min(axis=1)))[: MOST_SCOUTS - 4]
+
+        candidates = [np.where(bounded, home.position, -home.position)]
+        for radius in WIDE_RADII:
+            offset = generator.uniform(-1, 1, dimension) * np.where(bounded, 2, radius * np.maximum(home.scale, 1))
+            candidates.append(home.position + offset)
+        return starts + [start for start in candidates if chains.place(0, start) > -np.inf]
+
+    def _add_to_hill(self, hills: list[list[Peak]], peak: Peak) -> Peak:
+        """Group a peak with those that no valley parts it from. Returns the group's first."""
+        for hill in hills:
+            if not self._valley_between(hill[0], peak):
+                hill.append(peak)
+                return hill[0]
+        hills.append([peak])
+        return peak
+
+    def _valley_between(self, first: Peak, second: Peak) -> bool:
+        gap = second.position - first.position
+        if np.square(gap / first.scale).sum() < 4:
+            return False
+        floor = min(first.log_density, second.log_density) - SHALLOWEST_VALLEY
+        shares = (0.5, 0.25, 0.75, 0.1, 0.9, 0.02, 0.98)
+        return any(self.chains.place(0, first.position + share * gap) < floor for share in shares)
+
+    def _fit_normal(self, peak: Peak) -> Mode | None:
+        """None on a ridge or a saddle."""
+        chains, step, columns = self.chains, 0.05, []
+        for move in np.diag(step * peak.scale):
+            gradients = []
+            for position in (peak.position - move, peak.position + move):
+                if chains.place(0, position) == -np.inf:
+                    return None
+                gradients.append(chains.gradients[0] * peak.scale)
+            columns.append((gradients[0] - gradients[1]) / (2 * step))
+        precision = np.array(columns)
+        if not np.isfinite(precision).all():
+            return None
+        values, vectors = np.linalg.eigh((precision + precision.T) / 2)
+        if not values[0] > 1e-9 * abs(values[-1]):
+            return None
+        # The symmetric root does not turn a point, so skews that modes share stay matched in a jump.
+        factor = peak.scale[:, None] * (vectors / np.sqrt(values)) @ vectors.T
+        return Mode(peak, factor, float(np.log(peak.scale).sum() - 0.5 * np.log(values).sum()))
+
+    def _choose_modes(self, modes: list[Mode]) -> None:
+        least = max(mode.log_mass for mode in modes) + np.log(LEAST_WEIGHT)
+        for mode in modes:
+            if mode.log_mass > least:
+                swapped = [coordinate for kept in self.modes for coordinate in _swapped(kept.peak, mode.peak)]
+                self.relabelled = sorted({*self.relabelled, *swapped})
+                if not swapped:
+                    self.modes.append(mode)
+        self.modes = sorted(self.modes, key=lambda mode: -mode.log_mass)[:MOST_MODES]
+
+    def _share_out(self, peaks: list[Peak], own: list[Mode | None]) -> list[Peak]:
+        """Move chains out of modes that were left out, and into weighty ones that have none."""
+        best = self.modes[0]
+        placed = [mode if mode is None or mode in self.modes else best for mode in own]
+        for mode in self.modes:
+            if mode not in placed and mode.log_mass > best.log_mass + np.log(WEIGHT_FOR_A_CHAIN):
+                spare = [chain for chain, other in enumerate(placed) if other and placed.count(other) > 1]
+                if spare:
+                    placed[spare[-1]] = mode
+        return [peak if mode is None else mode.peak for peak, mode in zip(peaks, placed, strict=True)]
+
+
+def _swapped(first: Peak, second: Peak) -> list[int]:
+    """If two modes are equally high and differ by a change of labels, the coordinates that trade values."""
+    if abs(first.log_density - second.log_density) > 1e-5:
+        return []
+    same = np.abs(first.position[:, None] - second.position) < 0.02 * first.scale[:, None]
+    moved = np.flatnonzero(~same.diagonal())
+    return sorted({int(k) for i, j in combinations(moved, 2) if same[i, j] or same[j, i] for k in (i, j)})
