@@ -11,7 +11,7 @@ from typing import Any
 from posterity.errors import Span
 from posterity.ir.kernel.algebra import TRUE
 from posterity.ir.kernel.arrays import Array, Stored
-from posterity.ir.kernel.code import REAL, Scalar, Value
+from posterity.ir.kernel.code import BUILDER, REAL, Scalar, Value
 from posterity.ir.kernel.faults import element_text, require, shape_text
 from posterity.ir.kernel.staging import Cell, each, floor, frozen, is_finite, maximum, select, to_real, total
 
@@ -192,19 +192,27 @@ def symmetric(subject: Subject, matrix: Array) -> Stored:
     return a
 
 
+def _harmless(subject: Subject, matrix: Stored) -> Stored:
+    """The identity in place of an invalid matrix, whose NaNs would get through hand-written adjoints."""
+    if subject.rejects:
+        return matrix
+    return Array(matrix.shape, lambda i, j: select(subject.valid, matrix[i, j], to_real(i == j))).copy()
+
+
 def positive_definite(subject: Subject, matrix: Array) -> Stored:
     """It returns the lower Cholesky factor."""
     from posterity.maths.functions import factorisations
 
     a = symmetric(subject, matrix)
     _demand_diagonal(subject, a, "be positive definite", lambda x: x > 0)
-    factor = factorisations.cholesky_factor(a)
+    on_trial = not subject.rejects and BUILDER.get().differentiates
+    factor = factorisations.cholesky_factor(a.map(frozen) if on_trial else a)
 
     def test(j: Value) -> tuple[Value, list[Any]]:
         return factor[j, j] > 0, ["the first ", j + 1, " rows and columns of ", *subject.name(), " are not"]
 
     subject.demand_each(a.shape[:1], "be positive definite", test)
-    return factor
+    return factorisations.cholesky_factor(_harmless(subject, a)) if on_trial else factor
 
 
 def correlation(subject: Subject, matrix: Array) -> Stored:
@@ -221,7 +229,7 @@ def cholesky_factor(subject: Subject, matrix: Array) -> Stored:
     wording = "be lower triangular, as a Cholesky factor is"
     subject.demand_each(a.shape, wording, lambda i, j: ((j <= i) | (a[i, j] == 0), subject.shown(a[i, j], i, j)))
     _demand_diagonal(subject, a, "have a positive diagonal", lambda x: x > 0)
-    return a
+    return _harmless(subject, a)
 
 
 def correlation_factor(subject: Subject, matrix: Array) -> Stored:

@@ -31,7 +31,7 @@ from posterity.maths.special.sums import log_total
 
 # A long tail is summed this far, term by term. The rest is an integral, over these steps in the logarithm of distance.
 LEADING_TERMS = 200
-TAIL_STEP, TAIL_STEPS = 1 / 16, 130
+TAIL_STEP, TAIL_STEPS = 1 / 16, 168
 
 
 def _beta_binomial_log_density(y: Value, trials: Value, a: Value, b: Value) -> Value:
@@ -66,13 +66,15 @@ def _beta_neg_binomial_tails(y: Value, successes: Value, a: Value, b: Value) -> 
         def log_node(k: Value) -> Value:
             t = TAIL_STEP * k - 4
             log_distance = exp(t) - exp(-t) + frozen(log(start))
-            return log_mass(start + exp(log_distance)) + log_distance + log(TAIL_STEP * (exp(t) + exp(-t)))
+            point, log_weight = start + exp(log_distance), log_distance + log(TAIL_STEP * (exp(t) + exp(-t)))
+            return select(point < math.inf, log_mass(point) + log_weight, -math.inf)
 
         whole = log_sum_exp(leading, log_total(TAIL_STEPS, log_node, costly=True))
         return whole + (exp(log_mass(start + 0.5) - whole) - exp(log_mass(start - 0.5) - whole)) / 24
 
-    log_cdf = log_total(to_int(select(y < 2.0**53, y, 0)) + 1, log_mass, costly=True)
-    near_one = log_cdf > -1e-2
+    far_past_mode = y > 1000 + 4 * successes * b / (a + 1)
+    log_cdf = log_total(to_int(select(far_past_mode, 0, y)) + 1, log_mass, costly=True)
+    near_one = far_past_mode | (log_cdf > -1e-2)
     return complete(choose(near_one, small_upper_tail, lambda: log_cdf), ~near_one)
 
 

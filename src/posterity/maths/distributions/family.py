@@ -106,6 +106,11 @@ class Support:
     def finite(self) -> bool:
         return self.discrete and self.lower is not None and self.upper is not None
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is the same for all arguments of the same sizes."""
+        return not self.fits and all(isinstance(end, int | float | Length | None) for end in (self.lower, self.upper))
+
     def bounds(self, arguments: Sequence[nodes.Expression]) -> tuple[nodes.Expression | None, nodes.Expression | None]:
         """As expressions of a law's arguments."""
         lower, upper = (None if end is None else bound_expression(end, arguments) for end in (self.lower, self.upper))

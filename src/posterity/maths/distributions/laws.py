@@ -157,6 +157,9 @@ def add_log_terms(
         if not is_density:
             add(_log_tail(family, kind, point, member, start, end))
             continue
+        if BUILDER.get().explains and rejects and not value_rejects and family.support.is_fixed:
+            # Something has gone wrong, and a value that no arguments could allow is the likeliest cause.
+            _inspect_value(family, batch.subject(slot, member.indices, True, False), point, member)
         term = _log_density(family, subject, point, member, start, end)
         possible = subject.valid & member.valid
         if not strict and (possible is not TRUE or family.discrete):

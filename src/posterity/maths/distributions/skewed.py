@@ -5,7 +5,7 @@ import math
 from posterity.ir.kernel.arrays import Array
 from posterity.ir.kernel.calls import random
 from posterity.ir.kernel.code import Value
-from posterity.ir.kernel.staging import floor, frozen, maximum, minimum, select, sqrt
+from posterity.ir.kernel.staging import floor, frozen, is_finite, maximum, minimum, select, sqrt
 from posterity.maths.distributions import variates
 from posterity.maths.distributions.categorical import WEIGHTS, chosen_category
 from posterity.maths.distributions.family import LINE, Distribution, Parameter, Tails, by_name, parameters
@@ -21,7 +21,7 @@ from posterity.maths.special.trigonometry import asin, sin
 
 
 def _skew_log_density(z: Value, shape: Value) -> Value:
-    return LOG_2 + standard_log_density(z) + log_normal_cdf(shape * z)
+    return LOG_2 + standard_log_density(z) + log_normal_cdf(select(is_finite(z), shape * z, 0.0))
 
 
 def _skew_tails(z: Value, shape: Value) -> Tails:
@@ -109,7 +109,9 @@ VON_MISES = Distribution(
     "von_mises",
     LINE,
     parameters(location=FINITE, concentration=not_negative),
-    lambda y, location, concentration: _von_mises_log_density(y - location, concentration),
+    lambda y, location, concentration: select(
+        abs(y) == math.inf, -math.inf, _von_mises_log_density(y - location, concentration)
+    ),
     _wrapped_tails,
     lambda location, concentration: location + random("vonmises", 0.0, concentration),
     lambda log_p, log_q, location, concentration: (

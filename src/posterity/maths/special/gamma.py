@@ -159,7 +159,8 @@ def digamma_rise(x: Value, n: Value) -> Value:
     """digamma(x + n) - digamma(x), for n that is not negative."""
     shifted = select(x < LARGE, x + LARGE, x)
     unshift = select(x < LARGE, _ten_reciprocals(x) - _ten_reciprocals(minimum(1e25, x + n)), 0.0)
-    return log1p(n / shifted) + (_digamma_shortfall(shifted) - _digamma_shortfall(shifted + n)) + unshift
+    rise = log1p(n / shifted) + (_digamma_shortfall(shifted) - _digamma_shortfall(shifted + n)) + unshift
+    return choose((n > 0) & (n < 1e-5 * minimum(1.0, x)), lambda: n * _hurwitz_zeta(2, x + 0.5 * n), lambda: rise)
 
 
 def _rising_partials(x: Value, n: Value, _: Value) -> tuple[Value, Value]:

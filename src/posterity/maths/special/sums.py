@@ -21,7 +21,7 @@ LEGENDRE_NODES = 40
 def log_total(count: Scalar, log_term: Callable[[Value], Value], costly: bool = False) -> Value:
     """The logarithm of the sum of `exp(log_term(i))`. Costly terms are stored, so as to be computed once."""
     if costly:
-        log_term = Array((count,), log_term).stored().at
+        log_term = Array((maximum(count, 0),), log_term).stored().at
     largest = Cell(-math.inf)
     for index in loop(count):
         largest.set(maximum(frozen(log_term(index)), largest.value))
