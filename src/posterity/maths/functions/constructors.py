@@ -10,6 +10,7 @@ from posterity.ir.kernel.faults import require
 from posterity.ir.kernel.staging import is_finite, maximum, minimum, select, to_real
 from posterity.maths.functions.operands import (
     as_array,
+    checked_shape,
     checked_size,
     inexact,
     inexact_type,
@@ -20,7 +21,7 @@ from posterity.maths.functions.operands import (
 
 def fill(value: Any, *sizes: Scalar, name: str = "rep_array") -> Array:
     member = value.stored() if isinstance(value, Array) else as_array(value)
-    shape = (*(checked_size(size, name) for size in sizes), *member.shape)
+    shape = checked_shape((*sizes, *member.shape), name)
     return Array(shape, lambda *indices: member.at(*indices[len(sizes) :]), member.type)
 
 
@@ -94,7 +95,7 @@ ENTRIES: dict[str, Callable[..., Any]] = {
     "rep_vector": partial(_repeated, "rep_vector"),
     "rep_row_vector": partial(_repeated, "rep_row_vector"),
     "rep_matrix": rep_matrix,
-    "identity_matrix": lambda size: identity(checked_size(size, "identity_matrix")),
+    "identity_matrix": lambda size: identity(checked_shape((size, size), "identity_matrix")[0]),
     "diag_matrix": diag_matrix,
     "add_diag": add_diag,
     "uniform_simplex": uniform_simplex,

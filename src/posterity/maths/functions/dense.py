@@ -131,7 +131,16 @@ class LU:
 
     def factor(self, matrix: Array) -> None:
         self.factors.assign(matrix)
+        self.factor_in_place()
+
+    def factor_in_place(self) -> None:
         factor_lu(self.factors, self.swaps)
+
+    def copy(self) -> "LU":
+        twin = LU(self.swaps.shape[0])
+        twin.factors.assign(self.factors)
+        twin.swaps.assign(self.swaps)
+        return twin
 
     def solve(self, x: Stored) -> None:
         for j in loop(x.shape[0]):

@@ -1,16 +1,19 @@
 """What entries share: element types, the lifting of scalar functions to arrays, and checks on arguments."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from posterity.ir.kernel.arrays import Array, element_of
-from posterity.ir.kernel.code import BUILDER, INT, REAL, Scalar, staged
+from posterity.ir.kernel.code import BUILDER, INT, REAL, Scalar, Value, staged
 from posterity.ir.kernel.complex_numbers import COMPLEX, Complex
 from posterity.ir.kernel.faults import element_text, require, require_same_shape, shape_text
 from posterity.ir.kernel.staging import Cell, each, frozen, is_finite, loop, maximum, select, to_int, to_real
 
 # Stan's allowance for a matrix that should be symmetric. Here it is relative for elements above 1.
 SYMMETRY_TOLERANCE = 1e-8
+# Of a dimension or a whole array that is made to a given size: the largest of Stan's ints.
+LARGEST_SIZE = 2**31 - 1
 
 
 def common_type(*operands: Any) -> str:
@@ -89,11 +92,20 @@ def sum_over(shape: tuple, term: Callable[..., Any], type: str = REAL) -> Any:
     return Complex(cells[0].value, cells[1].value) if type == COMPLEX else cells[0].value
 
 
-def checked_size(size: Scalar, name: str) -> Any:
-    """A size that the user gave. What comes back is never negative, even in code that the check has cut off."""
+def checked_size(size: Scalar, name: str) -> Value:
+    """A size that the user gave. What comes back is in range, even in code that the check has cut off."""
     size = to_int(size)
     require(size >= 0, f"a size in {name} must not be negative", "it is ", size, fatal=True)
-    return size if size.low >= 0 else maximum(size, 0)
+    require(size <= LARGEST_SIZE, f"a size in {name} is too large", "it is ", size, fatal=True)
+    return size if 0 <= size.low <= size.high <= LARGEST_SIZE else select(size <= LARGEST_SIZE, maximum(size, 0), 0)
+
+
+def checked_shape(sizes: Sequence[Scalar], name: str) -> tuple[Value, ...]:
+    """Its count of elements cannot wrap round."""
+    shape = tuple(checked_size(size, name) for size in sizes)
+    count = math.prod(map(to_real, shape))
+    require(count <= LARGEST_SIZE, f"the result of {name} is too large", "it has ", count, " elements", fatal=True)
+    return shape if len(shape) < 2 else (select(count <= LARGEST_SIZE, shape[0], 0), *shape[1:])
 
 
 def require_range(start: Scalar, count: Scalar, size: Scalar, name: str) -> None:

@@ -33,6 +33,7 @@ from posterity.maths.functions.operands import (
 from posterity.maths.functions.products import dot_self
 from posterity.maths.functions.shapes import flatten
 from posterity.maths.special import logistic
+from posterity.maths.special.sums import log_total
 
 # Below the logarithm of the largest real.
 LARGEST_EXPONENT = 700.0
@@ -119,10 +120,8 @@ def _exponent_shift(x: Array) -> Value:
 
 def log_sum_exp_of(x: Array) -> Value:
     """If every term is minus infinity, so is the result, and the gradient is zero."""
-    x = inexact(x).stored()
-    shift = _exponent_shift(x)
-    scaled = sum_of(x.map(lambda term: exp(term - shift)))
-    return select(scaled == 0, -math.inf, shift) + log(select(scaled == 0, 1.0, scaled))
+    terms = flatten(inexact(x)).stored()
+    return log_total(terms.shape[0], terms.at)
 
 
 def log_sum_exp(x: Any, other: Any = None) -> Any:

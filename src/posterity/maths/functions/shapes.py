@@ -8,7 +8,7 @@ from posterity.ir.kernel.faults import require, require_same_shape, shape_text
 from posterity.ir.kernel.staging import maximum, minimum, truth, when
 from posterity.maths.functions.operands import (
     as_array,
-    checked_size,
+    checked_shape,
     common_type,
     inexact,
     require_index,
@@ -97,7 +97,7 @@ def _viewed(x: Array, shape: tuple) -> Stored:
 
 
 def reshape(x: Any, *sizes: Scalar, name: str = "reshape") -> Stored:
-    x, shape = as_array(x), tuple(checked_size(size, name) for size in sizes)
+    x, shape = as_array(x), checked_shape(sizes, name)
     cause = ("there are ", x.size, " elements for a size of ", *shape_text(shape))
     require(x.size == product(shape), f"the sizes in {name} do not match", *cause, fatal=True)
     return _viewed(x, shape)
@@ -130,9 +130,15 @@ def to_matrix(x: Array, rows: Any = None, columns: Any = None, by_column: Scalar
     return result
 
 
+def _within(count: Value, size: Value) -> Value:
+    return minimum(maximum(count, 0), size)
+
+
 def _span(start: Scalar, count: Scalar, size: Value, name: str) -> slice:
+    """It is no longer than the dimension, even in code that the check has cut off."""
     require_range(start, count, size, name)
-    return slice(start - 1, start - 1 + (count if staged(count).low >= 0 else maximum(count, 0)))
+    count = staged(count)
+    return slice(start - 1, start - 1 + (count if 0 <= count.low <= count.high <= size.low else _within(count, size)))
 
 
 def _index(index: Scalar, size: Value, name: str) -> Scalar:

@@ -17,6 +17,8 @@ from posterity.maths.special import gamma, normal
 LARGEST_EXACT_INT = 2.0**53
 # A product of more consecutive factors than this overflows, unless one of them is zero.
 MOST_FACTORS = 400
+# 1 / e, less the nearest real to it.
+INVERSE_E_REST = -1.2428753672788363e-17
 
 tgamma = Routine("tgamma", symbol="tgamma", partials=lambda x, y: (y * gamma.digamma(x),))
 
@@ -33,7 +35,7 @@ def _bessel(name: str, below: float, above: float) -> Routine:
 
 def _lambert(x: Value, guess: Value, sign: float) -> Value:
     """Refine a guess by Halley's method, except so near the branch point that the series about it is better."""
-    p = sign * sqrt(maximum(2 * (math.e * x + 1), 0.0))
+    p = sign * sqrt(maximum(2 * math.e * ((x + 1 / math.e) + INVERSE_E_REST), 0.0))
     series = -1 + p * (1 + p * (-1 / 3 + p * (11 / 72 + p * (-43 / 540 + p * 769 / 17280))))
     root = Cell(select(x < -0.25, series, guess))
     for _ in loop(5):

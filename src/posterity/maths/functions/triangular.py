@@ -71,3 +71,8 @@ def solve(matrix: Array, b: Array) -> Stored:
             add_product(adjoint(a), gradient, x.T, -1.0)
 
     return _solution(b, forward, backward)
+
+
+def solve_by_frozen(lu: LU, b: Array) -> Stored:
+    """The derivative is by `b` alone. The factors must not change afterwards."""
+    return _solution(b, lu.solve, lambda gradient, _: lu.solve_transposed(gradient))
