@@ -1,6 +1,6 @@
 """For each row of the table of distributions: arguments to try, and the same distribution from another source."""
 
-from itertools import permutations
+from itertools import combinations
 
 import numpy as np
 from scipy import integrate, special, stats
@@ -30,11 +30,14 @@ class Mixture(stats.rv_continuous):
 class VonMises(stats.rv_continuous):
     """SciPy's own distribution function is an approximation at high concentrations."""
 
-    def _pdf(self, x, concentration):
-        return stats.vonmises.pdf(x, concentration)
+    def _argcheck(self, location, concentration):
+        return concentration >= 0
 
-    def _cdf_single(self, x, concentration):
-        return integrate.quad(self._pdf, -np.pi, x, args=(concentration,), epsabs=1e-14)[0]
+    def _pdf(self, x, location, concentration):
+        return np.exp(concentration * (np.cos(x - location) - 1)) / (2 * np.pi * special.i0e(concentration))
+
+    def _cdf_single(self, x, *arguments):
+        return integrate.quad(self._pdf, -np.pi, x, args=arguments, epsabs=1e-14)[0]
 
 
 def skew_laplace(location, scale, skewness):
@@ -129,7 +132,7 @@ SCALAR = {
         [(0.4, 1.7, 0.3), (-2.0, 0.8, 9.0)],
     ),
     "skew_double_exponential": (skew_laplace, [(0.4, 1.7, 0.25), (-2.0, 0.3, 0.9)]),
-    "von_mises": (lambda mean, kappa: VonMises(a=-np.pi, b=np.pi)(kappa, loc=mean), [(0.0, 0.6), (0.4, 70.0)]),
+    "von_mises": (VonMises(a=-np.pi, b=np.pi), [(0.0, 0.6), (0.4, 70.0), (-9.0, 2.0)]),
     "normal_mixture": (lambda *parts: Mixture().of(*parts), [([-2.0, 1.0], [0.5, 2.0], [1.0, 3.0])]),
     "noncentral_chi_square": (stats.ncx2, [(2.5, 0.7), (0.9, 6.0), (7.0, 900.0)]),
     "noncentral_t": (
@@ -188,9 +191,8 @@ def scaled_wishart(y, scales, df):
     return stats.wishart.logpdf(y, joint, np.eye(len(y)) / (2 * df)) + np.log(factors).sum()
 
 
-def without_replacement(marks, weights, _):
-    orders = np.array(list(permutations(weights[np.flatnonzero(marks)])))
-    return np.log(np.prod(orders / (weights.sum() - np.cumsum(orders, 1) + orders), 1).sum())
+def subset(marks, weights, count):
+    return marks @ np.log(weights) - np.log(np.prod(list(combinations(weights, count)), 1).sum())
 
 
 def path_weights(log_omegas, moves, start):
@@ -235,7 +237,7 @@ OTHER = {
     "multinomial_logit": (multinomial(special.softmax), COUNTS, MEAN, 7),
     "multinomial_weights": (multinomial(lambda w: w / w.sum()), COUNTS, POINT, 7),
     "dirichlet_multinomial": (stats.dirichlet_multinomial.logpmf, COUNTS, POINT, 7),
-    "sample": (without_replacement, [1, 0, 1, 1, 0], [0.2, 3.0, 1.0, 9.0, 0.5], 3),
+    "sample": (subset, [1, 0, 1, 1, 0], [0.2, 3.0, 1.0, 9.0, 0.5], 3),
     "multi_normal": (stats.multivariate_normal.logpdf, POINT, MEAN, S),
     "multi_normal_cholesky": (lambda y, m, f: stats.multivariate_normal.logpdf(y, m, f @ f.T), POINT, MEAN, root(S)),
     "multi_normal_prec": (lambda y, m, p: stats.multivariate_normal.logpdf(y, m, np.linalg.inv(p)), POINT, MEAN, S),

@@ -134,12 +134,24 @@ def test_far_coordinates_keep_their_digits():
         ("unit_vector", (), [1.0, 1], "x must have the squared length 1", "x has the squared length 2"),
         ("sum_to_zero_matrix", (), [[1.0, -1], [1, -1]], "x must have the sum 0 in each column", "column 1 of x has 2"),
         ("cov_matrix", (), [[1.0, 0.5], [0.4, 1]], "x must be symmetric", "x[1,2] is 0.5 but x[2,1] is 0.4"),
-        ("cov_matrix", (), [[1.0, 2], [2, 1]], "x must be positive definite", "the first 2 rows and columns of x are not"),
+        (
+            "cov_matrix",
+            (),
+            [[1.0, 2], [2, 1]],
+            "x must be positive definite",
+            "the first 2 rows and columns of x are not",
+        ),
         ("cov_matrix", (), [[1.0, 2]], "a cov_matrix must be square", "it has size 1 by 2"),
         ("corr_matrix", (), [[1.0, 0], [0, 2]], "x must have ones on its diagonal", "x[2,2] is 2"),
-        ("cholesky_factor_cov", (), [[1.0, 3], [0, 2]], "x must be lower triangular, as a Cholesky factor is", "x[1,2] is 3"),
+        (
+            "cholesky_factor_cov",
+            (),
+            [[1.0, 3], [0, 2]],
+            "x must be lower triangular, as a Cholesky factor is",
+            "x[1,2] is 3",
+        ),
     ],
-)  # fmt: skip
+)
 def test_messages(kind, arguments, value, message, cause):
     with pytest.raises(ModelError) as caught:
         run(lambda x: check(kind, [None if a is None else staged(a) for a in arguments], x, "x"), value)

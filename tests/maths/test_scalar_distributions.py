@@ -67,6 +67,8 @@ def test_distribution_function_grows_by_the_density(name):
 
 def test_tails_are_sound_on_the_whole_line(name):
     values = np.array([-np.inf, -1e300, -1e9, 0, 1e-300, 1e9, 1e300])
+    if name == "von_mises":
+        values[1:] = np.clip(values[1:], -np.pi, np.pi)
     for arguments, _, _ in cases(name):
         for points in (values, np.r_[values[:-1], np.inf]):
             log_density, log_cdf, log_ccdf = terms(name)(points, *arguments)

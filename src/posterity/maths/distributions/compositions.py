@@ -2,23 +2,20 @@
 
 import math
 
-from posterity.ir.kernel.arrays import Array, Stored, empty, zeros
+from posterity.ir.kernel.arrays import Array, Stored, empty
 from posterity.ir.kernel.code import INT, Value
-from posterity.ir.kernel.staging import Cell, frozen, loop, loop_down, select, sqrt, to_int, total
+from posterity.ir.kernel.staging import Cell, loop, loop_down, maximum, minimum, select, to_int, total
 from posterity.maths import domains
 from posterity.maths.distributions import variates
 from posterity.maths.distributions.categorical import LOGITS, PROBABILITIES, WEIGHTS
 from posterity.maths.distributions.family import Distribution, Parameter, Relation, Support, by_name
 from posterity.maths.domains import COUNT, Elementwise, Subject
-from posterity.maths.elementary import SMALLEST_NORMAL, exp, expm1, log
+from posterity.maths.elementary import SMALLEST_NORMAL, exp, log
 from posterity.maths.special.gamma import log_gamma, log_rising_factorial
-from posterity.maths.special.logistic import log1m_exp, multiply_log, times_or_zero
+from posterity.maths.special.logistic import log_sum_exp, multiply_log, times_or_zero
 from posterity.maths.special.sums import log_total
 
 TOTAL = Parameter("total", COUNT, optional=True)
-
-# The trapezoid rule for a sample without replacement, in the logarithm of time, reaches this far from its centre.
-SAMPLE_NODES, SAMPLE_REACH = 161, 4.5
 
 
 class Concentrations(Array):
@@ -126,46 +123,32 @@ DIRICHLET_MULTINOMIAL = Distribution(
 )
 
 
-def _sample_log_density(marks: Array, weights: Array, count: Value) -> Value:
-    """Let each item arrive at an exponential time whose rate is its weight: the marked must all beat the rest.
-
-    That chance is an integral over the time of the first of the rest, taken on a scale on which its mean is 1.
-    """
+def _log_subset_weights(weights: Array, count: Value) -> tuple[Stored, Value]:
+    """Row i, column j sums, over the subsets of j of the first i items, the product of their weights."""
     size = weights.shape[0]
-    rest = total(size, lambda k: select(marks[k] == 0, weights[k], 0.0))
+    wanted = maximum(0, minimum(to_int(count), size))
+    sums = empty((size + 1, wanted + 1))
+    sums[0] = Array((wanted + 1,), lambda j: select(j == 0, 0.0, -math.inf))
+    for i in loop(size):
+        sums[i + 1, 0] = 0.0
+        for j in loop(wanted):
+            sums[i + 1, j + 1] = log_sum_exp(sums[i, j + 1], sums[i, j] + log(weights[i]))
+    return sums, sums[size, wanted]
 
-    def slope_at(time: Value) -> Value:
-        ratios = Array((size,), lambda k: frozen(weights[k] / rest) * time)
-        return 1 + total(size, lambda k: select(marks[k] == 0, 0.0, ratios[k] / expm1(ratios[k])))
 
-    # The integrand peaks where the time equals `slope_at` it, which is between 1 and the count plus 1.
-    peak, stride = Cell(1.0 + count / 2), Cell(count / 2)
-    for _ in loop(20):
-        stride.set(stride.value / 2)
-        peak.set(peak.value + select(slope_at(peak.value) > peak.value, stride.value, -stride.value))
-    centre, width = log(peak.value), 1 / sqrt(peak.value)
-    step = 2 * SAMPLE_REACH / (SAMPLE_NODES - 1)
-
-    def log_node(node: Value) -> Value:
-        t = step * node - SAMPLE_REACH
-        log_time = centre + width * (exp(t) - exp(-t)) / 2
-        time = exp(log_time)
-        arrived = total(size, lambda k: select(marks[k] == 0, 0.0, log1m_exp(-time * weights[k] / rest)))
-        return select(time < 1e6, arrived + log_time - time + log(step * width * (exp(t) + exp(-t)) / 2), -math.inf)
-
-    return select((count == 0) | (count == size), 0.0, log_total(SAMPLE_NODES, log_node, costly=True))
+def _sample_log_density(marks: Array, weights: Array, count: Value) -> Value:
+    return total(weights.shape[0], lambda k: marks[k] * log(weights[k])) - _log_subset_weights(weights, count)[1]
 
 
 def _sample_draw(weights: Array, count: Value) -> Stored:
-    marks = zeros(weights.shape, INT)
-    for _ in loop(to_int(count)):
-        left = Array(weights.shape, lambda k: select(marks[k] == 0, weights[k], 0.0)).copy()
-        whole = total(left.shape[0], left.at)
-        marks[variates.index(left.shape[0], left.map(lambda weight, whole=whole: weight / whole).at)] = 1
+    (sums, _), marks, left = _log_subset_weights(weights, count), empty(weights.shape, INT), Cell(to_int(count))
+    for i in loop_down(weights.shape[0]):
+        marks[i] = variates.uniform() > exp(sums[i, left.value] - sums[i + 1, left.value])
+        left.set(left.value - marks[i])
     return marks
 
 
-# Ones mark the items of a weighted sample without replacement.
+# Ones mark a subset of a given size, whose probability goes as the product of its weights, as JAGS's density does.
 SAMPLE = Distribution(
     "sample",
     Support(0, 1, True, axes="k", domain=Elementwise("be 0 or 1", lambda x: (x == 0) | (x == 1), True), fits=_adds_up),

@@ -72,8 +72,7 @@ def _latent_draw(log_densities: Array, transitions: Array, initial: Array) -> St
         weights = empty((states,))
         for k in loop(states):
             weights[k] = filtered[step, k] * select(step == steps - 1, 1.0, transitions[k, later.value])
-        whole = total(states, weights.at)
-        later.set(variates.index(states, weights.map(lambda weight, whole=whole: weight / whole).at))
+        later.set(variates.index(states, weights.at, total(states, weights.at)))
         path[step] = later.value + 1
     return path
 

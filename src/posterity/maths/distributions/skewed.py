@@ -5,11 +5,12 @@ import math
 from posterity.ir.kernel.arrays import Array
 from posterity.ir.kernel.calls import random
 from posterity.ir.kernel.code import Value
+from posterity.ir.kernel.faults import require
 from posterity.ir.kernel.staging import floor, frozen, is_finite, maximum, minimum, select, sqrt
 from posterity.maths.distributions import variates
 from posterity.maths.distributions.categorical import WEIGHTS, chosen_category
-from posterity.maths.distributions.family import LINE, Distribution, Parameter, Tails, by_name, parameters
-from posterity.maths.distributions.tails import complete, from_smaller, quantile
+from posterity.maths.distributions.family import LINE, Distribution, Parameter, Support, Tails, by_name, parameters
+from posterity.maths.distributions.tails import complete, from_smaller, log_mass_between, quantile, tails_at
 from posterity.maths.distributions.unbounded import NORMAL, location_scale, standard_log_density
 from posterity.maths.domains import FINITE, PROPER_FRACTION, not_negative, positive
 from posterity.maths.elementary import log, log1p
@@ -86,37 +87,53 @@ def _von_mises_log_density(angle: Value, concentration: Value) -> Value:
     return -2 * concentration * sin(0.5 * angle) ** 2 - (log_scaled_bessel_i(0, concentration) + math.log(2 * math.pi))
 
 
-def _von_mises_tails(angle: Value, concentration: Value) -> Tails:
-    """On one turn about zero."""
-    start = minimum(math.pi, -negative_size(angle))
+def _wrapped(angle: Value) -> Value:
+    return angle - 2 * math.pi * floor(frozen(angle) / (2 * math.pi) + 0.5)
+
+
+def _centred_tails(angle: Value, concentration: Value) -> Tails:
+    start = -negative_size(angle)
     end = frozen(2 * asin(sqrt(minimum(1.0, sin(0.5 * start) ** 2 + NEGLIGIBLE_FALL / (2 * concentration)))))
-    reach = maximum(1e-300, end - start)
+    # An arc of no length would have a logarithm with no slope.
+    reach = maximum(0.0, end - start) + 1e-100
     tail = log(reach) + log_average(lambda t: _von_mises_log_density(start + reach * t, concentration))
-    return complete(select(start < math.pi, tail, -math.inf), angle <= 0)
+    return complete(tail, angle <= 0)
 
 
-_CENTRED_VON_MISES = Distribution("centred_von_mises", LINE, (), _von_mises_log_density, _von_mises_tails)
+def _arcs(y: Value, location: Value, concentration: Value) -> Tails:
+    """From -pi to y and from y to pi, wherever the location is. One of the two passes opposite it."""
+    seam, point = _wrapped(-math.pi - location), _wrapped(y - location)
+    in_order = seam < point
+    first = _centred_tails(select(in_order, seam, point), concentration)
+    second = _centred_tails(select(in_order, point, seam), concentration)
+    inner, outer = log_mass_between(first, second), log_sum_exp(first[0], second[1])
+    return from_smaller(select(in_order, inner, outer), select(in_order, outer, inner))
 
 
-def _wrapped_tails(y: Value, location: Value, concentration: Value) -> Tails:
-    """As in Stan, a value between -pi and pi is moved to the turn about the location, and those ends hold it all."""
-    angle = y - location
-    turns = select(abs(y) < math.pi, floor(frozen(angle) / (2 * math.pi) + 0.5), 0.0)
-    return _von_mises_tails(select(abs(y) == math.pi, y, angle - 2 * math.pi * turns), concentration)
+_ONE_TURN = Distribution(
+    "von_mises",
+    Support(-math.pi, math.pi),
+    (),
+    lambda y, location, concentration: _von_mises_log_density(y - location, concentration),
+    _arcs,
+)
 
 
+def _von_mises_tails(y: Value, *arguments: Value) -> Tails:
+    message = "the distribution function of von_mises is defined only from -pi to pi"
+    require((abs(y) <= math.pi) | ~is_finite(y), message, "it is asked for at ", y)
+    return tails_at(_ONE_TURN, arguments, y)
+
+
+# As in Stan, the density takes any angle, while the distribution function is of the turn about zero.
 VON_MISES = Distribution(
     "von_mises",
     LINE,
     parameters(location=FINITE, concentration=not_negative),
-    lambda y, location, concentration: select(
-        abs(y) == math.inf, -math.inf, _von_mises_log_density(y - location, concentration)
-    ),
-    _wrapped_tails,
-    lambda location, concentration: location + random("vonmises", 0.0, concentration),
-    lambda log_p, log_q, location, concentration: (
-        location + maximum(-math.pi, minimum(math.pi, quantile(_CENTRED_VON_MISES, [concentration], log_p, log_q)))
-    ),
+    lambda y, *arguments: select(abs(y) == math.inf, -math.inf, _ONE_TURN.log_density(y, *arguments)),
+    _von_mises_tails,
+    lambda location, concentration: _wrapped(location + random("vonmises", 0.0, concentration)),
+    lambda log_p, log_q, *arguments: quantile(_ONE_TURN, arguments, log_p, log_q),
 )
 
 

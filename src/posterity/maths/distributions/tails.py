@@ -86,17 +86,20 @@ def just_below(discrete: bool, lower: Value | None) -> Value | None:
     return (ceil(frozen(lower)) if lower.type == REAL else lower) - 1
 
 
+def log_mass_between(first: Tails, second: Tails) -> Value:
+    """From the tails at two points in order, by whichever side keeps its digits."""
+    left = first[0] < first[1]
+    whole, part = select(left, second[0], first[1]), select(left, first[0], second[1])
+    return select(whole <= part, -math.inf, log_diff_exp(whole, part))
+
+
 def log_mass(row: Distribution, arguments: Sequence[Any], below: Value | None, upper: Value | None) -> Value:
-    """log P(below < X <= upper), from whichever tail keeps its digits."""
+    """log P(below < X <= upper)."""
     if below is None:
         return staged(0.0) if upper is None else tails_at(row, arguments, upper)[0]
-    cdf_below, ccdf_below = tails_at(row, arguments, below)
     if upper is None:
-        return ccdf_below
-    cdf_upper, ccdf_upper = tails_at(row, arguments, upper)
-    left = cdf_below < ccdf_below
-    whole, part = select(left, cdf_upper, ccdf_below), select(left, cdf_below, ccdf_upper)
-    return select(whole <= part, -math.inf, log_diff_exp(whole, part))
+        return tails_at(row, arguments, below)[1]
+    return log_mass_between(tails_at(row, arguments, below), tails_at(row, arguments, upper))
 
 
 def _ordinal(x: Scalar) -> Value:

@@ -57,9 +57,9 @@ def binomial(trials: Scalar, p: Scalar) -> Value:
     return random("binomial", to_real(p), to_int(trials), Written(zeros((BINOMIAL_RECORD,), INT)), returns=INT)
 
 
-def index(count: Scalar, probability: Callable[[Value], Value]) -> Value:
+def index(count: Scalar, probability: Callable[[Value], Value], whole: Scalar = 1.0) -> Value:
     """From 0, with these probabilities. If rounding leaves their sum short, the last positive one takes the rest."""
-    left, chosen = Cell(uniform()), Cell(0)
+    left, chosen = Cell(whole * uniform()), Cell(0)
     for position in loop(count):
         share = probability(position)
         chosen.set(select((left.value > 0) & (share > 0), position, chosen.value))

@@ -69,6 +69,47 @@ def _ten_reciprocals(x: Value) -> Value:
     return (2 * x + 9) * numerator / denominator
 
 
+def _half_turns(x: Value) -> Value:
+    """pi x, less whole half turns, which is exact even for a large x."""
+    return math.pi * (x - round_half_away(x))
+
+
+def _hurwitz_zeta(order: int, x: Value) -> Value:
+    """The sum of (x + k)^-order over k from 0, by Euler and Maclaurin's formula."""
+    inverse = 1 / (x + 2 * LARGE)
+    series = [number * math.comb(n + order - 2, n) / (order - 1) for n, number in BERNOULLI_NUMBERS.items()]
+    rest = 1 / (order - 1) + inverse * (0.5 + inverse * polynomial(inverse * inverse, series))
+    return total(2 * int(LARGE), lambda k: 1 / (x + k) ** order) + inverse ** (order - 1) * rest
+
+
+@routine()
+def _tetragamma(x: Value) -> Value:
+    positive, angle = -2 * _hurwitz_zeta(3, select(x <= 0, 1 - x, x)), _half_turns(x)
+    return choose(x <= 0, lambda: positive - 2 * math.pi**3 / (tan(angle) * sin(angle) ** 2), lambda: positive)
+
+
+@routine(partials=lambda x, y: (_tetragamma(x),))
+def trigamma(x: Value) -> Value:
+    positive = _hurwitz_zeta(2, select(x <= 0, 1 - x, x))
+    return choose(x <= 0, lambda: (math.pi / sin(_half_turns(x))) ** 2 - positive, lambda: positive)
+
+
+@routine(partials=lambda x, y: (trigamma(x),))
+def positive_digamma(x: Value) -> Value:
+    shifted = select(x < LARGE, x + LARGE, x)
+    return log(shifted) - _digamma_shortfall(shifted) - select(x < LARGE, _ten_reciprocals(x), 0.0)
+
+
+@routine(partials=lambda x, y: (trigamma(x),))
+def digamma(x: Value) -> Value:
+    positive = positive_digamma(select(x <= 0, 1 - x, x))
+
+    def reflected() -> Value:
+        return select(x == floor(x), math.nan, positive - math.pi / tan(_half_turns(x)))
+
+    return choose(x <= 0, reflected, lambda: positive)
+
+
 def _folded_log_gamma(x: float) -> float:
     try:
         return math.lgamma(x)
@@ -91,52 +132,11 @@ def log_gamma(x: Value) -> Value:
     return select(x < LARGE, near, far)
 
 
-@routine(partials=lambda x, y: (trigamma(x),))
-def positive_digamma(x: Value) -> Value:
-    shifted = select(x < LARGE, x + LARGE, x)
-    return log(shifted) - _digamma_shortfall(shifted) - select(x < LARGE, _ten_reciprocals(x), 0.0)
-
-
-def _half_turns(x: Value) -> Value:
-    """pi x, less whole half turns, which is exact even for a large x."""
-    return math.pi * (x - round_half_away(x))
-
-
 @routine(partials=lambda x, y: (digamma(x),), fold=_folded_log_gamma)
 def lgamma(x: Value) -> Value:
     """log |gamma(x)| on the whole line."""
     positive = log_gamma(select(x < 0, 1 - x, x))
     return choose(x < 0, lambda: LOG_PI - log(abs(sin(_half_turns(x)))) - positive, lambda: positive)
-
-
-@routine(partials=lambda x, y: (trigamma(x),))
-def digamma(x: Value) -> Value:
-    positive = positive_digamma(select(x <= 0, 1 - x, x))
-
-    def reflected() -> Value:
-        return select(x == floor(x), math.nan, positive - math.pi / tan(_half_turns(x)))
-
-    return choose(x <= 0, reflected, lambda: positive)
-
-
-def _hurwitz_zeta(order: int, x: Value) -> Value:
-    """The sum of (x + k)^-order over k from 0, by Euler and Maclaurin's formula."""
-    inverse = 1 / (x + 2 * LARGE)
-    series = [number * math.comb(n + order - 2, n) / (order - 1) for n, number in BERNOULLI_NUMBERS.items()]
-    rest = 1 / (order - 1) + inverse * (0.5 + inverse * polynomial(inverse * inverse, series))
-    return total(2 * int(LARGE), lambda k: 1 / (x + k) ** order) + inverse ** (order - 1) * rest
-
-
-@routine()
-def _tetragamma(x: Value) -> Value:
-    positive, angle = -2 * _hurwitz_zeta(3, select(x <= 0, 1 - x, x)), _half_turns(x)
-    return choose(x <= 0, lambda: positive - 2 * math.pi**3 / (tan(angle) * sin(angle) ** 2), lambda: positive)
-
-
-@routine(partials=lambda x, y: (_tetragamma(x),))
-def trigamma(x: Value) -> Value:
-    positive = _hurwitz_zeta(2, select(x <= 0, 1 - x, x))
-    return choose(x <= 0, lambda: (math.pi / sin(_half_turns(x))) ** 2 - positive, lambda: positive)
 
 
 def _rising_from_large(x: Value, n: Value) -> Value:
