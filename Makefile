@@ -21,6 +21,7 @@ lint: $(VENV)/.tools
 $(VENV)/.package: pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"
 	"$(BIN)/pip" install -q --disable-pip-version-check -e .
+	"$(BIN)/python" -m compileall -q src
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.package

@@ -71,7 +71,7 @@ def resumed_settings(problem: Problem, settings: Settings, options: Mapping[str,
         fix = "repeat the first command, changing only --draws, --until-ess or --cores; or leave out --resume"
         raise UsageError(f"{settings.out} cannot be resumed", cause=difference, fix=fix)
     earlier = recorded_settings(saved["settings"])
-    own = ["cores", "out", "resume", "progress", "proposal", "proposal_density"]
+    own = ["cores", "out", "resume", "progress", "proposal", "proposal_log_density"]
     own += MAY_DIFFER if settings.draws or settings.until_ess else ()
     return replace(earlier, **{name: getattr(settings, name) for name in own})
 

@@ -12,11 +12,15 @@ from posterity.errors import PosterityWarning
 from posterity.files.dataset import listed
 from posterity.inference.run import Progress, sample
 
+# What `auto` tries first. Each module's `attempt` gives a fit where its method is the better one.
+BEFORE_NUTS = ("exact", "gibbs")
+
 
 def solve(problem: Problem, settings: Settings) -> Fit:
     started = time.perf_counter()
-    if settings.sampler == "auto" and (exact := feature("exact", "attempt")(problem, settings)):
-        return exact
+    for method in BEFORE_NUTS if settings.sampler == "auto" else ():
+        if fit := feature(method, "attempt")(problem, settings):
+            return fit
     return run(problem, settings, problem.compile(settings.seed, settings.no_pass), started=started)
 
 
@@ -60,6 +64,8 @@ def run(
         details={"warmup": result.warmup, "tuning": result.tuning},
     )
     fit.state, fit.interrupted = result.state, result.interrupted
+    if problem:
+        feature("updates", "note_updates")(fit, result.target)
     if result.interrupted:
         fit.notes.append("To go on, add --resume." if saves else "A run with --out FIT.nc can be resumed.")
     return fit

@@ -22,12 +22,12 @@ SAMPLERS = {
 
 # Settings that mean something to one sampler alone, so that giving one chooses it.
 PARTICULAR = {
-    **dict.fromkeys(["width", "proposal", "proposal_density", "keep_warmup"], "metropolis"),
+    **dict.fromkeys(["width", "proposal", "proposal_log_density", "keep_warmup"], "metropolis"),
     **dict.fromkeys(["bins", "grid", "weights", "masses"], "grid"),
 }
 
 # A saved fit leaves out functions, and what never changes the numbers.
-UNRECORDED = ("proposal", "proposal_density", "progress", "cores", "out", "resume")
+UNRECORDED = ("proposal", "proposal_log_density", "progress", "cores", "out", "resume")
 
 Progress = Callable[[str, int, int], None]
 
@@ -38,12 +38,13 @@ class Settings(SamplerSettings):
     no_pass: tuple[str, ...] = ()
     width: float | Mapping[str, float] | None = None  # Of Metropolis proposals.
     proposal: Callable | None = None
-    proposal_density: Callable | None = None
+    proposal_log_density: Callable | None = None
     keep_warmup: bool = False
     bins: int | None = None  # Of a grid, along each unknown.
     grid: Any = None  # Texts such as `theta=0:1`, or a mapping from unknowns to ranges or values.
     weights: Any = None  # The prior, on the values of a grid.
     masses: str | None = None
+    history: bool = False  # Keep an exact or grid posterior after each observation.
     out: os.PathLike | str | None = None
     resume: bool = False
     progress: Progress | None = None

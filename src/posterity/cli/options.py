@@ -91,7 +91,14 @@ class Sampling:
         list[str] | None, Option(metavar="NAME=VALUES", help="Grid: a range, theta=0:1, or values, theta=0.2,0.5,0.8.")
     ] = None
     weights: Annotated[str | None, Option(metavar="W,W,...", help="Grid: the prior weight of each value.")] = None
-    masses: Annotated[str | None, Option(metavar="cdf|points", help="Grid: how a bin gets its prior mass.")] = None
+    masses: Annotated[
+        str | None,
+        Option(
+            metavar="cdf|points",
+            help="Grid: a bin's mass is the posterior's integral over it (cdf), or comes from its midpoint (points).",
+        ),
+    ] = None
+    history: Annotated[bool, Option("--history", help="Exact or grid: the posterior after each observation.")] = False
     no_pass: Annotated[list[str] | None, Option(metavar="NAME", help="Switch off a pass of the compiler.")] = None
 
     def keywords(self) -> dict[str, Any]:
