@@ -75,9 +75,7 @@ class Problem:
 
     def compile(self, seed: int = 0, no_pass: Collection[str] = ()) -> Any:
         """The target that NUTS runs on."""
-        from posterity.compiler.gibbs.target import sampling_target
-
-        return sampling_target(self.simplified(no_pass), seed)
+        return target_of(self.simplified(no_pass), seed)
 
     def rebind(
         self, data: Any, set: Mapping | None = None, column: Columns | None = None, sheet: str | int | None = None
@@ -94,6 +92,12 @@ class Problem:
                 values[size] = np.array(values[name].shape[axis])
         warnings = dataset.warnings + warnings
         return replace(self, data=values, checksums=dataset.checksums, counted={}, data_warnings=tuple(warnings))
+
+
+def target_of(translation: Translation, seed: int) -> Any:
+    from posterity.compiler.gibbs.target import sampling_target
+
+    return sampling_target(translation, seed)
 
 
 def _axes(model: Model, data: Mapping[str, NDArray]) -> Axes:
