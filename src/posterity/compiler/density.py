@@ -1,4 +1,8 @@
-"""A log density's kernels: the steps from the lowered loops to native code, in their order."""
+"""A log density's kernels: the steps from the lowered loops to native code, in their order.
+
+Twice the code depends on a summary of the data's values: the bounds of ragged loops, and the numbers of rows that are
+left after compression. Each is measured by a small kernel of its own, and code is kept for each outcome.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 
@@ -8,12 +12,13 @@ from numpy.typing import NDArray
 from posterity.compiler.compression import compressed, worth_trying
 from posterity.compiler.gradient.reverse import Differentiator
 from posterity.compiler.kernels import NOTHING, built, compiled_once, compiling
+from posterity.compiler.loops import extents
 from posterity.compiler.loops.hoist import PREPARED, hoist
 from posterity.compiler.loops.rows import Rows, collector, find_rows, weighted
-from posterity.compiler.loops.simplify import simplify, tidy
+from posterity.compiler.loops.simplify import gather_summands, restructure, tidy
 from posterity.compiler.lowering.inputs import DTYPES
 from posterity.compiler.native.machine import NativeCode
-from posterity.ir.kernel.code import Block
+from posterity.ir.kernel.code import Block, Value
 from posterity.runtime.workspace import Status, aligned_empty
 
 Tables = dict[str, NDArray]
@@ -27,65 +32,54 @@ def _zeros(size: int, type: str = "real") -> NDArray:
     return table
 
 
+def _succeeds(code: NativeCode, tables: Mapping[str, NDArray]) -> bool:
+    return code.entry(tables)(NOTHING, None, NOTHING) == Status.OK
+
+
 class DensityCode:
     """One kernel of a log density, with and without its gradient."""
 
-    def __init__(self, root: Block, held_offset: int):
+    def __init__(self, root: Block, dimension: int):
         self.root = root
-        self.held_offset = held_offset
+        self.dimension = dimension
 
     @compiled_once
     def value(self) -> NativeCode:
-        return NativeCode(tidy(self.root), held_offset=self.held_offset)
+        return NativeCode(tidy(self.root), held_offset=self.dimension)
 
     @compiled_once
     def gradient(self) -> NativeCode:
-        return NativeCode(tidy(Differentiator().run(self.root)), held_offset=self.held_offset)
+        return NativeCode(tidy(Differentiator().run(self.root)), held_offset=self.dimension)
 
 
-class Density:
-    """A log density for data of given forms. `prepare` does the work that depends on the data alone."""
+class _Hoisted:
+    """A kernel with what depends on the data alone taken out of it."""
 
-    def __init__(self, build: Callable[[], None], dimension: int):
-        self._build = build
-        self._dimension = dimension
+    def __init__(self, whole: DensityCode):
+        halves = hoist(whole.root)
+        self.first = NativeCode(halves.prepare, hot=False)
+        self.main = DensityCode(halves.main, whole.dimension)
+        self.rows: list[Rows] = [
+            each for each in find_rows(halves.main) if worth_trying(each.count, each.keys, each.width)
+        ]
         self._weighted: dict[tuple[int, ...], DensityCode] = {}
 
-    @compiled_once
-    def whole(self) -> DensityCode:
-        return DensityCode(simplify(built(self._build, differentiates=True)), self._dimension)
-
-    @compiled_once
-    def _halves(self) -> tuple[NativeCode, DensityCode]:
-        halves = hoist(self.whole.root)
-        return NativeCode(halves.prepare, hot=False), DensityCode(halves.main, self._dimension)
-
-    @compiled_once
-    def _rows(self) -> list[Rows]:
-        return [rows for rows in find_rows(self._halves[1].root) if worth_trying(rows.count, rows.keys, rows.width)]
+    def tables(self, data: Mapping[str, NDArray]) -> Tables | None:
+        inputs = (op for op in self.main.root.ops if op.code == "input" and op.detail.name.startswith(PREPARED))
+        tables = {**data, **{op.detail.name: _zeros(op.args[0].constant, op.type) for op in inputs}}
+        return tables if _succeeds(self.first, tables) else None
 
     @compiled_once
     def _collector(self) -> NativeCode:
-        return NativeCode(collector(self._halves[1].root, self._rows), hot=False)
+        return NativeCode(collector(self.main.root, self.rows), hot=False)
 
-    def prepare(self, data: Mapping[str, NDArray], disabled: Collection[str] = ()) -> tuple[DensityCode, Tables]:
-        """The code to run on these data, and the tables that it reads."""
-        if "hoist" in disabled:
-            return self.whole, dict(data)
-        first, main = self._halves
-        inputs = (op for op in main.root.ops if op.code == "input" and op.detail.name.startswith(PREPARED))
-        tables = {**data, **{op.detail.name: _zeros(op.args[0].constant, op.type) for op in inputs}}
-        if first.entry(tables)(NOTHING, None, NOTHING) != Status.OK:
-            # The data fail a check. Left in its place, it is met and explained in the order of the model.
-            return self.whole, dict(data)
-        return (main, tables) if "compress" in disabled or not self._rows else self._compress(main, tables)
-
-    def _compress(self, main: DensityCode, tables: Tables) -> tuple[DensityCode, Tables]:
-        full = {rows.name: np.zeros((rows.width + 1, rows.count)) for rows in self._rows}
-        if self._collector.entry(tables | full)(NOTHING, None, NOTHING) != Status.OK:
-            return main, tables
+    def compress(self, tables: Tables) -> DensityCode:
+        """Adds to the tables."""
+        full = {rows.name: np.zeros((rows.width + 1, rows.count)) for rows in self.rows}
+        if not full or not _succeeds(self._collector, tables | full):
+            return self.main
         counts = []
-        for rows in self._rows:
+        for rows in self.rows:
             table = compressed(full.pop(rows.name)[:-1], rows.keys)
             counts.append(0 if table is None else table.shape[1])
             if table is not None:
@@ -93,6 +87,46 @@ class Density:
                 tables[rows.name][:] = table.ravel()
         with compiling():
             if any(counts) and tuple(counts) not in self._weighted:
-                root = weighted(main.root, [pair for pair in zip(self._rows, counts, strict=True) if pair[1]])
-                self._weighted[tuple(counts)] = DensityCode(root, self._dimension)
-        return self._weighted.get(tuple(counts), main), tables
+                root = weighted(self.main.root, [pair for pair in zip(self.rows, counts, strict=True) if pair[1]])
+                self._weighted[tuple(counts)] = DensityCode(root, self.main.dimension)
+        return self._weighted.get(tuple(counts), self.main)
+
+
+class _Bounded(DensityCode):
+    @compiled_once
+    def hoisted(self) -> _Hoisted:
+        return _Hoisted(self)
+
+
+class Density:
+    """A log density for data of given forms."""
+
+    def __init__(self, build: Callable[[], None], dimension: int):
+        self._build = build
+        self._dimension = dimension
+        self._bounded: dict[extents.Bounds, _Bounded] = {}
+
+    @compiled_once
+    def _lowered(self) -> tuple[Block, list[Value], NativeCode | None]:
+        root = gather_summands(built(self._build, differentiates=True))
+        unknown = extents.unknown_extents(root)
+        return root, unknown, NativeCode(extents.measurer(root, unknown), hot=False) if unknown else None
+
+    def _whole(self, data: Mapping[str, NDArray]) -> _Bounded:
+        root, unknown, measurer = self._lowered
+        ranges = np.tile([np.iinfo(np.int64).max, np.iinfo(np.int64).min], (len(unknown), 1))
+        measured = measurer and _succeeds(measurer, {**data, extents.EXTENTS: ranges})
+        bounds = tuple(extents.rounded(*pair) for pair in ranges.tolist()) if measured else ()
+        with compiling():
+            if bounds not in self._bounded:
+                root = extents.bounded(root, unknown, bounds) if bounds else root
+                self._bounded[bounds] = _Bounded(restructure(root), self._dimension)
+        return self._bounded[bounds]
+
+    def prepare(self, data: Mapping[str, NDArray], disabled: Collection[str] = ()) -> tuple[DensityCode, Tables]:
+        """Do the work that depends on the data alone. Returns the code to run, and the tables that it reads."""
+        whole = self._whole(data)
+        # If the data fail a check, it is left in its place, to be met and explained in the order of the model.
+        if "hoist" in disabled or (tables := whole.hoisted.tables(data)) is None:
+            return whole, dict(data)
+        return whole.hoisted.main if "compress" in disabled else whole.hoisted.compress(tables), tables

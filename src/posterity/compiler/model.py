@@ -24,6 +24,8 @@ from posterity.runtime.workspace import Status
 
 __all__ = ["CompiledModel", "compile_model", "evaluate"]
 
+LINEAR_CONSTRAINTS = (None, "affine", "sum_to_zero_vector", "sum_to_zero_matrix")
+
 
 class _Code:
     """All that has been compiled for one program."""
@@ -91,6 +93,13 @@ class CompiledModel(Target):
     def _native(self, which: str) -> NativeCode:
         with self._timed():
             return getattr(self._prepared[0], which)
+
+    @property
+    def bounded(self) -> NDArray[np.bool_]:
+        free = [each for each in self.coordinates if not each.held]
+        return np.array([each.constraint not in LINEAR_CONSTRAINTS for each in free], bool).repeat(
+            [each.size for each in free] or 0
+        )
 
     @property
     def gradient_cost(self) -> float:

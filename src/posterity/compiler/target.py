@@ -45,6 +45,11 @@ class Target(ABC):
     starts: Mapping[str, NDArray] = MappingProxyType({})  # Values of unknowns that suit the data; NaN for any.
 
     @property
+    def bounded(self) -> NDArray[np.bool_]:
+        """Which continuous coordinates are on a log scale or the like, where a few units are a long way."""
+        return np.zeros(self.dimension, bool)
+
+    @property
     def warnings(self) -> list[PosterityWarning]:
         """Doubts that have come up so far in writing outputs."""
         return []

@@ -268,7 +268,10 @@ class Term(Node):
 
 @dataclass(frozen=True)
 class For(Node):
-    """`counter` runs from `low` to `high`, both included and both evaluated once."""
+    """`counter` runs from `low` to `high`, both included and both evaluated once.
+
+    Messages show the counter's name up to any colon, and leave it out if that is nothing.
+    """
 
     counter: str
     low: Expression

@@ -8,9 +8,11 @@ import numpy as np
 from posterity.ir.kernel.calls import Routine, routine
 from posterity.ir.kernel.code import Scalar, Value, constant
 from posterity.ir.kernel.staging import (
+    Cell,
     bits,
     fma,
     from_bits,
+    is_finite,
     maximum,
     minimum,
     select,
@@ -18,6 +20,7 @@ from posterity.ir.kernel.staging import (
     shift_right,
     sqrt,
     to_real,
+    when,
 )
 
 # log 2 in two parts. The first ends in zero bits, so its product with an exponent is exact.
@@ -130,7 +133,20 @@ def _simpler_power(base: Value, exponent: Value) -> Value | None:
 
 def _power_partials(base: Value, exponent: Value, result: Value) -> tuple[Scalar, Scalar]:
     at_zero = select((exponent > 1) | (exponent == 0), 0.0, select(exponent == 1, 1.0, math.inf))
-    return select(base == 0, at_zero, exponent * result / base), select(result == 0, 0.0, result * log(base))
+    return select(base == 0, at_zero, exponent * result * (1 / base)), select(result == 0, 0.0, result * log(base))
 
 
-power = Routine("power", symbol="pow", partials=_power_partials, fold=np.power, simplify=_simpler_power)
+@routine()
+def _power_from_log(base: Value, exponent: Value, log_base: Value) -> Value:
+    """Its relative error is that of a double, times the log of the result."""
+    result = Cell(exp(exponent * log_base))
+    with when(~(is_finite(log_base) & is_finite(exponent))):
+        result.set(power(base, exponent))
+    return result.value
+
+
+def _inexact_power(base: Value, exponent: Value) -> Value:
+    return _power_from_log(base, exponent, log(base))
+
+
+power = Routine("power", None, "pow", _power_partials, np.power, _simpler_power, _inexact_power)

@@ -13,6 +13,7 @@ from posterity.ir.kernel.algebra import FALSE, TRUE
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import BUFFERS, GRADIENT, POSITION, REAL, Block, Scalar, Value, is_density, staged
 from posterity.ir.kernel.staging import Cell, loop, new_buffer, select, when
+from posterity.maths.elementary import exp
 
 
 def _zeroed(buffer: Value, size: Value) -> Value:
@@ -90,6 +91,9 @@ class Differentiator(Rewriter):
             super().copy_control(op, args)
 
     def copy(self, op: Value) -> None:
+        if op.code == "call" and op.detail.inexact and op in self.active:
+            self.new[op] = op.detail.inexact(*map(self.value, op.args))
+            return
         super().copy(op)
         if op.code == "input" and op.detail is POSITION:
             self.shadows[op] = _zeroed(self.builder.shared_buffer("input", op.args[0], REAL, GRADIENT), op.args[0])
@@ -179,7 +183,8 @@ class Differentiator(Rewriter):
             amounts = [None if partial is None else adjoint * partial for partial in partials]
         # Zero times an infinite derivative must stay zero, or an unused value would spoil the gradient.
         scaled = op.code in ("multiply", "fma") and op.args[1].code != "constant"
-        guarded = op.code in COSTLY or (scaled and op in self.masked)
+        scaled |= op.detail is exp
+        guarded = op in self.masked if scaled else op.code in COSTLY
         for position, (arg, amount) in enumerate(zip(op.args, amounts, strict=True)):
             if amount is not None:
                 self._contribute(arg, select(adjoint == 0, 0.0, amount) if guarded else amount, op)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from posterity.compiler.loops.rewriter import Rewriter
-from posterity.compiler.loops.timeline import Timeline, loop_table
+from posterity.compiler.loops.timeline import Timeline, loop_table, most_turns
 from posterity.ir.kernel.algebra import ZERO, converted
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import BOOL, BUFFERS, INT, LOOPS, Block, Value, is_read_only
@@ -73,12 +73,16 @@ class Tape:
         saved.buffers = [op for op in block.ops if op.code in BUFFERS and op in read]
         for buffer in saved.buffers:
             self.builder.emit("push_array", (new[buffer], self.forward.value(self.sizes.get(buffer, buffer.args[0]))))
-        rectangular = all(loop.kind == "for" and loop.count.block.depth <= region.depth for loop in saved.loops)
+        counts = most_turns(saved.loops[::-1])
+        if counts is None and all(
+            loop.kind == "for" and loop.count.block.depth <= region.depth for loop in saved.loops
+        ):
+            with self.builder.before(self.depths[region]):
+                counts = [maximum(self.forward.value(loop.count), 0) for loop in saved.loops[::-1]]
         for op in filter(self._worth_saving, block.ops):
             value = converted(new[op], _stored_type(op))
-            if rectangular:
+            if counts is not None:
                 with self.builder.before(self.depths[region]):
-                    counts = [maximum(self.forward.value(loop.count), 0) for loop in saved.loops[::-1]]
                     saved.tables[op] = loop_table(counts, partial(new_buffer, type=value.type))
                 saved.tables[op][tuple(new[loop.counter] for loop in saved.loops[::-1])] = value
             else:

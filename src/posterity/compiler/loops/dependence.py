@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from posterity.compiler.loops.rewriter import Rewriter
 from posterity.ir.kernel.code import POSITION, Block, Value, is_density, written_by
 
 
@@ -46,3 +47,26 @@ def varying(root: Block) -> set[Value]:
         return acts(op) or (op.code == "input" and (op.detail is POSITION or op.detail.writable))
 
     return reachable(filter(is_source, root.walk()), influences(root))
+
+
+class DataOnly(Rewriter):
+    """Copies just the part of a kernel that does not vary, and none of its log density."""
+
+    def __init__(self, root: Block):
+        super().__init__()
+        self.varies = varying(root)
+
+    def will_write(self, loop: Value) -> None:
+        return None
+
+    def copy(self, op: Value) -> None:
+        if op in self.varies or (op.code == "add_to" and is_density(op.args[0])):
+            return
+        if op.code == "custom":
+            self.copy_block(op.blocks[0])
+        else:
+            super().copy(op)
+            self.copied(op)
+
+    def copied(self, op: Value) -> None:
+        """Where a subclass saves what it wants."""

@@ -4,16 +4,17 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from posterity.compiler.loops.dependence import varying
+from posterity.compiler.loops.dependence import DataOnly, varying
 from posterity.compiler.loops.effects import read_by
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.rewriter import Rewriter
-from posterity.compiler.loops.timeline import Timeline, loop_table
+from posterity.compiler.loops.timeline import Timeline, loop_table, most_turns
 from posterity.ir.kernel.algebra import ONE, ZERO, converted
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import (
     BOOL,
     BUFFERS,
+    BUILDER,
     INT,
     LOOPS,
     PURE,
@@ -25,12 +26,11 @@ from posterity.ir.kernel.code import (
     is_read_only,
     written_by,
 )
+from posterity.ir.kernel.staging import add_to_density
 
 # A value is looked up if computing it would cost more than this many simple operations.
 CHEAPEST_TABULATED = 4
 COSTLY = frozenset({"call", "divide", "sqrt", "quotient", "remainder", "to_real"})
-# A table over several nested loops is not tied to the size of the data, so it has a limit.
-LARGEST_NESTED_TABLE = 1 << 22
 PREPARED = "prepared "
 CONSTANT_TERMS = PREPARED + "constant"
 
@@ -69,50 +69,38 @@ class _Plan:
                 loops_of[op], own = {block for block in op.block.outwards() if block.kind in LOOPS}, math.inf
             costs[op] = own + sum(costs[arg] for arg in scalars)
             loops = sorted(loops_of[op], key=lambda loop: loop.depth)
-            if costs[op] > CHEAPEST_TABULATED and _fits_table(loops):
+            if costs[op] > CHEAPEST_TABULATED and most_turns(loops) is not None:
                 self.values[op] = loops
         self.names = {op: f"{PREPARED}{n}" for n, op in enumerate(timeline.forward_ops)}
 
+    def slot(self, op: Value, new: dict[Value, Value], writable: bool) -> Stored:
+        """Where a value is kept, for the current turns of its loops."""
+        loops, type = self.values[op], INT if op.type == BOOL else op.type
+        input = Input(self.names[op], writable, min(op.low, 0), max(op.high, 0))  # Zero where it is never reached.
+        table = loop_table(
+            most_turns(loops) or [], lambda size: BUILDER.get().shared_buffer("input", size, type, input)
+        )
+        return table.part(*(new[loop.counter] for loop in loops))
 
-def _fits_table(loops: list[Block]) -> bool:
-    size = 1
-    for loop in loops:
-        if loop.kind != "for" or loop.count.constant is None:
-            return False
-        size *= loop.count.constant
-    return len(loops) < 2 or size <= LARGEST_NESTED_TABLE
+
+def _table(name: str, size: Value, type: str, writable: bool) -> Value:
+    return BUILDER.get().shared_buffer("input", size, type, Input(name, writable))
 
 
-class _Half(Rewriter):
-    writable: bool
-
+class _Main(Rewriter):
     def __init__(self, plan: _Plan):
         super().__init__()
         self.plan = plan
 
-    def buffer(self, name: str, size: Value, type: str) -> Value:
-        return self.builder.shared_buffer("input", size, type, Input(name, self.writable))
-
-    def slot(self, op: Value) -> Stored:
-        loops, type = self.plan.values[op], INT if op.type == BOOL else op.type
-        table = loop_table([loop.count for loop in loops], lambda size: self.buffer(self.plan.names[op], size, type))
-        return table.part(*(self.new[loop.counter] for loop in loops))
-
-
-class _Main(_Half):
-    writable = False
-
     def copy(self, op: Value) -> None:
         plan = self.plan
         if op in plan.values:
-            self.new[op] = converted(self.slot(op).at(), op.type)
+            self.new[op] = converted(plan.slot(op, self.new, writable=False).at(), op.type)
         elif op in plan.arrays:
-            self.new[op] = self.buffer(plan.names[op], op.args[0], op.type)
-        elif op.code == "input" and is_density(op):
+            self.new[op] = _table(plan.names[op], op.args[0], op.type, writable=False)
+        elif is_density(op):
             super().copy(op)
-            self.builder.write(
-                "add_to", self.new[op], ZERO, self.builder.load(self.buffer(CONSTANT_TERMS, ONE, REAL), ZERO)
-            )
+            add_to_density(self.builder.load(_table(CONSTANT_TERMS, ONE, REAL, writable=False), ZERO))
         elif op in plan.varying or not self._done_once(op):
             super().copy(op)
 
@@ -120,28 +108,23 @@ class _Main(_Half):
         return op.code == "check" or any(is_density(buffer) or buffer in self.plan.arrays for buffer in written_by(op))
 
 
-class _Prepare(_Half):
-    writable = True
-
-    def __init__(self, plan: _Plan, wanted: set[str]):
-        super().__init__(plan)
-        self.wanted = wanted
-
-    def will_write(self, loop: Value) -> None:
-        return None
+class _Prepare(DataOnly):
+    def __init__(self, root: Block, plan: _Plan, wanted: set[str]):
+        super().__init__(root)
+        self.plan = plan
+        self.wanted = {op for op, name in plan.names.items() if name in wanted}
 
     def copy(self, op: Value) -> None:
-        plan = self.plan
-        if op.code == "input" and is_density(op):
-            self.new[op] = self.buffer(CONSTANT_TERMS, ONE, REAL)
-        elif op in plan.arrays and plan.names[op] in self.wanted:
-            self.new[op] = self.buffer(plan.names[op], op.args[0], op.type)
-        elif op.code == "custom" and op not in plan.varying:
-            self.copy_block(op.blocks[0])
-        elif op not in plan.varying:
+        if op.code == "add_to" and is_density(op.args[0]) and op not in self.varies:
+            self.builder.write("add_to", _table(CONSTANT_TERMS, ONE, REAL, writable=True), ZERO, self.value(op.args[2]))
+        elif op in self.plan.arrays and op in self.wanted:
+            self.new[op] = _table(self.plan.names[op], op.args[0], op.type, writable=True)
+        else:
             super().copy(op)
-            if op in plan.values and plan.names[op] in self.wanted:
-                self.slot(op).assign(self.new[op])
+
+    def copied(self, op: Value) -> None:
+        if op in self.wanted:
+            self.plan.slot(op, self.new, writable=True).assign(self.new[op])
 
 
 def hoist(root: Block) -> Hoisted:
@@ -149,4 +132,4 @@ def hoist(root: Block) -> Hoisted:
     plan = _Plan(root)
     main = prune(_Main(plan).run(root))
     wanted = {op.detail.name for op in main.ops if op.code == "input"}
-    return Hoisted(prune(_Prepare(plan, wanted).run(root)), main)
+    return Hoisted(prune(_Prepare(root, plan, wanted).run(root)), main)

@@ -3,8 +3,11 @@
 from posterity.compiler.loops.effects import EffectsOf
 from posterity.ir.kernel.algebra import ONE, ZERO
 from posterity.ir.kernel.builder import Builder
-from posterity.ir.kernel.code import PURE, Block, Value
+from posterity.ir.kernel.code import PURE, Block, Value, constant
 from posterity.ir.kernel.staging import when
+
+# An array whose size is sure to be at most this gets room for that bound, and so a fixed place.
+LARGEST_ROUNDED_ARRAY = 1024
 
 
 class Rewriter:
@@ -45,6 +48,8 @@ class Rewriter:
             self.new[op] = builder.shared_buffer(code, args[0], op.type, op.detail)
         elif code == "shadow":
             self.new[op] = builder.shadow(args[0])
+        elif code == "array" and args[0].high <= LARGEST_ROUNDED_ARRAY:
+            self.new[op] = builder.emit(code, (constant(max(int(args[0].high), 0)),), op.type)
         elif op.blocks:
             self.copy_control(op, args)
         elif code != "reserve" or args[0].code == "late_array":

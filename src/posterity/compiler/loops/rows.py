@@ -8,13 +8,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from posterity.compiler.loops.dependence import influences, reachable, varying
+from posterity.compiler.loops.dependence import DataOnly, influences, reachable, varying
 from posterity.compiler.loops.effects import EffectsOf, linear_terms
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.rewriter import Rewriter
 from posterity.ir.kernel.algebra import ZERO, converted
 from posterity.ir.kernel.arrays import Stored
-from posterity.ir.kernel.code import BUFFERS, LOOPS, REAL, Block, Input, Value, constant, is_density
+from posterity.ir.kernel.code import BUFFERS, BUILDER, LOOPS, REAL, Block, Input, Value, constant, is_density
 from posterity.ir.kernel.staging import add_to_density, loop
 
 FEWEST_ROWS = 48
@@ -114,36 +114,30 @@ def find_rows(root: Block) -> list[Rows]:
     return found
 
 
-class _TableRewriter(Rewriter):
-    def will_write(self, loop: Value) -> None:
-        return None
-
-    def table(self, rows: Rows, count: int, writable: bool) -> Stored:
-        """The last line holds the weights."""
-        size = constant((rows.width + 1) * count)
-        buffer = self.builder.shared_buffer("input", size, REAL, Input(rows.name, writable))
-        return Stored(buffer, (rows.width + 1, count), REAL)
-
-    def line(self, rows: Rows, column: Value) -> Value:
-        turn = ZERO
-        for block in _inner_loops(column, rows.loop.blocks[0]):
-            turn = turn * block.count + self.new[block.counter]
-        return turn + rows.lines[column]
+def _table(rows: Rows, count: int, writable: bool) -> Stored:
+    """The last line holds the weights."""
+    size = constant((rows.width + 1) * count)
+    return Stored(
+        BUILDER.get().shared_buffer("input", size, REAL, Input(rows.name, writable)), (rows.width + 1, count), REAL
+    )
 
 
-class _Collector(_TableRewriter):
+def _line(rows: Rows, column: Value, new: Mapping[Value, Value]) -> Value:
+    turn = ZERO
+    for block in _inner_loops(column, rows.loop.blocks[0]):
+        turn = turn * block.count + new[block.counter]
+    return turn + rows.lines[column]
+
+
+class _Collector(DataOnly):
     def __init__(self, root: Block, wanted: list[Rows]):
-        super().__init__()
-        self.varies = varying(root)
+        super().__init__(root)
         self.rows_of = {column: rows for rows in wanted for column in rows.lines}
 
-    def copy(self, op: Value) -> None:
-        if op in self.varies or op.code == "custom" or (op.code == "add_to" and is_density(op.args[0])):
-            return
-        super().copy(op)
+    def copied(self, op: Value) -> None:
         if rows := self.rows_of.get(op):
             row = self.new[rows.loop.blocks[0].counter]
-            self.table(rows, rows.count, writable=True)[self.line(rows, op), row] = self.new[op]
+            _table(rows, rows.count, writable=True)[_line(rows, op, self.new), row] = self.new[op]
 
 
 def collector(root: Block, wanted: list[Rows]) -> Block:
@@ -151,7 +145,7 @@ def collector(root: Block, wanted: list[Rows]) -> Block:
     return prune(_Collector(root, wanted).run(root))
 
 
-class _Weighted(_TableRewriter):
+class _Weighted(Rewriter):
     def __init__(self, counts: list[tuple[Rows, int]]):
         super().__init__()
         self.counts = {rows.loop: (rows, count) for rows, count in counts}
@@ -162,11 +156,11 @@ class _Weighted(_TableRewriter):
             rows, count = self.counts[op]
             for row in loop(count):
                 self.new[op.blocks[0].counter] = row
-                self.open = rows, self.table(rows, count, writable=False).part(slice(None), row)
+                self.open = rows, _table(rows, count, writable=False).part(slice(None), row)
                 self.copy_block(op.blocks[0])
             self.open = None
         elif self.open and op in self.open[0].lines:
-            self.new[op] = converted(self.open[1].at(self.line(self.open[0], op)), op.type)
+            self.new[op] = converted(self.open[1].at(_line(self.open[0], op, self.new)), op.type)
         elif self.open and op.code == "add_to" and is_density(op.args[0]):
             add_to_density(self.value(op.args[2]) * self.open[1].at(self.open[0].width))
         else:

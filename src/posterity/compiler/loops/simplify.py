@@ -5,6 +5,7 @@ from posterity.compiler.loops.fusion import fuse
 from posterity.compiler.loops.lifting import lift
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.rewriter import Rewriter
+from posterity.compiler.loops.scoping import narrow_arrays
 from posterity.compiler.loops.summands import Summands
 from posterity.ir.kernel.code import Block, Value, constant
 
@@ -35,9 +36,17 @@ def tidy(root: Block) -> Block:
     return prune(Rewriter().run(prune(root)))
 
 
-def simplify(root: Block) -> Block:
-    root = prune(Summands().run(prune(root)))
+def gather_summands(root: Block) -> Block:
+    return prune(Summands().run(prune(root)))
+
+
+def restructure(root: Block) -> Block:
     root = prune(Unroller().run(root))
-    lift(root)
+    narrow_arrays(root)
+    lift(prune(root))
     fuse(root, EffectsOf())
     return prune(Summands().run(root))
+
+
+def simplify(root: Block) -> Block:
+    return restructure(gather_summands(root))

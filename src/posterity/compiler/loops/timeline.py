@@ -1,9 +1,13 @@
 """When a kernel's buffers stop changing, and the tables that carry a value from one run of its loops to another."""
 
+import math
 from collections.abc import Callable
 
 from posterity.ir.kernel.arrays import Stored, product
-from posterity.ir.kernel.code import LOOPS, Block, Value, written_by
+from posterity.ir.kernel.code import LOOPS, Block, Value, constant, written_by
+
+# A table over several loops is not tied to the size of the data, so it has a limit.
+LARGEST_NESTED_TABLE = 1 << 22
 
 
 class Timeline:
@@ -28,6 +32,15 @@ class Timeline:
             block.owner for block in op.block.outwards() if block.kind in LOOPS and block.depth > buffer.block.depth
         ]
         return self._last_write.get(buffer, -1) < self._start[loops[-1] if loops else op]
+
+
+def most_turns(loops: list[Block]) -> list[Value] | None:
+    """Constant bounds on the counts of nested loops, if a table of that shape is of a reasonable size."""
+    if any(loop.kind != "for" or loop.count.high == math.inf for loop in loops):
+        return None
+    bounds = [max(int(loop.count.high), 0) for loop in loops]
+    exact = len(loops) == 1 and loops[0].count.constant is not None
+    return list(map(constant, bounds)) if exact or math.prod(bounds) <= LARGEST_NESTED_TABLE else None
 
 
 def loop_table(counts: list[Value], allocate: Callable[[Value], Value]) -> Stored:

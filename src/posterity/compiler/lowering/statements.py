@@ -248,7 +248,7 @@ class Lowering(ExpressionLowering):
         low, high = self.evaluate(node.low), self.evaluate(node.high)
 
         def turn(counter: Value) -> None:
-            self.builder.counters.append((node.counter, counter))
+            self.builder.counters.append((node.counter.partition(":")[0], counter))
             self._scoped(node.body, **{node.counter: counter})
             self.builder.counters.pop()
 

@@ -24,6 +24,7 @@ class Coordinates:
     offset: int
     size: int
     held: bool
+    constraint: str | None = None
 
 
 class Unknowns:
@@ -61,7 +62,7 @@ class Unknowns:
         for step, count in loops:
             turn, turns = turn * count + step, turns * count.constant
         start = self.totals[held]
-        self.coordinates.append(Coordinates(name, start, size * turns, held))
+        self.coordinates.append(Coordinates(name, start, size * turns, held, node.constraint and node.constraint.kind))
         self.totals[held] += size * turns
         return turn * size + start, size
 

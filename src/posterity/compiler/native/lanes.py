@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from posterity.compiler.loops.effects import EffectsOf, independent
@@ -19,6 +19,8 @@ UNKNOWN_COUNT = 24
 
 LARGEST_PRIVATE_ARRAY = 1024
 MOST_WIDE_SUMS = 512
+FEWEST_INTERLEAVED_TURNS = 5
+MOST_INTERLEAVED = 500  # Operations and sums: more would spill, and compile slowly.
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,8 @@ def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], i
 class Planner:
     """`cost` fills `plans` with the loops that are cheapest in lanes. Of nested ones, the outermost counts."""
 
-    def __init__(self, widest: int):
+    def __init__(self, widest: int, most_interleaved: int = 1):
+        self.most_interleaved = most_interleaved
         self.widest = widest
         self.plans: dict[Value, Lanes] = {}
         self._effects = EffectsOf()
@@ -123,8 +126,20 @@ class Planner:
         vector += VECTOR_LOOP_ENTRY + REDUCTION * sum(reductions.values())
         if vector >= scalar:
             return scalar
-        self.plans[op] = lanes
+        self.plans[op] = replace(lanes, width=lanes.width * self._interleaved(op, lanes, sum(reductions.values())))
         return vector
+
+    def _interleaved(self, loop: Value, lanes: Lanes, sums: int) -> int:
+        """How many vectors to run at once. A long chain of dependent steps, as in `exp`, leaves one core half idle."""
+        ops = list(lanes.body.walk())
+        ragged = any(op.code == "for" and lanes.stride(op.args[0]) != 0 for op in ops)
+        factor = 1 if ragged or not any(op.code in ("call", "for") for op in ops) else self.most_interleaved
+        turns = expected_count(loop.args[0]) / lanes.width
+        while factor > 1 and (
+            turns < FEWEST_INTERLEAVED_TURNS * factor or factor * (len(ops) + sums) > MOST_INTERLEAVED
+        ):
+            factor //= 2
+        return factor
 
     def _may_vectorise(self, loop: Value) -> bool:
         arrays = (op for op in loop.blocks[0].walk() if op.code == "array")

@@ -55,18 +55,24 @@ def _linker() -> llvm.LLJIT:
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
+def _least_passes() -> llvm.ModulePassManager:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
 def _object_code(text: str, processor: Processor, hot: bool) -> bytes:
     """The kernel is already vectorised and simplified, so LLVM has little to do but choose instructions."""
     machine = _target_machine(processor, 2 if hot else 1)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_always_inliner_pass()
-        passes.add_global_dead_code_eliminate_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+        with llvm.create_pass_builder(machine, options) as builder:
+            passes = builder.getModulePassManager() if hot else _least_passes()
+            with passes:
+                passes.run(module, builder)
         return machine.emit_object(module)
 
 
@@ -75,7 +81,7 @@ class NativeCode:
 
     def __init__(self, kernel: Block, hot: bool = True, held_offset: int = 0, rows: bool = False):
         processor = host()
-        module = Module(kernel, processor.width, processor.masks_are_free, held_offset, rows)
+        module = Module(kernel, processor.width, processor.masks_are_free, hot, held_offset, rows)
         self.tables = {op.detail.name: (op.type, op.args[0].constant) for op in module.tables}
         self.nanoseconds = module.nanoseconds
         self._scratch_bytes, self._uses_arena = module.scratch_bytes, module.uses_arena

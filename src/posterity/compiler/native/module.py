@@ -45,7 +45,9 @@ done:
 class Module:
     """`tables` are the inputs that the entry finds through its context, in order."""
 
-    def __init__(self, kernel: Block, width: int, masks_are_free: bool, held_offset: int = 0, rows: bool = False):
+    def __init__(
+        self, kernel: Block, width: int, masks_are_free: bool, hot: bool, held_offset: int = 0, rows: bool = False
+    ):
         self.masks_are_free = masks_are_free
         self.declarations: dict[str, str] = {}
         self.symbols: set[str] = set()
@@ -56,13 +58,14 @@ class Module:
         self._constants: dict[tuple, str] = {}
         self._callees: dict[Any, str] = {}
         self._width = width
+        self._most_interleaved = 1 if not hot else 4 if masks_are_free else 2
         memory, cost = self._define_entry(kernel, ENTRY_NAME)
         self.scratch_bytes, self.uses_arena = memory.scratch_bytes, memory.uses_arena
         self.nanoseconds = cost / OPERATIONS_PER_NANOSECOND
         self.text = "\n".join([*self._definitions, *self.declarations.values()])
 
     def _define_entry(self, kernel: Block, name: str) -> tuple[Memory, float]:
-        planner, nested = Planner(self._width), name != ENTRY_NAME
+        planner, nested = Planner(self._width, self._most_interleaved), name != ENTRY_NAME
         cost = planner.cost(kernel)
         writer = ScalarWriter(self, planner.plans, has_context=True, nested=nested)
         function = writer.function

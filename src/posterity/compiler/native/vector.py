@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from posterity.compiler.native.scalar import ScalarWriter
 
 # A routine is inlined into a loop that turns at least this often. Elsewhere a call compiles much faster.
-FEWEST_TURNS_TO_INLINE = 6
+FEWEST_TURNS_TO_INLINE = 5
 
 
 class VectorWriter:
@@ -256,7 +256,8 @@ class VectorWriter:
         name = f"llvm.masked.{kinds[value is not None]}.{suffix(buffer.type, width)}.{pointers}"
         pointer, mask = (pointer[0], "align 8 " + pointer[1]), (self.truths, self.active)
         if value is None:
-            return self.function.call(text, name, pointer, mask, (text, "zeroinitializer"))
+            # Unless it is frozen, LLVM 22 merges the load into a later select on the same mask, past any store.
+            return self.let(f"freeze {text} {self.function.call(text, name, pointer, mask, (text, 'zeroinitializer'))}")
         return self.function.call("void", name, (text, value), pointer, mask)
 
     def _load(self, op: Value) -> str:

@@ -185,6 +185,8 @@ class Builder:
         if not is_read_only(buffer):
             depth = max(depth, self._last_writer(buffer))
         value = self._place(Value("load", (buffer, index), buffer.type), self._outside_loops(depth))
+        if buffer.code == "input":
+            value.low, value.high = buffer.detail.low, buffer.detail.high
         for frame in self._frames[value.block.depth :]:
             frame.contents[buffer] = {**frame.contents.get(buffer, {}), index: value}
         return value

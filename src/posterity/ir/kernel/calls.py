@@ -24,6 +24,7 @@ class Routine:
     - `symbol` names an outside function (see `runtime.symbols`). Scalar code prefers it; vector code prefers `body`.
     - `partials(*arguments, result)` builds the derivative by each argument, or None where there is none to be had.
     - `fold` computes it in Python from constants; `simplify` may give a cheaper equal value.
+    - `inexact` is a faster form for arguments that depend on the unknowns, where whole numbers need not come out whole.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Routine:
     partials: Callable[..., Sequence[Scalar | None]] | None = None
     fold: Callable[..., float] | None = None
     simplify: Callable[..., Value | None] | None = None
+    inexact: Callable[..., Value] | None = None
 
     def __call__(self, *arguments: Scalar) -> Value:
         return BUILDER.get().apply("call", *arguments, detail=self)

@@ -229,10 +229,12 @@ def staged(scalar: Scalar) -> Value:
 
 @dataclass(frozen=True)
 class Input:
-    """A buffer from outside: one of an entry's arguments, or the table of this name."""
+    """A buffer from outside: one of an entry's arguments, or the table of this name, with any bounds on its ints."""
 
     name: str
     writable: bool = False
+    low: float = -math.inf
+    high: float = math.inf
 
 
 # The buffers that an entry's caller gives it, and the sum that it hands back as the log density.

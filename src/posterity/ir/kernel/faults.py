@@ -62,7 +62,7 @@ def require(
     elif condition is not TRUE:
         with when(~condition):
             say(Heading(message, span or builder.span, fix), *cause)
-            for position, (name, counter) in enumerate(builder.counters if message else ()):
+            for position, (name, counter) in enumerate(pair for pair in builder.counters if pair[0] and message):
                 say(" and " if position else ", when " if cause else "when ", f"{name} is ", counter)
             builder.emit("check", (FALSE,), detail=fatal)
 
