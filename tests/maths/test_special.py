@@ -7,8 +7,9 @@ import mpmath as mp
 import numpy as np
 import pytest
 
+from posterity.ir.kernel.builder import Builder
 from posterity.maths.special import bessel, gamma, incomplete, logistic, normal, owen, trigonometry
-from tests.maths.accuracy import exact, exact_slopes, in_lanes, one_by_one, slopes
+from tests.maths.accuracy import columns_of, exact, exact_slopes, in_lanes, one_by_one, slopes
 
 LINE = [-700, -38, -9.5, -2.1, -0.6, -1e-9, 0, 1e-9, 0.3, 0.51, 1, 4.2, 26, 38, 700]
 SIZES = [1e-100, 1e-9, 0.02, 0.49, 0.5, 0.99, 1.2, 1.5, 2.01, 2.5, 3.7, 9.49, 9.99, 10, 10.5, 87, 1e7, 1e15]
@@ -115,6 +116,14 @@ def test_values_and_slopes(name):
     np.testing.assert_allclose(
         slopes(function, points), wanted, rtol=2e-9, atol=1e-15 if name == "log_bessel_i" else 1e-300
     )
+
+
+@pytest.mark.parametrize("name", ["log1m_exp", "lgamma", "rising", "lbeta", "lchoose", "log_normal_cdf"])
+def test_constants_are_folded_to_the_same_values(name):
+    function, reference, points, relative, absolute = CASES[name]
+    with Builder():
+        folded = [function(*point).constant for point in np.transpose(columns_of(points)).tolist()]
+    np.testing.assert_allclose(folded, exact(reference, points, 60), rtol=relative, atol=absolute)
 
 
 EDGES = [

@@ -11,7 +11,7 @@ from typing import Any
 from posterity.errors import Span
 from posterity.ir.kernel.algebra import TRUE
 from posterity.ir.kernel.arrays import Array, Stored
-from posterity.ir.kernel.code import BUILDER, REAL, Scalar, Value
+from posterity.ir.kernel.code import BUILDER, POSITION, REAL, Scalar, Value, is_read_only
 from posterity.ir.kernel.faults import element_text, require, shape_text
 from posterity.ir.kernel.staging import Cell, each, floor, frozen, is_finite, maximum, select, to_real, total
 
@@ -82,14 +82,20 @@ class Elementwise:
     def __call__(self, subject: Subject, operand: Any) -> Any:
         if isinstance(operand, Array):
             array = (operand if self.integer or operand.type == REAL else operand.map(to_real, REAL)).stored()
-            if not (self.implied and subject.trusting):
+            if self._is_needed(subject, array.buffer):
                 subject.demand_each(array.shape, self.wording, lambda *at: self._test(subject, array.at(*at), at))
             return array
         number = operand if self.integer else to_real(operand)
-        if not (self.implied and subject.trusting):
+        if self._is_needed(subject, number):
             condition, cause = self._test(subject, number, ())
             subject.demand(condition, self.wording, *cause)
         return number
+
+    def _is_needed(self, subject: Subject, source: Value) -> bool:
+        """A check on data is made only once, and names the fault before sampling starts."""
+        source = source.args[0] if source.code == "load" else source
+        is_data = source.code == "constant" or (is_read_only(source) and source.detail is not POSITION)
+        return is_data or not (self.implied and subject.trusting)
 
     def _test(self, subject: Subject, number: Value, indices: tuple[Value, ...]) -> tuple[Value, list[Any]]:
         condition = self.holds(number) & is_whole(number) if self.integer else self.holds(number)

@@ -17,6 +17,7 @@ from posterity.ir.kernel.staging import (
     total,
 )
 from posterity.maths.elementary import log, log1p, polynomial
+from posterity.maths.special.folding import folding_routine
 from posterity.maths.special.trigonometry import sin, tan
 
 LOG_PI = math.log(math.pi)
@@ -110,14 +111,7 @@ def digamma(x: Value) -> Value:
     return choose(x <= 0, reflected, lambda: positive)
 
 
-def _folded_log_gamma(x: float) -> float:
-    try:
-        return math.lgamma(x)
-    except (ValueError, OverflowError):
-        return math.inf
-
-
-@routine(partials=lambda x, y: (positive_digamma(x),), fold=_folded_log_gamma)
+@folding_routine(partials=lambda x, y: (positive_digamma(x),))
 def log_gamma(x: Value) -> Value:
     """For x that is not negative. It has no branch, one logarithm and one division."""
     whole = floor(x + 0.5)
@@ -132,7 +126,7 @@ def log_gamma(x: Value) -> Value:
     return select(x < LARGE, near, far)
 
 
-@routine(partials=lambda x, y: (digamma(x),), fold=_folded_log_gamma)
+@folding_routine(partials=lambda x, y: (digamma(x),))
 def lgamma(x: Value) -> Value:
     """log |gamma(x)| on the whole line."""
     positive = log_gamma(select(x < 0, 1 - x, x))
@@ -168,7 +162,7 @@ def _rising_partials(x: Value, n: Value, _: Value) -> tuple[Value, Value]:
     return select(n < 0, -rise, rise), positive_digamma(x + n)
 
 
-@routine(partials=_rising_partials)
+@folding_routine(partials=_rising_partials)
 def log_rising_factorial(x: Value, n: Value) -> Value:
     """log gamma(x + n) - log gamma(x), where x and x + n are positive."""
     least = minimum(x, x + n)
@@ -176,7 +170,7 @@ def log_rising_factorial(x: Value, n: Value) -> Value:
     return select(least >= 0, result, math.nan)
 
 
-@routine(partials=lambda a, b, y: (-digamma_rise(a, b), -digamma_rise(b, a)))
+@folding_routine(partials=lambda a, b, y: (-digamma_rise(a, b), -digamma_rise(b, a)))
 def lbeta(a: Value, b: Value) -> Value:
     small, large = select(a < b, a, b), select(a < b, b, a)
     result = log_gamma(small) - log_rising_factorial(large, small)
@@ -187,7 +181,7 @@ def _lchoose_partials(n: Value, k: Value, _: Value) -> tuple[Value, Value]:
     return _rising_partials(n - k + 1, k, _)[0], positive_digamma(n - k + 1) - positive_digamma(k + 1)
 
 
-@routine(partials=_lchoose_partials)
+@folding_routine(partials=_lchoose_partials)
 def lchoose(n: Value, k: Value) -> Value:
     fewer = minimum(k, n - k)
     result = log_rising_factorial(n - fewer + 1, fewer) - log_gamma(maximum(0.0, fewer + 1))

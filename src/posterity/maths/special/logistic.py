@@ -8,6 +8,7 @@ from posterity.ir.kernel.calls import routine
 from posterity.ir.kernel.code import Scalar, Value
 from posterity.ir.kernel.staging import choose, frozen, select, to_real
 from posterity.maths.elementary import exp, expm1, log, log1p, polynomial
+from posterity.maths.special.folding import folding_routine
 
 LOG_2 = math.log(2)
 
@@ -61,7 +62,7 @@ def log1m(x: Scalar) -> Value:
     return log1p(-to_real(x))
 
 
-@routine(partials=lambda x, y: (-1 / expm1(-x),))
+@folding_routine(partials=lambda x, y: (-1 / expm1(-x),))
 def log1m_exp(x: Value) -> Value:
     return choose(x > -LOG_2, lambda: log(-expm1(x)), lambda: log1p(-exp(x)))
 

@@ -6,6 +6,7 @@ from posterity.ir.kernel.calls import routine
 from posterity.ir.kernel.code import Scalar, Value
 from posterity.ir.kernel.staging import Cell, choose, copysign, fma, frozen, loop, minimum, select, sqrt, to_real
 from posterity.maths.elementary import exp, log, polynomial
+from posterity.maths.special.folding import folding_routine
 from posterity.maths.special.gamma import LOG_SQRT_2PI
 from posterity.maths.special.logistic import LOG_2, log1m_exp, negative_size
 
@@ -28,7 +29,7 @@ ERFCX_SERIES = [
 ERF_SERIES = [ERF_SLOPE * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(13)]
 
 
-@routine(partials=lambda x, y: (2 * x * y - ERF_SLOPE,))
+@folding_routine(partials=lambda x, y: (2 * x * y - ERF_SLOPE,))
 def _positive_erfcx(x: Value) -> Value:
     inverse = 1 / (x + 4)
     return inverse * polynomial(1 - 8 * inverse, ERFCX_SERIES)
