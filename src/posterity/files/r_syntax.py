@@ -21,7 +21,11 @@ MAX_VALUES = 200_000_000
 MAX_RANK = 32
 CONSTANTS = {
     **dict.fromkeys(["NA", "NaN", "NA_real_", "NA_integer_"], math.nan),
-    "Inf": math.inf, "TRUE": 1.0, "T": 1.0, "FALSE": 0.0, "F": 0.0,
+    "Inf": math.inf,
+    "TRUE": 1.0,
+    "T": 1.0,
+    "FALSE": 0.0,
+    "F": 0.0,
 }
 BLANK = re.compile(rf"(?:\s+|{COMMENT})*+")
 TOKEN = re.compile(

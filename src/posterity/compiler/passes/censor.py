@@ -22,6 +22,7 @@ from posterity.compiler.passes.pairing import (
     name_of,
     nested,
     one_at_a_time,
+    tighter,
     without_starts,
 )
 from posterity.ir import nodes as ir
@@ -106,10 +107,6 @@ def _cut(cuts: ir.Expression, position: ir.Expression, exists: ir.Expression, ex
     return cut if existing.all() else ir.Conditional(exists, cut, ir.Literal(beyond), ir.REAL, span=cuts.span)
 
 
-def _tighter(function: str, one: End, other: End) -> End:
-    return call(function, one, other) if one and other else one or other
-
-
 def _integrated(pair: Pair, lower: End, upper: End, pairing: Pairing) -> tuple[ir.Body, ir.Body] | None:
     """What takes the factor's place, and the draws."""
     row, constraint = pair.row, pair.constraint
@@ -124,12 +121,12 @@ def _integrated(pair: Pair, lower: End, upper: End, pairing: Pairing) -> tuple[i
     # The law itself keeps to its support and its truncation.
     implied = zip(bounds or (None, None), row.support.bounds(law.arguments), (law.lower, law.upper), strict=True)
     least, most = (None if bound in (end, limit) else bound for bound, end, limit in implied)
-    lower = _tighter("fmax", lower, least and (plus(least, -1) if row.discrete else least))
-    upper = _tighter("fmin", upper, most)
+    lower = tighter("fmax", lower, least and (plus(least, -1) if row.discrete else least))
+    upper = tighter("fmin", upper, most)
     if not (lower or upper):
         return None
     first = call("add", call("floor", lower), ir.Literal(1)) if lower and row.discrete else lower
-    within = replace(law, lower=_tighter("fmax", first, law.lower), upper=_tighter("fmin", upper, law.upper))
+    within = replace(law, lower=tighter("fmax", first, law.lower), upper=tighter("fmin", upper, law.upper))
     mass = nested(loops[len(pair.factor.loops) :], (ir.Term(_log_mass(law, lower, upper), span=law.span),))
     return mass, drawn(loops, place, within)
 
@@ -154,5 +151,5 @@ def _bounded(pair: Pair, lower: End, upper: End, pairing: Pairing) -> ir.Unknown
         return None
     least, most = unknown.constraint.arguments if unknown.constraint else (None, None)
     lower, upper = (end and substituted(end, names) for end in (lower, upper))
-    ends = (_tighter("fmax", lower, least), _tighter("fmin", upper, most))
+    ends = (tighter("fmax", lower, least), tighter("fmin", upper, most))
     return replace(unknown, constraint=ir.Constraint("bounds", ends, span=unknown.span))

@@ -19,7 +19,7 @@ PREFIX = "centring:"
 START = np.array([1.0, 0.0, 0.0])
 
 # Candidates for precision * scale^2 at the typical scale: from non-centred to centred.
-INFORMATION = np.array([0, 0.03, 0.1, 0.25, 0.5, 1, 2, 4, 10, 30, 100, 1e3, 1e5])
+INFORMATION = np.array([0, *np.geomspace(0.02, 2e3, 26), 1e4, 1e5, 1e7])
 # In a normal model the coordinate has sd 1. Where the draws cannot choose, the candidate nearest to that wins.
 PREFERENCE = 0.05
 # A change costs the sampler its tuning, so it must narrow some coordinate, or the typical one, by this much in logs.
@@ -76,32 +76,47 @@ def _transform(table: NDArray, locations: NDArray, scales: NDArray) -> tuple[NDA
     return locations + (1 - kept) * (centre - pull * locations), scales * np.sqrt(kept)
 
 
-def _loss(coordinates: NDArray, multipliers: NDArray) -> NDArray:
+def _loss(variances: NDArray, log_multipliers: NDArray) -> NDArray:
     """Minus the mean log density of the values if each coordinate were normal by itself, up to a constant."""
-    log_sd = np.log(coordinates.std(axis=0))
-    return np.nan_to_num(
-        log_sd + np.log(multipliers).mean(axis=0) + PREFERENCE * np.abs(log_sd), nan=np.inf, neginf=np.inf
-    )
+    log_sd = np.log(variances) / 2
+    loss = log_sd + log_multipliers + PREFERENCE * np.abs(log_sd)
+    return np.where(np.isfinite(loss), loss, np.inf)
 
 
 def _best(old: NDArray, values: NDArray, locations: NDArray, scales: NDArray) -> tuple[NDArray, NDArray]:
     """The table that fits the draws best, and how much it gains on the old one for each coordinate."""
     offsets, multipliers = _transform(old, locations, scales)
-    before = _loss((values - offsets) / multipliers, multipliers)
-    best, least = old.copy(), before.copy()
-    variances = scales**2
-    typical = np.exp(np.log(variances).mean(axis=0))
-    for information in INFORMATION:
-        kept = 1 / (1 + information / typical * variances)
-        multipliers = scales * np.sqrt(kept)
-        # The coordinate is residuals - centre * slopes. Least squares through 0 gives it the mean of a normal model's.
-        residuals, slopes = (values - kept * locations) / multipliers, (1 - kept) / multipliers
-        centre = np.nan_to_num((residuals * slopes).sum(axis=0) / (slopes * slopes).sum(axis=0))
-        loss = _loss(residuals - centre * slopes, multipliers)
-        better = loss < least
-        best[:, better] = np.stack([information / typical, centre, np.ones_like(centre)])[:, better]
-        least[better] = loss[better]
-    return best, np.nan_to_num(before - least, nan=0.0, posinf=0.0)
+    before = _loss(((values - offsets) / multipliers).var(axis=0), np.log(multipliers).mean(axis=0))
+    best, gains = old.copy(), np.zeros(len(before))
+    totals = scales.sum(axis=0)
+    order = np.argsort(totals)
+    for columns in np.split(order, np.flatnonzero(np.diff(totals[order])) + 1):
+        table, loss = _best_for_one_scale(values[:, columns], locations[:, columns], scales[:, columns[0]])
+        better = loss < before[columns]
+        best[:, columns[better]], gains[columns[better]] = table[:, better], (before[columns] - loss)[better]
+    return best, gains
+
+
+def _best_for_one_scale(values: NDArray, locations: NDArray, scale: NDArray) -> tuple[NDArray, NDArray]:
+    """Every candidate on every coordinate, in a few matrix products.
+
+    A coordinate is a * r + b * (e - c), where r is the value less its location, e is the value less its mean and c is
+    the centre less that mean. The weights a and b depend only on the candidate and the draw.
+    """
+    precisions = INFORMATION / np.exp(2 * np.log(scale).mean())
+    information = precisions[:, None] * scale**2
+    multipliers = scale / np.sqrt(1 + information)
+    a = multipliers / scale**2
+    b = a * information
+    means, count = values.mean(axis=0), len(scale)
+    r, e, ab, bb = values - locations, values - means, a * b, b * b
+    cross = ab @ r + bb @ e
+    c = cross / np.maximum(bb.sum(axis=1, keepdims=True), np.finfo(float).tiny)  # By least squares.
+    squares = (a * a) @ (r * r) + 2 * ab @ (r * e) + bb @ (e * e) - c * cross
+    totals = a @ r + b @ e - c * b.sum(axis=1, keepdims=True)
+    losses = _loss(squares / count - (totals / count) ** 2, np.log(multipliers).mean(axis=1, keepdims=True))
+    chosen = (losses.argmin(axis=0), np.arange(len(means)))
+    return np.stack([precisions[chosen[0]], means + c[chosen], np.ones(len(means))]), losses[chosen]
 
 
 @dataclass(frozen=True)

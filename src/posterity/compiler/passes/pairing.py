@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.analysis.graph.expressions import Unresolved, element, indexed, keeps_axis, substituted
+from posterity.analysis.graph.expressions import Unresolved, call, element, indexed, keeps_axis, substituted
 from posterity.analysis.graph.rounds import Fixed, Rounds
 from posterity.compiler.binding import Setup, declared_names
 from posterity.ir import nodes as ir
@@ -237,6 +237,10 @@ def one_at_a_time(pair: Pair, pairing: Pairing) -> tuple[tuple[ir.For, ...], Any
     arguments = tuple(member(x, p.rank) for x, p in zip(law.arguments, pair.row.parameters, strict=False))
     single = replace(law, arguments=arguments, lower=member(law.lower), upper=member(law.upper))
     return (*pair.factor.loops, *loops), indexed(pair.place, counters), single, [member(bound) for bound in bounds]
+
+
+def tighter(function: str, one: ir.Expression | None, other: ir.Expression | None) -> ir.Expression | None:
+    return call(function, one, other) if one and other else one or other
 
 
 def drawn(loops: tuple[ir.For, ...], place: ir.Name | ir.Index, law: ir.Law) -> ir.Body:

@@ -157,7 +157,9 @@ class NodeCheck:
         if self.name == "dmulti":
             sizes = self._numbers(relation.law.arguments[1])
             if (row := self._first(np.abs(totals - sizes) > 0)) is not None:
-                cause = f"they add to {totals[row]:g}, and {relation.law.arguments[1].span.text} is {sizes[row]:g}"
+                cause = (
+                    f"they add to {totals[row]:g}, and the size is {self._says(relation.law.arguments[1], sizes[row])}"
+                )
                 raise DataError(f"the counts {self._label(row)} do not add to their size", relation.span, cause)
         if self.name == "ddirch" and (row := self._first(np.abs(totals - 1) > SIMPLEX_TOLERANCE)) is not None:
             cause = f"they add to {totals[row]:.10g}"
@@ -169,7 +171,8 @@ class NodeCheck:
             if (row := self._first(np.abs(codes_found - totals) > 0)) is not None:
                 value, cuts = relation.law.arguments
                 cause = (
-                    f"{self._says(value, self._numbers(value)[row])} is above {codes_found[row]:g} of {cuts.span.text}"
+                    f"with {self._says(value, self._numbers(value)[row])} and the cut points {cuts.span.text},"
+                    f" it would be {codes_found[row]:g}"
                 )
                 fix = "a censored value must be NA, and one that was seen must lie within its interval"
                 message = f"{self._label(row)} is {totals[row]:g}, which contradicts {value.span.text}"

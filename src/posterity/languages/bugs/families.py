@@ -223,9 +223,17 @@ FAMILIES = {
     "dsum": Family(None, ()),
 }
 ALIASES = {
-    "dchisq": "dchisqr", "dnchisq": "dnchisqr", "dweibull": "dweib", "dggamma": "dgen.gamma", "dbinom": "dbin",
-    "dnbinom": "dnegbin", "ddirich": "ddirch", "dmultinom": "dmulti", "dbetabinom": "dbetabin",
-    "gen.gamma": "dgen.gamma", "sum": "dsum",
+    "dchisq": "dchisqr",
+    "dnchisq": "dnchisqr",
+    "dweibull": "dweib",
+    "dggamma": "dgen.gamma",
+    "dbinom": "dbin",
+    "dnbinom": "dnegbin",
+    "ddirich": "ddirch",
+    "dmultinom": "dmulti",
+    "dbetabinom": "dbetabin",
+    "gen.gamma": "dgen.gamma",
+    "sum": "dsum",
 }
 FAMILIES |= {alias: FAMILIES[name] for alias, name in ALIASES.items()}
 # Functions of their arguments, which condition on that function's value where they are observed.

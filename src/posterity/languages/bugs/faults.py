@@ -14,6 +14,7 @@ from posterity.languages.bugs.syntax import (
     Call,
     Counter,
     Expression,
+    Number,
     Relation,
     Variable,
     is_call,
@@ -48,7 +49,8 @@ def out_of_range(variable: Variable, array: Array, axis: int, positions: NDArray
     assert index
     row, column = np.argwhere((positions < 1) | (positions > size))[0]
     position = positions[row, column]
-    found = f"{index.span.text} {'is' if positions.shape[1] == 1 else 'includes'} {position}"
+    subject = "the index" if isinstance(index, Number) else index.span.text
+    found = f"{subject} {'is' if positions.shape[1] == 1 else 'includes'} {position}"
     rounds = "" if isinstance(index, Counter) or len(positions) < len(batch) else batch.when(row)
     extent = shape_words(array.shape) + (" in the data" if array.supplied else "")
     written = index.loop.values if isinstance(index, Counter) else index
@@ -84,7 +86,11 @@ def continuous_index(index: Expression, role: str) -> Error:
 
 
 def misshapen_arguments(node: Call, shapes: list[Shape], batch: Batch, distribution: bool = False) -> Error:
-    found = [f"{x.span.text} is {shape_words(shape)}" for x, shape in zip(node.arguments, shapes, strict=True)]
+    found = [
+        f"{x.span.text} is {shape_words(shape)}"
+        for x, shape in zip(node.arguments, shapes, strict=True)
+        if shape or not any(shapes) or not distribution
+    ]
     fix = None
     if distribution:
         family = FAMILIES[node.name]
@@ -138,7 +144,7 @@ def data_for_deterministic(nodes: Nodes, element: int) -> Error:
 
 def hole(variable: Variable, array: Array, element: int, when: str, definite: bool = True) -> Error:
     label = array.label(element)
-    reads = f"{variable.span.text} {'reads' if definite else 'may read'} it{when}"
+    reads = f"it {'is' if definite else 'may be'} read here{when}"
     if array.supplied:
         fix = f"give the missing values a distribution, as in {variable.span.text} ~ dnorm(...), or drop those rows"
         return DataError(

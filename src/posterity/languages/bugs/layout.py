@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -332,10 +333,8 @@ class Layout:
             elements = np.broadcast_to(target.elements, numbers.shape)[known]
             array.values[elements], array.known[elements], done[part.rows[known]] = numbers[known], True, True
 
-        try:
+        with suppress(Unresolved):  # It is tried again when more is known.
             list(self.evaluator.each(batch, store))
-        except Unresolved:
-            pass  # It is tried again when more is known.
         if finished := int(done.sum()):
             folding.rows[finished : len(rows)] = rows[~done]
             folding.rows = folding.rows[finished:]

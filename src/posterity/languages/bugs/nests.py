@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posterity.errors import Span
 from posterity.ir import nodes as ir
-from posterity.languages.bugs.arrays import Rounds
+from posterity.languages.bugs.arrays import Array, Rounds
 from posterity.languages.bugs.building import as_int, call, index
 from posterity.languages.bugs.lowering import Lowering, Scope
 from posterity.languages.bugs.schedule import SharedLoop, Step, Tangle, Task
@@ -50,7 +50,7 @@ class Nests:
         loop = rounds.nodes.relation.loops[depth]
         low: ir.Expression
         high: ir.Expression
-        if rounds.as_written and (not rounds.box or _has_plain_ends(loop)):
+        if rounds.as_written and (not rounds.box or _has_plain_ends(loop, self.lowering.graph.arrays)):
             low, high = (as_int(self.lowering.expression(end, scope)) for end in range_ends(loop.values) or ())
         else:
             assert rounds.box
@@ -97,11 +97,11 @@ def _acts(step: Step) -> bool:
     return bool(step.tasks)
 
 
-def _has_plain_ends(loop: Loop) -> bool:
+def _has_plain_ends(loop: Loop, arrays: Mapping[str, Array]) -> bool:
     """Whether the ends are arithmetic on single numbers of the data."""
     return all(
         isinstance(node, Number)
-        or (isinstance(node, Variable) and not node.indices)
+        or (isinstance(node, Variable) and not arrays[node.name].shape)
         or (isinstance(node, Call) and node.name in (":", "+", "-", "*"))
         for node in walk(loop.values)
     )

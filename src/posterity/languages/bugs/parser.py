@@ -30,7 +30,11 @@ LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"
 OPERATORS = ["OR", "AND", "COMPARE", "PLUS", "MINUS", "TIMES", "OVER", "SPECIAL", "COLON", "POWER"]
 WORDING = {
     **dict.fromkeys(OPERATORS, "an operator"),
-    "NAME": "a name", "NUMBER": "a number", "_ASSIGN": "'<-'", "_FOR": "'for'", "LIMITS": "'T(,)'",
+    "NAME": "a name",
+    "NUMBER": "a number",
+    "_ASSIGN": "'<-'",
+    "_FOR": "'for'",
+    "LIMITS": "'T(,)'",
 }
 # A longer sum or product is bracketed into groups, so that its depth grows with the logarithm of its length.
 LONGEST_CHAIN = 16
@@ -76,6 +80,8 @@ def _parse(source: Source, start: str) -> Any:
         if not error.span or error.fix:
             raise
         line = source.text[error.span.start - error.span.column + 1 :].partition("\n")[0].partition("#")[0][:500]
+        # `T[0,]` reads as the start of a relation, so that slip only shows at the next token.
+        line += "".join(re.findall(r"\)\s*[TIC]\s*\[[^]]*\]\s*$", source.text[: error.span.start][-200:]))
         fix = next((fix for pattern, fix in SLIPS if re.search(pattern, line)), None)
         if start == "start" and not re.search(r"\bmodel\b", source.text):
             fix = fix or "put the relations inside model { ... }"

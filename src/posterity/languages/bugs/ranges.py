@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from functools import partial, reduce
 from typing import NamedTuple
@@ -76,6 +77,11 @@ class Ranges:
         assert isinstance(expression, Call)
         if expression.name in TESTS:
             return Range(np.zeros(1), np.ones(1))
+        if expression.name in ("sum", "dsum"):
+            sizes = (math.prod(self.evaluator.value(term, batch).shape) for term in expression.arguments)
+            terms = [(size, self.of(term, batch)) for size, term in zip(sizes, expression.arguments, strict=True)]
+            lows, highs = zip(*((size * term.low, size * term.high) for size, term in terms), strict=True)
+            return Range(reduce(np.add, lows), reduce(np.add, highs))
         if expression.name not in ("+", "-", "neg", "*", "min", "max", "ifelse"):
             return UNBOUNDED
         parts = [self.of(argument, batch) for argument in expression.arguments]

@@ -78,7 +78,7 @@ class _Search:
             low, high, _ = self.graph.ranges.support(nodes, batch)
             solved = latent & (array.owner[elements[:, 0]] != batch.vertices)
             if solved.any():
-                self._demand(relation.target, batch, np.where(solved, low, -np.inf), np.where(solved, high, np.inf))
+                self._record(relation.target, batch, np.where(solved, low, -np.inf), np.where(solved, high, np.inf))
             choose = self._choose_counts if family_of(relation).discrete else self._choose_reals
             chosen = choose(nodes, batch, elements, low[:, None], high[:, None])
             latent &= ~solved
@@ -91,6 +91,9 @@ class _Search:
     def _choose_reals(self, nodes: Nodes, batch: Batch, elements: NDArray, least: NDArray, most: NDArray) -> NDArray:
         low, high = self._demands_on(nodes.array)[:, elements]
         confined = ((low > least + NEGLIGIBLE) | (high < most - NEGLIGIBLE)) & (not family_of(nodes.relation).rank)
+        # A start must not fall outside bounds that move with other unknowns.
+        bounds = filter(None, (*family_of(nodes.relation).bounds(nodes.relation.law), *nodes.relation.bounds))
+        confined &= all(map(self.traits.fixed, bounds))
         low, high = np.maximum(low, least), np.minimum(high, most)
         step = np.minimum((high - low) / 2, 0.5 + 0.1 * np.abs(np.where(np.isfinite(low), low, high)))
         return np.where(confined & (low < high), np.where(np.isfinite(low), low + step, high - step), np.nan)

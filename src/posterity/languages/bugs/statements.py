@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
@@ -12,7 +13,6 @@ from numpy.typing import NDArray
 from posterity.errors import Span
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import mentioned_names
-from posterity.languages.bugs import building
 from posterity.languages.bugs.arrays import NOBODY, Array, Nodes, Rounds
 from posterity.languages.bugs.building import as_int, call, index, with_rank
 from posterity.languages.bugs.evaluation import groups_by
@@ -41,7 +41,7 @@ class Statements:
             for nodes in self.stochastic
             if family_name(nodes.relation) in INTRINSIC
         }
-        # Of the vector nodes in a task, the positions that are free; the others are observed or held at 0.
+        # Of the vector nodes in a task, which positions are free; the others are observed or held at 0.
         self.free_positions: dict[Task, NDArray] = {}
         self.pinned: set[Nodes] = set()
         self.counts: dict[str, Array] = {}  # Discrete unknowns that share an array with reals get one of their own.
@@ -153,8 +153,7 @@ class Statements:
                     alike.setdefault(patterns[members[0]].tobytes(), []).append(rows[wanted[rows]][members])
         for pattern, parts in alike.items():
             task = Task(Rounds(nodes, np.sort(np.concatenate(parts))), "unknown", free)
-            if not (positions := np.frombuffer(pattern, bool)).all():
-                self.free_positions[task] = np.flatnonzero(positions) + 1
+            self.free_positions[task] = np.frombuffer(pattern, bool)
             yield task
 
     def _pinned(self, nodes: Nodes, rows: NDArray, elements: NDArray) -> NDArray:
@@ -247,20 +246,26 @@ class Statements:
             if constraint.kind != "cov_matrix":
                 return (ir.Assign(place, ir.Literal(float(constraint.kind == "simplex"), span=span), span=span),)
             constraint = ir.Constraint("bounds", (ir.Literal(0, span=span), None), span=span)
-        if task in self.free_positions:
-            place = self._narrowed(place, self.free_positions[task], span)
+        if place.type.rank:
+            place = self._free_part(place, self.free_positions[task], span)
         return (ir.Unknown(place, constraint, span=span),)
 
-    def _narrowed(self, place: ir.Name | ir.Index, positions: NDArray, span: Span) -> ir.Index:
-        """Some positions of a place that is a vector."""
+    def _free_part(self, place: ir.Name | ir.Index, free: NDArray, span: Span) -> ir.Name | ir.Index:
+        """The marked positions of a vector, or all of a square matrix, with sizes that need no data."""
         base, indices = (place.base, list(place.indices)) if isinstance(place, ir.Index) else (place, [])
         indices += [ir.Slice()] * (base.type.rank - len(indices))
-        axis = next(axis for axis, part in enumerate(indices) if isinstance(part, ir.Slice) or part.type.rank)
-        spanned, table = indices[axis], self.lowering.inputs.table(positions, span)
-        if not isinstance(spanned, ir.Slice):
-            indices[axis] = index(spanned, table)
-        elif spanned.low is None and positions[-1] - positions[0] == len(positions) - 1:
-            indices[axis] = ir.Slice(*(building.expression(int(end), span) for end in positions[[0, -1]]), span=span)
-        else:
-            indices[axis] = call("add", table, call("subtract", spanned.low, 1)) if spanned.low else table
-        return ir.Index(base, tuple(indices), place.type, span=place.span)
+        positions = np.flatnonzero(free) + 1 if place.type.rank == 1 else np.arange(math.isqrt(len(free))) + 1
+        for axis, part in enumerate(indices):
+            if (part == ir.Slice() and free.all()) or not (isinstance(part, ir.Slice) or part.type.rank):
+                continue
+            first = (part.low or ir.Literal(1)) if isinstance(part, ir.Slice) else None
+            if isinstance(first, ir.Literal) and np.ptp(positions) == len(positions) - 1:
+                ends = (ir.Literal(int(first.value + end - 1), span=span) for end in positions[[0, -1]])
+                indices[axis] = ir.Slice(*ends, span=span)
+            elif first:
+                indices[axis] = call("add", self.lowering.inputs.table(positions - 1, span), first)
+            else:
+                indices[axis] = index(part, self.lowering.inputs.table(positions, span))  # type: ignore[arg-type]
+        while indices and indices[-1] == ir.Slice():
+            indices.pop()
+        return ir.Index(base, tuple(indices), place.type, span=place.span) if indices else place

@@ -78,7 +78,7 @@ def _data_arrays(model: Model, data: ir.Data) -> dict[str, Array]:
             values = np.asarray(data[name])
             if values.dtype.kind not in "biuf":
                 raise DataError(f"{name} must hold real numbers", variable.span)
-            arrays[name] = Array(name, values.shape, values)
+            arrays[name] = Array(name, () if values.size == 1 else values.shape, values)
         if name in arrays and variable.indices and arrays[name].values.size == 1:
             arrays[name].shape = (1,) * len(variable.indices)
     return arrays
