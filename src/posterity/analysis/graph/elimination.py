@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from posterity.analysis.graph.lists import Lists, components, distinct, sorted_set, spread, starts_of
 
+LONGEST_BATCH = 128
+
 
 @dataclass(frozen=True)
 class Tables:
@@ -101,9 +103,9 @@ def _greedy_steps(sizes: list[int], edges: list[list[int]], most_cells: float) -
 class Circuit:
     """The arguments of `sum_product` and of `sum_product_states`, which say what each one means."""
 
-    sums: dict[str, NDArray]
-    totals: dict[str, NDArray]
-    draws: dict[str, NDArray]
+    sums: tuple[NDArray | int, ...]
+    totals: tuple[NDArray, ...]
+    draws: tuple[NDArray, ...]
 
 
 def _twins(order: Order, tables: list[Tables], sizes: NDArray) -> NDArray:
@@ -159,10 +161,24 @@ def circuit(sizes: NDArray, tables: list[Tables], order: Order, entries: int) ->
         sources.append(source)
     terms = Lists.grouped(np.concatenate(cells), np.concatenate(sources), int(cell_starts[-1]))
 
-    levels = np.searchsorted(order.level[steps], np.arange(order.level.max() + 2))
+    levels = sum_starts[np.searchsorted(order.level[steps], np.arange(order.level.max() + 2))]
     roots = steps[separators.sizes[steps] == 0]
-    sums = {"levels": sum_starts[levels], "cells": cell_starts, "terms": terms.starts, "sources": terms.items}
-    totals = {"roots": first_sum[roots], "copies": np.bincount(twin)[roots].astype(float)}
-    draws = {"order": np.argsort(-order.level, kind="stable"), "first": first_sum[twin]}
-    draws |= {"parents": separators.starts, "parent": separators.items, "stride": strides}
-    return Circuit(sums, totals, draws)
+    return Circuit(
+        sums=(*_ranges(_batches(levels)), *_ranges(cell_starts), *_ranges(terms.starts), terms.items),
+        totals=(first_sum[roots], np.bincount(twin)[roots].astype(float)),
+        draws=(np.argsort(-order.level, kind="stable"), first_sum[twin], separators.starts, separators.items, strides),
+    )
+
+
+def _batches(levels: NDArray) -> NDArray:
+    """Where each batch of sums starts. A wide level is cut up, so that what a batch touches stays in the cache."""
+    widths = np.diff(levels)
+    longest = min(LONGEST_BATCH, 2 * math.ceil(widths.mean()))
+    owners, positions = spread(-(-widths // longest))
+    return np.append(levels[owners] + positions * longest, levels[-1])
+
+
+def _ranges(starts: NDArray) -> tuple[NDArray, int]:
+    """With a limit on their lengths. The compiler expects a loop to run for half of its limit."""
+    lengths = np.diff(starts)
+    return starts, int(max(lengths.max(), 2 * lengths.mean()) if np.ptp(lengths) else lengths[0])

@@ -122,7 +122,8 @@ class Forms:
         if function in ("matmul", "dot_product"):
             return Form(form.hits, form.linear and exclusive(forms))
         if function in PRODUCTS and len(forms) == 1:
-            return replace(form, itself=form.itself and self._is_binary(arguments[found[0] is not None]))
+            switched = form.itself and self._is_binary(arguments[found[0] is not None])
+            return replace(form, itself=switched, sure=form.sure and not switched)
         if function in PRODUCTS and arguments[0] == arguments[1]:
             return _raised(form, 2)
         if function in PRODUCTS and exclusive(forms):

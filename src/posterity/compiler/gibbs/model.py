@@ -19,9 +19,14 @@ from posterity.compiler.target import Entry
 from posterity.errors import Error, UsageError
 from posterity.ir.nodes import Data, Unknown
 from posterity.ir.traversal import walk
+from posterity.runtime.workspace import Status
 
 # A fault in a sweep needs the value that was being tried, so sweeps are run again until one meets it.
 MOST_REPLAYS = 10_000
+
+# A start is as widely spread as it can be with a log density no more than this many times as bad as the best.
+RADII = (2.0, 0.4, 0.04, 0.001)
+FAIR_SHORTFALL = 3.0
 
 
 @dataclass(frozen=True)
@@ -69,9 +74,22 @@ class GibbsModel(CompiledModel):
 
     def start(self, generator: np.random.Generator) -> NDArray:
         """A position whose held values are random, within their constraints."""
-        position = np.zeros(self.dimension + self.held)
-        self.custom_code(build_start).entry(self.data, generator)(position, None, np.zeros(1))
-        return position
+        entry = self.custom_code(build_start).entry(self.data, generator)
+        slices = any(update.method == "slice" for update in self.sweep.updates) and not self.dimension
+        positions = np.zeros((len(RADII) if slices else 1, self.dimension + self.held))
+        for position, radius in zip(positions, RADII, strict=False):
+            entry(position, None, np.array([radius]))
+        return self._widest_fair(positions) if slices else positions[0]
+
+    def _widest_fair(self, positions: NDArray) -> NDArray:
+        """Single-site moves may never recover from a start that is hopeless, as when a covariate is in thousands."""
+        density, results, shortfalls = self.density_entry(), np.zeros(1), []
+        for position in positions:
+            suited = self.unconstrain(dict(self.starts), position) if self.starts else position
+            finite = density(suited, None, results) == Status.OK and np.isfinite(results[0])
+            shortfalls.append(-results[0] if finite else np.inf)
+        least = min(shortfalls)
+        return positions[np.argmax(np.array(shortfalls) <= least + FAIR_SHORTFALL * (abs(least) + self.held))]
 
     def _tables(self, memory: NDArray) -> dict[str, NDArray]:
         return {**self.data, **self.sweep.tables.arrays, MEMORY.name: memory}

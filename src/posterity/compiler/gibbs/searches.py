@@ -28,6 +28,7 @@ from posterity.maths.elementary import exp
 # The bracket is this many mean jumps wide. It then nearly always holds the slice, and most sweeps need not step out.
 WIDTH_IN_JUMPS = 8.0
 STEPPING_SHARE = 0.125
+STEPPING_RATE = 0.1
 MOST_STEPS_OUT = 100
 MOST_TRIES = 400
 JUMP_RANGE = (1e-290, 1e100)
@@ -78,7 +79,8 @@ def _slice(
     left = Cell(start - width * variates.uniform())
     right = Cell(left.value + width)
     steps_left, steps_right, phase = Cell(0), Cell(0), Cell(LEVEL)
-    with when((variates.uniform() < STEPPING_SHARE) | (tuning.rate > 0)):
+    # From a far start the slice is vast, and long steps would land somewhere worse to come back from.
+    with when((variates.uniform() < STEPPING_SHARE) & (tuning.rate < STEPPING_RATE)):
         steps_left.set(to_int(MOST_STEPS_OUT * variates.uniform()))
         steps_right.set(MOST_STEPS_OUT - 1 - steps_left.value)
     point, level, allowed, tries = Cell(start), Cell(-variates.exponential()), Cell(0.0), Cell(0)

@@ -7,18 +7,20 @@ from posterity.compiler.lowering.statements import Lowering
 from posterity.compiler.lowering.unknowns import Unknowns
 from posterity.ir import nodes
 from posterity.ir.kernel.arrays import Array, Stored, element_of, empty
-from posterity.ir.kernel.code import INT, REAL, Value
+from posterity.ir.kernel.code import INT, REAL, RESULTS, Value
 from posterity.ir.kernel.staging import each, floor, maximum, minimum, select, to_real
 from posterity.maths import constraints
 from posterity.maths.distributions import variates
 
-RADIUS = 2.0
 # A count starts within this many of its lower bound.
 COUNT_RANGE = 1000.0
 OPEN_COUNT_RANGE = 10.0
 
 
 def build_start(lowering: Lowering, unknowns: Unknowns) -> None:
+    """Each unconstrained coordinate lies within `results[0]` of zero."""
+    radius = Stored(unknowns.buffer(RESULTS), (), REAL).at()
+
     def fill(node: nodes.Unknown) -> None:
         offset, size = unknowns.read(node)
         if unknowns.coordinates[-1].held:
@@ -32,7 +34,7 @@ def build_start(lowering: Lowering, unknowns: Unknowns) -> None:
             else:
                 shape = tuple(size.constant for size in place.shape)
                 free = empty((constraints.free_size(constraint.kind, shape) if constraint else size,))
-                free.assign(Array(free.shape, lambda _: RADIUS * (2 * variates.uniform() - 1)))
+                free.assign(Array(free.shape, lambda _: radius * (2 * variates.uniform() - 1)))
                 constraints.constrain(constraint.kind if constraint else "bounds", arguments, free, value, ignore)
             place.assign(value)
 

@@ -27,6 +27,7 @@ from posterity.maths.constraints import free_size
 MEMORY = Input("sweep memory", writable=True)
 TUNING_SWEEPS = 150
 LEAST_TUNING_RATE = 0.04
+FIRST_JUMP = 0.125
 
 DRAWS = {
     "normal": draw_normal,
@@ -61,7 +62,7 @@ class Sweep:
         )
 
     def new_memory(self) -> NDArray:
-        memory = np.full(self._memory_size, 0.5)
+        memory = np.full(self._memory_size, FIRST_JUMP)
         memory[0] = TUNING_SWEEPS
         return memory
 

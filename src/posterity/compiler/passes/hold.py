@@ -68,7 +68,12 @@ def _real_names(tree: Any) -> set[str]:
 
 def _jumping(tree: Any) -> Iterator[str]:
     """The real variables that a jump reads. A branch is not one: it is how a smooth function is written in pieces."""
-    if isinstance(tree, Call) and tree.function in JUMPS or isinstance(tree, Factor) and tree.law.family in JUMPING_FAMILIES:
+    if (
+        isinstance(tree, Call)
+        and tree.function in JUMPS
+        or isinstance(tree, Factor)
+        and tree.law.family in JUMPING_FAMILIES
+    ):
         yield from _real_names(tree)
     else:
         for child in tree if isinstance(tree, tuple) else children(tree):

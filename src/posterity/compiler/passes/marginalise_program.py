@@ -106,10 +106,10 @@ def summed_translation(translation: Translation, summation: Summation, counted: 
         tables.append(table)
     filling = (Declare(Variable(WEIGHTS.name, WEIGHTS.type, (Literal(entries),), reported=False)), *filling)
     plan = circuit(summation.sizes, tables, summation.order, entries)
-    sums = (WEIGHTS, *map(writer.table, plan.sums.values()))
+    sums = [Literal(each) if isinstance(each, int) else writer.table(each) for each in plan.sums]
     span = next(iter(summation.summed)).source.span
-    total = Term(Call("sum_product", (*sums, *map(writer.table, plan.totals.values())), REAL, span=span), span=span)
-    states = Call("sum_product_states", (*sums, *map(writer.table, plan.draws.values())), STATES.type, span=span)
+    total = Term(Call("sum_product", (WEIGHTS, *map(writer.table, plan.totals), *sums), REAL, span=span), span=span)
+    states = Call("sum_product_states", (WEIGHTS, *map(writer.table, plan.draws), *sums), STATES.type, span=span)
 
     # What the model block computes for itself is not there for `generated`.
     own = rewrite(graph.model, lambda node: () if isinstance(node, Factor | Term) else node)
