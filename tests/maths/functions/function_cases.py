@@ -9,10 +9,10 @@ import mpmath
 import numpy as np
 from scipy import linalg, sparse, special, stats
 
-from posterity.maths.functions.dense import LARGE_ORDER
+from posterity.maths.functions.dense import LARGE_ORDER, LARGE_SYMMETRIC_ORDER
 
 RANDOM = np.random.default_rng(20)
-LARGE = LARGE_ORDER + 1
+LARGE, LARGE_SYMMETRIC = LARGE_ORDER + 1, LARGE_SYMMETRIC_ORDER + 5
 
 
 @dataclass(frozen=True)
@@ -260,14 +260,22 @@ case("quantile", np.quantile, X, np.array([0, 0.3, 0.5, 1]), fixed=(1,))
 case("quantile", np.quantile, X, 0.3)
 
 # Products, on both sides of the size at which BLAS takes over
-for pair in ((A, B), (A, V), (U, A), (U, U), (complex_normal(2, 4), A), (normal(31, 22), normal(22, 27))):
+for pair in (
+    (A, B),
+    (A, V),
+    (U, A),
+    (U, U),
+    (complex_normal(2, 4), A),
+    (normal(41, 32), normal(32, 37)),
+    (normal(7, 9), normal(9, 6)),
+):
     case("matmul", operator.matmul, *pair)
-case("matmul", operator.matmul, complex_normal(31, 22), complex_normal(22, 27))
+case("matmul", operator.matmul, complex_normal(41, 32), complex_normal(32, 37))
 case("outer", np.outer, U, V)
 case("dot_product", np.dot, N, K)
 case("dot_product", np.dot, Z, X)
 case("dot_self", lambda x: x @ x, X)
-for matrix in (A, normal(30, 25)):
+for matrix in (A, normal(40, 35)):
     case("crossprod", lambda x: x.T @ x, matrix)
     case("tcrossprod", lambda x: x @ x.T, matrix)
     case("multiply_lower_tri_self_transpose", lambda x: np.tril(x) @ np.tril(x).T, matrix)
@@ -288,7 +296,7 @@ case("trace_gen_quad_form", lambda d, a, b: np.trace(d @ b.T @ a @ b), normal(3,
 
 # Factorisations, on both sides of the size at which LAPACK takes over
 for order in (4, LARGE):
-    spd, right = positive_definite(order), normal(order, 9)
+    spd, right = positive_definite(order), normal(order, 19)
     general, lower = RANDOM.permutation(spd + normal(order, order) / order), linalg.cholesky(spd, lower=True)
     case("cholesky_decompose", np.linalg.cholesky, spd, symmetric=True)
     case("mdivide_left", np.linalg.solve, general, right)
@@ -301,6 +309,7 @@ for order in (4, LARGE):
     case("determinant", np.linalg.det, general)
     case("log_determinant", lambda a: np.linalg.slogdet(a)[1], general)
     case("matrix_exp", linalg.expm, 2 * general)
+case("cholesky_decompose", np.linalg.cholesky, positive_definite(LARGE_SYMMETRIC), symmetric=True)
 spd = positive_definite(4)
 case("mdivide_right_spd", lambda b, a: b @ np.linalg.inv(a), A.T, spd, symmetric=True)
 case("mdivide_left_tri_low", lambda a: np.linalg.inv(np.tril(a)), spd)
@@ -356,14 +365,14 @@ decomposition(
     "eigendecompose_sym",
     "eigenvectors_sym eigenvalues_sym",
     lambda a: _eigen(np.linalg.eigh, a),
-    *(spd, positive_definite(30), H + H.conj().T),
+    *(spd, positive_definite(LARGE_SYMMETRIC), H + H.conj().T),
     symmetric=True,
     tolerance=1e-9,
 )
 decomposition("eigendecompose", "eigenvectors eigenvalues", lambda a: _eigen(np.linalg.eig, a), S - 0.5 * S.T, H)
 decomposition("svd", "svd_U singular_values svd_V", _svd, A, B, complex_normal(4, 2))
 decomposition("complex_schur_decompose", "complex_schur_decompose_u complex_schur_decompose_t", _schur, H)
-decomposition("qr", "qr_Q qr_R", lambda a: _qr(a, "complete"), normal(5, 2), B)
+decomposition("qr", "qr_Q qr_R", lambda a: _qr(a, "complete"), normal(5, 2), B, normal(LARGE, LARGE + 3))
 decomposition("qr_thin", "qr_thin_Q qr_thin_R", lambda a: _qr(a, "reduced"), A, normal(LARGE + 9, LARGE))
 
 # Fourier transforms: a power of two, mixed radices, and a large prime

@@ -85,7 +85,7 @@ def test_edge_values(name, arguments, wanted):
     [
         ("add", (U, V), "(?s)sizes in an addition do not match.*size 4 and the other has size 3"),
         ("matmul", (A, U), "(?s)the left has size 4 by 3 and the right has size 4"),
-        ("matmul", (normal(30, 30), normal(31, 30)), "do not match"),
+        ("matmul", (normal(40, 40), normal(41, 40)), "do not match"),
         ("int_divide", (1, 0), "divided by zero"),
         ("to_int", (NAN,), "cannot be made an integer"),
         ("segment", (U, 3, 3), "(?s)segment reaches out of range.*3 from index 3, and the size is 4"),
@@ -116,7 +116,7 @@ def test_edge_values(name, arguments, wanted):
         ("cholesky_decompose", (A,), "needs a square matrix"),
         ("cholesky_decompose", (S,), "needs a symmetric matrix"),
         ("cholesky_decompose", (np.ones((2, 2)),), "positive definite"),
-        ("cholesky_decompose", (-positive_definite(70),), "positive definite"),
+        ("cholesky_decompose", (-positive_definite(130),), "positive definite"),
         ("eigenvalues_sym", (A,), "needs a square matrix"),
         ("eigenvalues", (np.full((2, 2), INF),), "must be finite"),
         ("svd_U", (np.full((2, 2), NAN),), "must be finite"),

@@ -11,10 +11,11 @@ from posterity.ir.kernel.calls import Written, fortran
 from posterity.ir.kernel.code import INT, Scalar, Value
 from posterity.ir.kernel.staging import Cell, loop, loop_between, loop_down, select, shift_right, sqrt, total, when
 
-# Multiplications in a product, from which BLAS is the faster.
-LARGE_WORK = 20**3
-# The order of a matrix from which LAPACK factorises it faster.
+# Multiplications in a product, from which BLAS is faster by enough to pay for loading it.
+LARGE_WORK = 32**3
+# The orders from which LAPACK is so: for a general matrix, and for a symmetric one.
 LARGE_ORDER = 48
+LARGE_SYMMETRIC_ORDER = 128
 
 
 def is_large_product(*sizes: Value) -> bool:
@@ -22,8 +23,8 @@ def is_large_product(*sizes: Value) -> bool:
     return None not in known and min(known) > 1 and math.prod(known) >= LARGE_WORK
 
 
-def is_large_order(size: Value) -> bool:
-    return (size.constant or 0) >= LARGE_ORDER
+def is_large_order(size: Value, symmetric: bool = False) -> bool:
+    return (size.constant or 0) >= (LARGE_SYMMETRIC_ORDER if symmetric else LARGE_ORDER)
 
 
 def _by_rows(matrix: Stored) -> bool:
@@ -41,15 +42,23 @@ def _transposed_operand(matrix: Stored) -> tuple[str, Stored, Value]:
     return ("N", matrix, matrix.strides[0]) if _by_rows(matrix) else ("T", matrix, matrix.strides[1])
 
 
+def add_blas_product(result: Stored, left: Stored, right: Stored, scale: float) -> None:
+    """`result += scale * left @ right`, where the result has contiguous rows."""
+    (rows, inner), columns = left.shape, right.shape[1]
+    (flag_a, *a), (flag_b, *b) = _transposed_operand(right), _transposed_operand(left)
+    fortran("dgemm", flag_a, flag_b, columns, rows, inner, scale, *a, *b, 1.0, Written(result), result.strides[0])
+
+
 def add_product(result: Stored, left: Stored, right: Stored, scale: float = 1.0) -> None:
     """`result += scale * left @ right`, where the result has contiguous rows or columns."""
     (rows, inner), columns = left.shape, right.shape[1]
     if _by_rows(result.T) and not _by_rows(result):
         add_product(result.T, right.T, left.T, scale)
     elif is_large_product(rows, inner, columns):
-        (flag_a, *a), (flag_b, *b) = _transposed_operand(right), _transposed_operand(left)
-        fortran("dgemm", flag_a, flag_b, columns, rows, inner, scale, *a, *b, 1.0, Written(result), result.strides[0])
+        add_blas_product(result, left, right, scale)
     else:
+        # Vector lanes run along the rows of the result, and so along those of the right.
+        right = right if right.strides[1].constant == 1 or columns.constant == 1 else right.copy()
         for i in loop(rows):
             for j in loop(columns):
                 result.add((i, j), scale * dot(left[i], right[:, j]))
@@ -81,7 +90,7 @@ def substitute(triangle: Stored, x: Stored, lower: bool, unit: bool = False) -> 
 def factor_cholesky(factor: Stored) -> None:
     """Replace a lower triangle by its Cholesky factor. If there is none, some diagonal element is not positive."""
     order = factor.shape[0]
-    if is_large_order(order):
+    if is_large_order(order, symmetric=True):
         failure = zeros((1,), INT)
         fortran("dpotrf", "U", order, Written(factor), order, Written(failure))
         with when(failure[0] != 0):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from posterity.ir.kernel.arrays import Array, Stored, empty, zeros
-from posterity.ir.kernel.calls import adjoint, differentiated_by, has_adjoint
+from posterity.ir.kernel.calls import Written, adjoint, differentiated_by, fortran, has_adjoint
 from posterity.ir.kernel.code import Value
 from posterity.ir.kernel.complex_numbers import COMPLEX, Complex
 from posterity.ir.kernel.faults import require
@@ -28,7 +28,13 @@ from posterity.ir.kernel.staging import (
 )
 from posterity.maths.elementary import log, power
 from posterity.maths.functions.constructors import identity
-from posterity.maths.functions.dense import LU, add_multiple, add_product, factor_cholesky, is_large_order, substitute
+from posterity.maths.functions.dense import (
+    LU,
+    add_blas_product,
+    add_multiple,
+    factor_cholesky,
+    is_large_order,
+)
 from posterity.maths.functions.operands import (
     inexact,
     inexact_type,
@@ -45,6 +51,7 @@ from posterity.maths.functions.triangular import solve, solve_lower, solve_lower
 TAYLOR_NORM = 0.65
 TAYLOR_BLOCK = 4
 MOST_SQUARINGS = 1100
+CHOLESKY_BLOCK = 32
 
 
 def _reverse_cholesky_by_loops(factor: Stored, gradient: Stored) -> None:
@@ -63,15 +70,19 @@ def _reverse_cholesky_by_loops(factor: Stored, gradient: Stored) -> None:
 
 
 def _reverse_cholesky_by_blas(factor: Stored, gradient: Stored) -> None:
-    """The same, by the symbolic rule in Murray (2016), Differentiation of the Cholesky decomposition."""
-    inner = zeros(factor.shape)
-    add_product(inner, factor.T, lower_triangle(gradient).copy())
-    half = Array(factor.shape, lambda i, j: inner[maximum(i, j), minimum(i, j)]).copy()
-    substitute(factor.T, half, lower=False)
-    gradient.assign(half.T)
-    substitute(factor.T, gradient, lower=False)
-    for j in loop(factor.shape[0]):
-        gradient[j, j] = 0.5 * gradient[j, j]
+    """The same for blocks of columns, as in Murray (2016), Differentiation of the Cholesky decomposition."""
+    order = factor.shape[0]
+    for number in loop_down((order + CHOLESKY_BLOCK - 1) // CHOLESKY_BLOCK):
+        j = number * CHOLESKY_BLOCK
+        k = minimum(j + CHOLESKY_BLOCK, order)
+        diagonal, beside, below, own = factor[j:k, j:k], factor[j:k, :j], gradient[k:, j:k], gradient[j:k, j:k]
+        fortran("dtrsm", "L", "U", "N", "N", k - j, order - k, 1.0, diagonal, order, Written(below), order)
+        add_blas_product(gradient[k:, :j], below, beside, -1.0)
+        add_blas_product(gradient[j:k, :k], below.T, factor[k:, :k], -1.0)
+        _reverse_cholesky_by_loops(diagonal, own)
+        doubled = empty((CHOLESKY_BLOCK, order))[: k - j, : k - j]
+        doubled.assign(Array(own.shape, lambda a, b: own[maximum(a, b), minimum(a, b)] * (1 + (a == b))))  # noqa: B023
+        add_blas_product(gradient[j:k, :j], doubled, beside, -1.0)
 
 
 def cholesky_factor(matrix: Array) -> Stored:
@@ -80,7 +91,7 @@ def cholesky_factor(matrix: Array) -> Stored:
     factor = empty((order, order))
 
     def reverse() -> None:
-        undo = _reverse_cholesky_by_blas if is_large_order(order) else _reverse_cholesky_by_loops
+        undo = _reverse_cholesky_by_blas if is_large_order(order, symmetric=True) else _reverse_cholesky_by_loops
         with when(has_adjoint(a)):
             undo(factor, adjoint(factor))
             adjoint(a).add(slice(None), lower_triangle(adjoint(factor)))

@@ -1,14 +1,17 @@
 """QR decompositions, by Householder's reflections. As in Stan, the diagonal of R is not negative."""
 
+from collections.abc import Callable
 from functools import partial
 
 from posterity.ir.kernel.arrays import Array, Stored, empty, zeros
 from posterity.ir.kernel.calls import Written, fortran
 from posterity.ir.kernel.code import BUILDER, INT, Value
-from posterity.ir.kernel.staging import loop, loop_between, loop_down, minimum, select
+from posterity.ir.kernel.staging import frozen, loop, loop_between, loop_down, minimum, select
 from posterity.maths.functions.dense import add_multiple, dot, is_large_order
 from posterity.maths.functions.operands import inexact
+from posterity.maths.functions.products import matmul
 from posterity.maths.functions.reductions import length_from_square
+from posterity.maths.functions.triangular import solve_lower
 
 LAPACK_BLOCK = 64
 
@@ -46,18 +49,40 @@ def _by_lapack(a: Stored, weights: Stored, q: Stored) -> None:
     fortran("dorgqr", rows, q.shape[1], count, Written(q), rows, weights, *room)
 
 
-def qr(thin: bool, matrix: Array) -> tuple[Array, Array]:
-    a, (rows, columns) = inexact(matrix).T.copy().T, matrix.shape
+def _factors(thin: bool, matrix: Array, reflect: Callable[[Stored, Stored, Stored], None]) -> tuple[Array, Array]:
+    a, (rows, columns) = matrix.T.copy().T, matrix.shape
     count = minimum(rows, columns)
     inner = count if thin else rows
     weights, q = empty((count,)), zeros((inner, rows)).T
-    # The loops are differentiated automatically, which serves the columns of a full Q that the matrix does not fix.
-    (_by_lapack if is_large_order(count) and not BUILDER.get().differentiates else _by_loops)(a, weights, q)
+    reflect(a, weights, q)
     signs = Array((inner,), lambda _: 1.0).copy()
     for k in loop(count):
         signs[k] = select(a[k, k] < 0, -1.0, 1.0)
     r = Array((inner, columns), lambda i, j: select(i <= j, a[i, j] * signs[i], 0.0))
     return Array(q.shape, lambda i, j: q[i, j] * signs[j]), r
+
+
+def _with_derivative(q: Stored, r: Stored, matrix: Array) -> tuple[Array, Array]:
+    """Add to frozen thin factors the first-order effect of the matrix less its frozen self, which is zero."""
+    count, change = r.shape[0], matrix.map(lambda x: x - frozen(x)).copy()
+    regular = Array((count, count), lambda i, j: select((i == j) & (r[j, i] == 0), 1.0, r[j, i]))
+    pushed = solve_lower(regular, change[:, :count].T).T
+    inner = matmul(q.T, pushed).stored()
+    upper = Array(inner.shape, lambda i, j: select(i < j, inner[i, j] + inner[j, i], select(i == j, inner[i, j], 0.0)))
+    back = matmul(q, upper)
+    moved = Array(q.shape, lambda i, j: q[i, j] + pushed[i, j] - back[i, j]).copy()
+    form = matmul(moved.T, matrix)
+    return moved, Array(r.shape, lambda i, j: select(i <= j, r[i, j] + (form[i, j] - frozen(form[i, j])), 0.0))
+
+
+def qr(thin: bool, matrix: Array) -> tuple[Array, Array]:
+    matrix, differentiates = inexact(matrix).stored(), BUILDER.get().differentiates
+    count = minimum(*matrix.shape)
+    # The matrix does not fix the last columns of a full Q: only the loops, differentiated as they run, know those.
+    if not is_large_order(count) or (differentiates and not thin and count is not matrix.shape[0]):
+        return _factors(thin, matrix, _by_loops)
+    q, r = _factors(thin, matrix.map(frozen), _by_lapack)
+    return _with_derivative(q.stored(), r.stored(), matrix) if differentiates else (q, r)
 
 
 def qr_full_r(matrix: Array) -> Stored:

@@ -47,6 +47,9 @@ DENSE_WEIGHTS = [
 ]
 # The step times the fastest rate of decay, up to which the method is stable.
 STABLE_REACH = 3.0
+# Only the states steer the steps. With this margin their derivatives too keep to the tolerance.
+CAUTION = 10
+TAPED_PER_STATE = 50
 
 
 class _Step:
@@ -81,7 +84,7 @@ class _Step:
             tolerance = self.problem.tolerance(self.state[i], self.end[i])
             return select(is_finite(self.end[i]), self.combined(ERROR_WEIGHTS, i) / tolerance, self.end[i])
 
-        return step * largest(self.problem.size, share)
+        return CAUTION * step * largest(self.problem.size, share)
 
     def interpolate(self, step: Value, fraction: Value, result: Stored) -> None:
         for i in loop(self.problem.size):
@@ -150,6 +153,7 @@ def solve_explicit(
         step = taken.value
         clock.set(select(step == problem.span - elapsed, problem.span, elapsed + step))
         if kept is not trial:
+            problem.require_tape_room(TAPED_PER_STATE * (problem.size + 1))
             kept.take(elapsed, step)
 
         def next_time() -> Value:

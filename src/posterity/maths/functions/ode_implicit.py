@@ -153,6 +153,7 @@ class _Trial:
 def _repeat_step(trial: _Trial, state: Stored, elapsed: Value, step: Value) -> None:
     """The accepted step once more, with its derivative."""
     problem, nodes = trial.problem, table(NODES)
+    problem.require_tape_room((STAGES * problem.size + 10) ** 2)
     newton, changes = trial.newton.copy(), trial.changes.copy()
     for _ in loop(2):
         slopes = empty(changes.shape)

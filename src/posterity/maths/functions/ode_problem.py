@@ -14,8 +14,12 @@ from posterity.ir.kernel.staging import Cell, choose, frozen, is_nan, loop, maxi
 from posterity.maths.elementary import power
 from posterity.maths.functions.operands import inexact, require_elements, require_finite, require_positive
 
-# Whatever the model allows between two times. Each step takes room on the tape.
-MOST_STEPS = 1_000_000
+# Whatever the model allows between two times.
+MOST_STEPS = 10_000_000
+# The reals that the steps of one solution may be expected to leave on the tape.
+TAPE_ROOM = 100_000_000
+# A model's limit on steps was chosen for other solvers, which may take fewer.
+STEP_ALLOWANCE = 2
 # A step shorter than this share of the time so far cannot move it.
 SHORTEST_STEP = 2e-16
 # Rounding errors would swamp a finer relative tolerance.
@@ -59,7 +63,8 @@ class Problem:
         self.size, self.count = initial.shape[0], times.shape[0]
         self._check(to_real(relative), to_real(absolute), to_real(most_steps))
         self.relative, self.absolute = maximum(frozen(relative), FINEST_TOLERANCE), frozen(absolute)
-        self.most_steps = minimum(frozen(most_steps), MOST_STEPS)
+        self.most_steps = minimum(STEP_ALLOWANCE * frozen(most_steps), MOST_STEPS)
+        self.taped = Cell(0)
         self.span = frozen(self.times[self.count - 1] - self.start)
         self.solution = empty((self.count, self.size))
 
@@ -99,6 +104,12 @@ class Problem:
         fix = "look for a derivative that is infinite or NaN there"
         moves = step > SHORTEST_STEP * maximum(elapsed, 1e-80 * self.span)
         require(moves, f"{self.name} cannot meet its tolerances", *cause, fix=fix)
+
+    def require_tape_room(self, reals: Value) -> None:
+        """Count one more step. To run out of tape would end the run, where this only rejects the point."""
+        self.taped.set(self.taped.value + reals)
+        cause = ("it has taken ", self.taped.value // reals, " steps of ", self.size, " states")
+        require(self.taped.value <= TAPE_ROOM, f"{self.name} took too many steps to differentiate", *cause)
 
     def at_rest(self, state: Array, i: Value) -> Value:
         first = frozen(self.initial[i])

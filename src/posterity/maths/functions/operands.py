@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from posterity.ir.kernel.arrays import Array, element_of
-from posterity.ir.kernel.code import BUILDER, INT, REAL, Scalar, Value, staged
+from posterity.ir.kernel.code import INT, REAL, Scalar, Value, staged
 from posterity.ir.kernel.complex_numbers import COMPLEX, Complex
 from posterity.ir.kernel.faults import element_text, require, require_same_shape, shape_text
 from posterity.ir.kernel.staging import Cell, each, frozen, is_finite, loop, maximum, select, to_int, to_real
@@ -46,16 +46,9 @@ def elementwise(name: str, function: Callable[..., Any], type: str | Callable[..
             return function(*operands)
         for other in arrays[1:]:
             require_same_shape(arrays[0].shape, other.shape, f"the sizes in {name} do not match")
-        builder = BUILDER.get()
-        span = builder.span
 
         def element(*indices: Scalar) -> Any:
-            scalars = [element_of(operand, indices) for operand in operands]
-            # This runs when some later call reads the element, but a fault belongs to this one.
-            reader, builder.span = builder.span, span
-            result = function(*scalars)
-            builder.span = reader
-            return result
+            return function(*(element_of(operand, indices) for operand in operands))
 
         shape = max((array.shape for array in arrays), key=lambda sizes: sum(n.constant is not None for n in sizes))
         return Array(shape, element, type if isinstance(type, str) else type(*operands))

@@ -21,6 +21,8 @@ from posterity.maths.functions.operands import (
     sum_over,
 )
 
+SHORTEST_BULKY_SIDE = 6
+
 
 def _dot(a: Array, b: Array) -> Any:
     return sum_over(a.shape, lambda *indices: a.at(*indices) * b.at(*indices), common_type(a, b))
@@ -42,7 +44,7 @@ def dot_self(x: Any) -> Any:
     return sum_over(x.shape, square, x.type)
 
 
-def _blas_product(left: Array, right: Array) -> Stored:
+def _stored_product(left: Array, right: Array) -> Stored:
     a, b = unchanging(left), unchanging(right)
     result = empty((a.shape[0], b.shape[1]))
 
@@ -67,8 +69,14 @@ def real_and_imaginary(x: Array) -> tuple[Array, Array]:
 
 def _complex_product(left: Array, right: Array) -> Array:
     (a, b), (c, d) = real_and_imaginary(left), real_and_imaginary(right)
-    ac, bd, ad, bc = (_blas_product(x, y) for x, y in ((a, c), (b, d), (a, d), (b, c)))
+    ac, bd, ad, bc = (_stored_product(x, y) for x, y in ((a, c), (b, d), (a, d), (b, c)))
     return Array(ac.shape, lambda i, j: Complex(ac[i, j] - bd[i, j], ad[i, j] + bc[i, j]), COMPLEX)
+
+
+def _is_bulky(*sizes: Value) -> bool:
+    """Whether a product is best stored, with a hand-written adjoint. A slender one is best fused into its reader."""
+    shortest, middle, _ = sorted(size.constant or 0 for size in sizes)
+    return shortest >= SHORTEST_BULKY_SIDE or (middle >= SHORTEST_BULKY_SIDE and is_large_product(*sizes))
 
 
 def matmul(left: Array, right: Array, name: str = "a matrix product") -> Any:
@@ -83,8 +91,8 @@ def matmul(left: Array, right: Array, name: str = "a matrix product") -> Any:
     if left.rank == 1:
         left = left.stored()
         return Array(right.shape[1:], lambda j: _dot(left, right[:, j]), type)
-    if is_large_product(*left.shape, right.shape[1]) and left.shape[1] is right.shape[0]:
-        return _complex_product(left, right) if type == COMPLEX else _blas_product(left, right)
+    if _is_bulky(*left.shape, right.shape[1]) and left.shape[1] is right.shape[0]:
+        return _complex_product(left, right) if type == COMPLEX else _stored_product(left, right)
     left, right = left.stored(), right.stored()
     return Array((left.shape[0], right.shape[1]), lambda i, j: _dot(left[i], right[:, j]), type)
 

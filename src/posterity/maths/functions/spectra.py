@@ -1,7 +1,7 @@
-"""Eigenvalues, singular values and Schur forms, by LAPACK.
+"""Eigenvalues, singular values and Schur forms.
 
-The real symmetric case has a hand-written adjoint. The others factorise the frozen matrix, and then add the first-order
-effect of the matrix less its frozen self: zero in value, but the reverse sweep finds the derivative through it.
+The real symmetric case has a hand-written adjoint. In the others LAPACK factorises the frozen matrix, and the
+first-order effect of the matrix less its frozen self is added: zero, but the reverse sweep finds the derivative in it.
 
 A vector's sign or phase is arbitrary. Here its first element that is not negligible is real and positive.
 """
@@ -29,7 +29,8 @@ from posterity.maths.functions.operands import (
     select_number,
     sum_over,
 )
-from posterity.maths.functions.products import diag_post_multiply, matmul
+from posterity.maths.functions.products import diag_post_multiply, diag_pre_multiply, matmul
+from posterity.maths.functions.tridiagonal import diagonalise
 
 NEGLIGIBLE = 1e-8
 # Room for each row and column, enough for LAPACK's blocked algorithms.
@@ -114,31 +115,26 @@ def _normalised(vectors: Array, rescale: bool = False) -> Array:
     return diag_post_multiply(vectors, _normalisers(vectors, rescale))
 
 
-def _real_symmetric(matrix: Array, name: str, job: str) -> tuple[Array, Array]:
+def _real_symmetric(matrix: Array, name: str, with_vectors: bool) -> tuple[Array, Array]:
     a, order = matrix.copy(), matrix.shape[0]
     require_finite(a, f"the matrix of {name}")
-    vectors, values, failure = empty((order, order)).T, empty((order,)), empty((1,), INT)
+    rows, values, converged = empty((order, order)), empty((order,)), empty((1,), INT)
 
     def reverse() -> None:
         with when(has_adjoint(a)):
-            turned = zeros((order, order))
-            if job == "V":
+            turned = diag_pre_multiply(adjoint(values), rows).copy()
+            if with_vectors:
                 inner = zeros((order, order))
-                add_product(inner, vectors.T, adjoint(vectors))
-                rates = Array(inner.shape, lambda i, j: _over(inner[i, j], values[j] - values[i]))
-                add_product(turned, vectors, rates.copy())
-            turned.add(slice(None), diag_post_multiply(vectors, adjoint(values)))
-            add_product(adjoint(a), turned, vectors.T)
+                add_product(inner, rows, adjoint(rows).T)
+                # Only the symmetric part counts. The rest is vast for close values, and would drown it in rounding.
+                rates = Array(inner.shape, lambda i, j: _over(inner[i, j] - inner[j, i], 2 * (values[j] - values[i])))
+                add_product(turned, rates.copy(), rows)
+            add_product(adjoint(a), rows.T, turned)
 
     with differentiated_by(reverse):
-        vectors.assign(a)
-        failure[0] = 0
-        with when(order > 0):
-            wanted = "V" if _differentiates() else job
-            work = _work(order, REAL)
-            fortran("dsyev", wanted, "L", order, Written(vectors), order, Written(values), *work, Written(failure))
-    require(failure[0] == 0, f"{name} did not converge")
-    return _normalised(vectors), values
+        converged[0] = diagonalise(a, rows, values)
+    require(converged[0], f"{name} did not converge")
+    return _normalised(rows.T), values
 
 
 def _perturbed(vectors: Stored, values: Array, left: Array, matrix: Array) -> tuple[Array, Array]:
@@ -149,12 +145,14 @@ def _perturbed(vectors: Stored, values: Array, left: Array, matrix: Array) -> tu
     return moved, Array(values.shape, lambda i: effect[i, i] + values[i], COMPLEX)
 
 
-def eigendecompose_sym(matrix: Array, name: str = "eigendecompose_sym", job: str = "V") -> tuple[Array, Array]:
+def eigendecompose_sym(
+    matrix: Array, name: str = "eigendecompose_sym", with_vectors: bool = True
+) -> tuple[Array, Array]:
     """The vectors, in columns, and the values, rising."""
     matrix, order = inexact(matrix).stored(), matrix.shape[0]
     require_symmetric(matrix, name)
     if matrix.type == REAL:
-        return _real_symmetric(matrix, name, job)
+        return _real_symmetric(matrix, name, with_vectors)
     frozen_vectors, real_values = _frozen_columns(matrix, name), empty((order,))
     room = (*_work(order, COMPLEX), _work(order, REAL)[0])
     _lapack(name, "zheev", order, "V", "L", order, Written(frozen_vectors), order, Written(real_values), *room)
@@ -277,7 +275,7 @@ def generalized_inverse(matrix: Array) -> Array:
     return _combined(lambda p, first, second, third, fourth: p - first + second - third + fourth, pseudo, *parts)
 
 
-def _part(whole: Callable[..., tuple], position: int, name: str, *options: str) -> Callable[[Array], Array]:
+def _part(whole: Callable[..., tuple], position: int, name: str, *options: bool) -> Callable[[Array], Array]:
     return lambda matrix: whole(matrix, name, *options)[position]
 
 
@@ -290,7 +288,7 @@ PARTS: dict[Callable[..., tuple], tuple[str, ...]] = {
 ENTRIES = {
     "eigendecompose_sym": eigendecompose_sym,
     "eigenvectors_sym": _part(eigendecompose_sym, 0, "eigenvectors_sym"),
-    "eigenvalues_sym": _part(eigendecompose_sym, 1, "eigenvalues_sym", "N"),
+    "eigenvalues_sym": _part(eigendecompose_sym, 1, "eigenvalues_sym", False),
     "generalized_inverse": generalized_inverse,
     **{whole.__name__: whole for whole in PARTS},
     **{name: _part(whole, position, name) for whole, names in PARTS.items() for position, name in enumerate(names)},
