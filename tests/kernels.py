@@ -68,9 +68,9 @@ def differentiated(function, fold=True):
         if forms not in densities:
             densities[forms] = Density(build, starts[-1]), Kernel(build)
         density, plain = densities[forms]
-        code, tables = density.prepare(arrays)
+        prepared = density.prepare(arrays) or density.prepare(arrays, ("hoist",))
         position, slopes, value = np.concatenate([*pieces, [0.0]]), np.zeros(starts[-1] + 1), np.zeros(1)
-        if code.gradient.entry(tables)(position, slopes, value) != Status.OK:
+        if prepared[0].entry(prepared[1])(position, slopes, value) != Status.OK:
             raise plain.explain(arrays, position)
         parts = np.split(slopes[:-1], starts[1:-1]) if free else []
         return value[0], [p.view(a.dtype).reshape(a.shape)[()] for p, a in zip(parts, free.values(), strict=True)]

@@ -13,17 +13,26 @@ from posterity.compiler.compression import compressed, worth_trying
 from posterity.compiler.gradient.reverse import Differentiator
 from posterity.compiler.kernels import NOTHING, built, compiled_once, compiling
 from posterity.compiler.loops import extents
-from posterity.compiler.loops.hoist import PREPARED, hoist
+from posterity.compiler.loops.hoist import CONSTANT_TERMS, PREPARED, hoist
+from posterity.compiler.loops.partition import longest_sum, partitioned
 from posterity.compiler.loops.rows import Rows, collector, find_rows, weighted
 from posterity.compiler.loops.simplify import gather_summands, restructure, tidy
 from posterity.compiler.lowering.inputs import DTYPES
+from posterity.compiler.native.lanes import OPERATIONS_PER_NANOSECOND, Planner
 from posterity.compiler.native.machine import NativeCode
+from posterity.compiler.parts import entry_over_parts
+from posterity.compiler.target import Entry
 from posterity.ir.kernel.code import Block, Value
 from posterity.runtime.workspace import Status, aligned_empty
 
 Tables = dict[str, NDArray]
 # The steps that can be switched off. Without `hoist` there is no `compress`.
 OPTIONAL_STEPS = ("hoist", "compress")
+
+# Handing a part to another thread takes some 50 microseconds, and each part repeats whatever is outside the long loop.
+SHORTEST_PART_NANOSECONDS = 1e6
+MOST_REPEATED_SHARE = 0.02
+MOST_PARTS = 16
 
 
 def _zeros(size: int, type: str = "real") -> NDArray:
@@ -44,12 +53,36 @@ class DensityCode:
         self.dimension = dimension
 
     @compiled_once
+    def _partitioned(self) -> tuple[Block, int]:
+        # A fixed width, so that the parts are the same on every processor.
+        planner = Planner(8)
+        costs = {op: planner.control_cost(op) / OPERATIONS_PER_NANOSECOND for op in self.root.ops if op.blocks}
+        if (longest := longest_sum(self.root, costs)) is None:
+            return self.root, 1
+        repeated = sum(costs.values()) - costs[longest] + self.dimension
+        parts = int(min(MOST_PARTS, costs[longest] / max(SHORTEST_PART_NANOSECONDS, repeated / MOST_REPEATED_SHARE)))
+        parts = 1 << max(parts.bit_length() - 1, 0)
+        return (partitioned(self.root, longest, parts), parts) if parts > 1 else (self.root, 1)
+
+    @compiled_once
     def value(self) -> NativeCode:
-        return NativeCode(tidy(self.root), held_offset=self.dimension)
+        return NativeCode(tidy(self._partitioned[0]), held_offset=self.dimension)
 
     @compiled_once
     def gradient(self) -> NativeCode:
-        return NativeCode(tidy(Differentiator().run(self.root)), held_offset=self.dimension)
+        return NativeCode(tidy(Differentiator().run(self._partitioned[0])), held_offset=self.dimension)
+
+    @property
+    def parts(self) -> int:
+        return self._partitioned[1]
+
+    def entry(self, tables: Mapping[str, NDArray], gradient: bool = True, threads: int = 1) -> Entry:
+        code = self.gradient if gradient else self.value
+        return (
+            code.entry(tables)
+            if self.parts == 1
+            else entry_over_parts(code, tables, self.parts, self.dimension, threads)
+        )
 
 
 class _Hoisted:
@@ -67,7 +100,7 @@ class _Hoisted:
     def tables(self, data: Mapping[str, NDArray]) -> Tables | None:
         inputs = (op for op in self.main.root.ops if op.code == "input" and op.detail.name.startswith(PREPARED))
         tables = {**data, **{op.detail.name: _zeros(op.args[0].constant, op.type) for op in inputs}}
-        return tables if _succeeds(self.first, tables) else None
+        return tables if _succeeds(self.first, tables) and np.isfinite(tables[CONSTANT_TERMS]).all() else None
 
     @compiled_once
     def _collector(self) -> NativeCode:
@@ -123,10 +156,11 @@ class Density:
                 self._bounded[bounds] = _Bounded(restructure(root), self._dimension)
         return self._bounded[bounds]
 
-    def prepare(self, data: Mapping[str, NDArray], disabled: Collection[str] = ()) -> tuple[DensityCode, Tables]:
-        """Do the work that depends on the data alone. Returns the code to run, and the tables that it reads."""
+    def prepare(self, data: Mapping[str, NDArray], disabled: Collection[str] = ()) -> tuple[DensityCode, Tables] | None:
+        """Do the work that depends on the data alone: the code to run and its tables, or None if the data fail a check."""
         whole = self._whole(data)
-        # If the data fail a check, it is left in its place, to be met and explained in the order of the model.
-        if "hoist" in disabled or (tables := whole.hoisted.tables(data)) is None:
+        if "hoist" in disabled:
             return whole, dict(data)
+        if (tables := whole.hoisted.tables(data)) is None:
+            return None
         return whole.hoisted.main if "compress" in disabled else whole.hoisted.compress(tables), tables

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.compiler.loops.dependence import DataOnly
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.simplify import simplify
 from posterity.compiler.lowering.inputs import DTYPES, laid_out
@@ -20,7 +21,7 @@ from posterity.errors import ModelError
 from posterity.ir.kernel.arrays import Operand
 from posterity.ir.kernel.builder import Builder
 from posterity.ir.kernel.calls import export
-from posterity.ir.kernel.code import Block
+from posterity.ir.kernel.code import Block, Value
 from posterity.ir.kernel.faults import Heading, say
 from posterity.runtime.transcript import Transcript, as_text, listening
 from posterity.runtime.workspace import ARENA_BYTES, Status
@@ -92,6 +93,16 @@ def fault_in(heard: Transcript) -> ModelError:
     return ModelError(heading.message, heading.span, cause or None, heading.fix)
 
 
+class _DataChecks(DataOnly):
+    def copy(self, op: Value) -> None:
+        if op.code != "say":
+            super().copy(op)
+        elif op.args and op.args[0] in self.varies:
+            say("(an unknown value)")
+        else:
+            say(self.value(op.args[0]) if op.args else op.detail)
+
+
 class Kernel:
     """A fast form and an explaining form of one kernel, each compiled when first needed."""
 
@@ -109,6 +120,14 @@ class Kernel:
     def explaining(self) -> NativeCode:
         root = prune(built(self.build, explains=True))
         return NativeCode(root, False, self.held_offset)
+
+    def explain_data(self, tables: Mapping[str, NDArray]) -> ModelError | None:
+        """The first check that fails whatever the position."""
+        with compiling():
+            root = prune(built(self.build, explains=True))
+            code = NativeCode(prune(_DataChecks(root).run(root)), hot=False)
+        with listening() as heard:
+            return None if code.entry(tables)(NOTHING, None, NOTHING) == Status.OK else fault_in(heard)
 
     def explain(
         self,

@@ -88,11 +88,12 @@ class CompiledModel(Target):
 
     @cached_property
     def _prepared(self) -> tuple[DensityCode, dict[str, NDArray]]:
-        return self.code.density.prepare(self.data, self._disabled)
-
-    def _native(self, which: str) -> NativeCode:
-        with self._timed():
-            return getattr(self._prepared[0], which)
+        if prepared := self.code.density.prepare(self.data, self._disabled):
+            return prepared
+        # No position has any density. If the fault lies in a term that also reads unknowns, any position shows it.
+        explanation, anywhere = self.code.explanation, np.zeros(self.dimension + self.held)
+        error = explanation.explain_data(self.data) or explanation.explain(self.data, anywhere)
+        raise error or ModelError("the log density of the data is infinite or undefined")
 
     @property
     def bounded(self) -> NDArray[np.bool_]:
@@ -103,13 +104,19 @@ class CompiledModel(Target):
 
     @property
     def gradient_cost(self) -> float:
-        return self._native("gradient").nanoseconds
+        with self._timed():
+            return self._prepared[0].gradient.nanoseconds * self._prepared[0].parts
+
+    def _entry(self, gradient: bool) -> Entry:
+        with self._timed():
+            code, tables = self._prepared
+            return code.entry(tables, gradient, self.threads)
 
     def gradient_entry(self) -> Entry:
-        return self._native("gradient").entry(self._prepared[1])
+        return self._entry(gradient=True)
 
     def density_entry(self) -> Entry:
-        return self._native("value").entry(self._prepared[1])
+        return self._entry(gradient=False)
 
     def custom_code(self, build: Build) -> NativeCode:
         """A kernel of the caller's own, compiled once for each `build`. Its `entry` takes this model's `data`."""
@@ -122,6 +129,8 @@ class CompiledModel(Target):
         rows = np.empty((len(positions), self.code.columns))
         with self._timed():
             writer = self.code.writer.fast
+            if self.program.model and not self.dimension + self.held:
+                self.log_density_gradient(np.empty(0))  # With no unknowns, nothing else looks at the data.
         replay = generator.bit_generator.state if writer.draws else None
         done, status = writer.each_row(writer.entry(self.data, generator).workspace, positions, rows)
         if status == Status.OK:

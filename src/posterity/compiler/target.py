@@ -41,6 +41,7 @@ class Target(ABC):
 
     dimension: int
     held: int = 0
+    threads: int = 1  # How many cores each new entry may use for a very long sum. The result is the same.
     outputs: tuple[Output, ...]
     starts: Mapping[str, NDArray] = MappingProxyType({})  # Values of unknowns that suit the data; NaN for any.
 

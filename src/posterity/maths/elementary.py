@@ -104,14 +104,14 @@ def _simpler_log(x: Value) -> Value | None:
     return None
 
 
-@routine(symbol="log", partials=lambda x, y: (1 / x,), fold=np.log, simplify=_simpler_log)
+@routine(symbol="log", partials=lambda x, y: (1 / x,), fold=np.log, simplify=_simpler_log, log_of_plus=0)
 def log(x: Value) -> Value:
     tiny = x < SMALLEST_NORMAL
     exponent, mantissa = _split_binade(select(tiny, x * 2.0**54, x))
     return _log_edges(x, _log_of_parts(to_real(exponent) - select(tiny, 54.0, 0.0), mantissa - 1))
 
 
-@routine(symbol="log1p", partials=lambda x, y: (1 / (1 + x),), fold=np.log1p)
+@routine(symbol="log1p", partials=lambda x, y: (1 / (1 + x),), fold=np.log1p, log_of_plus=1)
 def log1p(x: Value) -> Value:
     exponent, _ = _split_binade(1 + x)
     exponent = minimum(exponent, 1022)

@@ -109,9 +109,9 @@ class Planner:
         self._effects = EffectsOf()
 
     def cost(self, block: Block) -> float:
-        return sum(self._control_cost(op) if op.blocks else _own_cost(op, 1) for op in block.ops)
+        return sum(self.control_cost(op) if op.blocks else _own_cost(op, 1) for op in block.ops)
 
-    def _control_cost(self, op: Value) -> float:
+    def control_cost(self, op: Value) -> float:
         body = self.cost(op.blocks[0])
         if op.code != "for":
             return (2 + body) * (UNKNOWN_COUNT if op.code == "repeat" else 1)

@@ -57,7 +57,7 @@ class Module:
         self._routines: dict[tuple[Routine, int], str] = {}
         self._constants: dict[tuple, str] = {}
         self._callees: dict[Any, str] = {}
-        self._width = width
+        self.width = width
         self._most_interleaved = 1 if not hot else 4 if masks_are_free else 2
         memory, cost = self._define_entry(kernel, ENTRY_NAME)
         self.scratch_bytes, self.uses_arena = memory.scratch_bytes, memory.uses_arena
@@ -65,7 +65,7 @@ class Module:
         self.text = "\n".join([*self._definitions, *self.declarations.values()])
 
     def _define_entry(self, kernel: Block, name: str) -> tuple[Memory, float]:
-        planner, nested = Planner(self._width, self._most_interleaved), name != ENTRY_NAME
+        planner, nested = Planner(self.width, self._most_interleaved), name != ENTRY_NAME
         cost = planner.cost(kernel)
         writer = ScalarWriter(self, planner.plans, has_context=True, nested=nested)
         function = writer.function

@@ -40,9 +40,9 @@ class ScalarWriter:
 
     def add_at(self, address: str, type: str, term: str, width: int = 1) -> None:
         let, element = self.function.let, type_text(type, width)
-        old = let(f"load {element}, ptr {address}")
+        old = let(f"load {element}, ptr {address}, align 8")
         new = let(f"{ADDS[type]} {element} {old}, {term}")
-        self.function.do(f"store {element} {new}, ptr {address}")
+        self.function.do(f"store {element} {new}, ptr {address}, align 8")
 
     def write_block(self, block: Block) -> None:
         with self.memory.scope(block):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from posterity.compiler.native.instructions import ADDS, ELEMENTS, lane_numbers, literal, suffix, type_text
 from posterity.compiler.native.lanes import Lanes, expected_count
+from posterity.compiler.native.sums import Sums
 from posterity.ir.kernel.code import BOOL, INT, PURE, REAL, Block, Value
 
 if TYPE_CHECKING:
@@ -35,14 +36,14 @@ class VectorWriter:
         self.turns = 1.0
         self._preheader: list[str] = []
         self._invariants: dict[Value, str] = {}
-        self._sums: dict[tuple[Value, int], tuple[Value, range, str]] = {}
+        self._sums = Sums(self)
 
     def write_loop(self, count: Value) -> None:
         function, end, width = self.function, self.scalar.name(count), self.width
         self.turns = expected_count(count) / width
         before, function.lines = function.lines, []
         with self.scalar.memory.scope(self.lanes.body):
-            self._prepare_sums()
+            self._sums.start()
             if count.constant is not None and count.constant % width == 0:
                 self._write_turns("0", end, masked=False)
             elif self.scalar.module.masks_are_free or count.high < width:
@@ -53,7 +54,7 @@ class VectorWriter:
                 )
                 self._write_turns("0", whole, masked=False)
                 self._write_turns(whole, end, masked=True)
-            self._add_up_sums()
+            self._sums.finish()
         before += self._preheader + function.lines
         function.lines = before
 
@@ -64,53 +65,6 @@ class VectorWriter:
                 left = self.function.splat(self.let(f"sub i64 {end}, {counter}"), INT, self.width)
                 self.mask = self.let(f"icmp slt {self.ints} {lane_numbers(self.width)}, {left}")
             self.write_block(self.lanes.body)
-
-    def _prepare_sums(self) -> None:
-        """What all lanes add to one element is summed by lane, and the lanes are added after the loop."""
-        for op in self.lanes.body.walk():
-            if op.code == "add_to" and self.lanes.stride(op.args[0]) == self.lanes.stride(op.args[1]) == 0:
-                buffer, index, _ = op.args
-                if (buffer, id(index)) not in self._sums and (elements := self.lanes.sums(buffer, index)):
-                    sums = self.scalar.memory.fixed(buffer.type, len(elements), self.width)
-                    self._sums[buffer, id(index)] = (index, elements, sums)
-                    for _, address in self._each_sum(buffer.type, elements, sums):
-                        self.function.do(f"store {type_text(buffer.type, self.width)} zeroinitializer, ptr {address}")
-
-    def _each_sum(self, type: str, elements: range, sums: str) -> Iterator[tuple[str, str]]:
-        if len(elements) == 1:
-            yield str(elements.start), sums
-            return
-        with self.function.counted(str(elements.stop), start=str(elements.start)) as element:
-            yield element, self._sum_address(type, elements, sums, element)
-
-    def _sum_address(self, type: str, elements: range, sums: str, element: str) -> str:
-        position = self.let(f"sub i64 {element}, {elements.start}")
-        return self.let(f"getelementptr {type_text(type, self.width)}, ptr {sums}, i64 {position}")
-
-    def _add_up_sums(self) -> None:
-        for (buffer, _), (index, elements, sums) in self._sums.items():
-            type, varies = buffer.type, self.lanes.body.holds(index)
-            for element, address in self._each_sum(type, elements, sums):
-                total = self._across_lanes(self.let(f"load {type_text(type, self.width)}, ptr {address}"), type)
-                # An element that nothing was added to may not exist.
-                exists = "true"
-                if index.low < 0 or buffer.code == "late_array" or index.high >= buffer.args[0].low:
-                    exists = self.let(
-                        f"{'fcmp une' if type == REAL else 'icmp ne'} {ELEMENTS[type]} {total}, {literal(0, type)}"
-                    )
-                with self.function.branch(exists):
-                    self.scalar.add_at(self.scalar.address(buffer, element if varies else index), type, total)
-
-    def _across_lanes(self, vector: str, type: str) -> str:
-        width = self.width
-        while width > 1:
-            whole, width = f"<{width} x {ELEMENTS[type]}>", width // 2
-            halves = [
-                self.let(f"shufflevector {whole} {vector}, {whole} poison, <{width} x i32> <{numbers}>")
-                for numbers in (", ".join(f"i32 {first + lane}" for lane in range(width)) for first in (0, width))
-            ]
-            vector = self.let(f"{ADDS[type]} <{width} x {ELEMENTS[type]}> {halves[0]}, {halves[1]}")
-        return self.let(f"extractelement <1 x {ELEMENTS[type]}> {vector}, i64 0")
 
     def vector(self, value: Value) -> str:
         stride = self.lanes.stride(value)
@@ -137,11 +91,11 @@ class VectorWriter:
             return condition
         return self.let(f"select {self.truths} {self.mask}, {self.truths} {condition}, {self.truths} zeroinitializer")
 
-    def _or_zero(self, vector: str, type: str) -> str:
+    def where_active(self, vector: str, type: str, otherwise: str = "zeroinitializer") -> str:
         if self.mask is None:
             return vector
         text = type_text(type, self.width)
-        return self.let(f"select {self.truths} {self.mask}, {text} {vector}, {text} zeroinitializer")
+        return self.let(f"select {self.truths} {self.mask}, {text} {vector}, {text} {otherwise}")
 
     @contextmanager
     def _masked(self, mask: str) -> Iterator[None]:
@@ -198,7 +152,7 @@ class VectorWriter:
         count, body, turns = op.args[0], op.blocks[0], self.turns
         ragged = self.lanes.stride(count) != 0
         if ragged:
-            counts = self._or_zero(self.vector(count), INT)
+            counts = self.where_active(self.vector(count), INT)
             longest = self.function.call(
                 "i64", f"llvm.vector.reduce.smax.{suffix(INT, self.width)}", (self.ints, counts)
             )
@@ -242,9 +196,7 @@ class VectorWriter:
             address = self._private_address(buffer, index)
             if value is None:
                 return self.let(f"load {text}, ptr {address}")
-            if self.mask:
-                old = self.let(f"load {text}, ptr {address}")
-                value = self.let(f"select {self.truths} {self.mask}, {text} {value}, {text} {old}")
+            value = self.where_active(value, buffer.type, self.let(f"load {text}, ptr {address}"))
             self.function.do(f"store {text} {value}, ptr {address}")
             return ""
         if stride == 1 and not self._is_private(buffer):
@@ -268,27 +220,10 @@ class VectorWriter:
 
     def _add_to(self, op: Value) -> None:
         buffer, index, value = op.args
-        type, stride, terms = buffer.type, self.lanes.stride(index), self.vector(value)
-        text = type_text(type, self.width)
-        if self._is_private(buffer) or stride == 1:
-            self._access(buffer, index, self.let(f"{ADDS[type]} {text} {self._access(buffer, index)}, {terms}"))
-        elif (buffer, id(index)) in self._sums:
-            _, elements, address = self._sums[buffer, id(index)]
-            if len(elements) > 1:
-                address = self._sum_address(type, elements, address, self.scalar.name(index))
-            old = self.let(f"load {text}, ptr {address}")
-            new = self.let(f"{ADDS[type]} {text} {old}, {terms}")
-            if self.mask:
-                new = self.let(f"select {self.truths} {self.mask}, {text} {new}, {text} {old}")
-            self.function.do(f"store {text} {new}, ptr {address}")
-        elif stride == 0:
-            self.scalar.add_at(
-                self.scalar.address(buffer, index), type, self._across_lanes(self._or_zero(terms, type), type)
+        if self._is_private(buffer) or self.lanes.stride(index) == 1:
+            operands = f"{self._access(buffer, index)}, {self.vector(value)}"
+            self._access(
+                buffer, index, self.let(f"{ADDS[buffer.type]} {type_text(buffer.type, self.width)} {operands}")
             )
         else:
-            # Two lanes may share an element, so they go one by one. Idle ones add zero to the first element.
-            positions, terms = self._or_zero(self.vector(index), INT), self._or_zero(terms, type)
-            for lane in range(self.width):
-                position = self.let(f"extractelement {self.ints} {positions}, i64 {lane}")
-                term = self.let(f"extractelement {text} {terms}, i64 {lane}")
-                self.scalar.add_at(self.scalar.address(buffer, position), type, term)
+            self._sums.add(op)

@@ -25,6 +25,7 @@ class Routine:
     - `partials(*arguments, result)` builds the derivative by each argument, or None where there is none to be had.
     - `fold` computes it in Python from constants; `simplify` may give a cheaper equal value.
     - `inexact` is a faster form for arguments that depend on the unknowns, where whole numbers need not come out whole.
+    - `log_of_plus` is 0 or 1 if the routine is the log of its argument plus that; a sum of such can be one log.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Routine:
     fold: Callable[..., float] | None = None
     simplify: Callable[..., Value | None] | None = None
     inexact: Callable[..., Value] | None = None
+    log_of_plus: int | None = None
 
     def __call__(self, *arguments: Scalar) -> Value:
         return BUILDER.get().apply("call", *arguments, detail=self)
