@@ -117,13 +117,13 @@ def _describe(fit: Fit, sampler: BurningIn, settings: Settings) -> None:
     fit.notes.insert(
         0,
         f"{rate:.1%} of the proposals ({how}) were accepted. "
-        f"The burn-in was {sampler.warmed:,} steps, and the trace shows that {needed:,} were needed.",
+        f"The burn-in was {sampler.warmed:,} steps, and by the trace it needed {needed:,}.",
     )
     if settings.keep_warmup:
         chains, steps, size = sampler.burn_in.shape
         rows = sampler.target.write(sampler.burn_in.reshape(-1, size), random_stream(settings.seed, 3))
         draws = Draws(sampler.target.outputs, rows.reshape(chains, steps, rows.shape[1]))
-        fit.groups["warmup_posterior"] = {name: draws[name] for name in fit.keys()}  # noqa: SIM118
+        fit.groups["warmup_posterior"] = {name: draws[name] for name in fit.names}
         fit.groups["warmup_sample_stats"] = dict(
             zip(sampler.statistics, np.moveaxis(sampler.burn_in_statistics, 2, 0), strict=True)
         )

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from posterity.analysis.provenance import Provenance
 from posterity.compiler.model import compile_model
 from posterity.compiler.target import Output
+from posterity.errors import UsageError
+from posterity.files.dataset import listed
 from posterity.inference.draws import column_ranges, element_labels
 from posterity.inference.states import Field, Layout
 from posterity.ir.nodes import (
@@ -49,6 +51,14 @@ class Coordinates:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def place_of(self, label: str | None) -> int:
+        """Where there is one unknown, it needs no label."""
+        if label is None and len(self) == 1:
+            return 0
+        if (plain := str(label).replace(" ", "")) not in self.labels:
+            raise UsageError(f"there is no unknown called {label}", cause=f"there are {listed(self.labels)}")
+        return self.labels.index(plain)
 
 
 def constraint_kinds(program: Program) -> set[str]:

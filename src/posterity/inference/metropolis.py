@@ -16,7 +16,7 @@ from posterity.runtime.precompiled import load_routines
 FIXED_BURN_IN = 1000
 SINGLE_STEPS = 60  # At a gain of 1, enough for each width to change by a factor of 1e11.
 MOST_DENSE = 100  # With more reals than this, their correlations cannot be learnt in reasonable time.
-MOST_WINDOWS = 14
+FEWEST_WINDOWS, MOST_WINDOWS = 3, 14
 WINDOW_GROWTH = 1.5
 SETTLED_RATIO = 2.0  # Of the variances that two windows in a row find, in any direction.
 RUNAWAY = 1e50
@@ -135,10 +135,10 @@ class Metropolis(BurningIn):
             return
         self._find_widths(SINGLE_STEPS if total is None else min(total // 3, 2 * SINGLE_STEPS), each_chain)
         window = 50 + 10 * min(self.dimension, MOST_DENSE)
-        for _ in range(MOST_WINDOWS if total is None else total):
+        for number in range(1, MOST_WINDOWS + 1 if total is None else total + 1):
             left = np.inf if total is None else total - self.warmed
             settled = self._learn(int(left if left < (1 + WINDOW_GROWTH) * window else window), each_chain)
-            if self.warmed == total or (settled and total is None):
+            if self.warmed == total or (settled and total is None and number >= FEWEST_WINDOWS):
                 break
             window = int(window * WINDOW_GROWTH)
         self.walkers["gain"] = 0
@@ -190,7 +190,7 @@ class Metropolis(BurningIn):
         """Leap as often as leaps have been succeeding. Some steps are always walks, which cope with any tail."""
         if self.leaps:
             tried, taken = self.walkers["leaps"].sum(), self.walkers["leaps_taken"].sum()
-            self.walkers["leap_share"] = np.clip(3 * taken / tried, 0.1, 0.85) if tried else 0.3
+            self.walkers["leap_share"] = np.clip(1.5 * taken / tried, 0.1, 0.8) if tried else 0.3
             self.leap_factor[:], self.leap_centre[:] = self.factor, draws.mean(axis=(0, 1))
 
     def doubts(self, draws: Draws) -> list[PosterityWarning]:

@@ -1,4 +1,4 @@
-"""A state as the user's functions take it (a number, an array or a dictionary of those), and as a row of coordinates."""
+"""A state as the user's functions take it (a number, an array or a dictionary), and as a row of coordinates."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from posterity.ir.nodes import Literal
 from posterity.languages.python.trace import current
 from posterity.languages.python.values import (
     Origin,
@@ -109,9 +110,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, given: tuple, options: dict) -> Any
         return result
     if name in KEEPING:
         return elementwise(KEEPING[name], common_element(operands), operands, ufunc)
-    if name == "power" and operands[1].fixed and not operands[1].shape and not operands[1].origin.data:
-        if operands[1].known == 2:
-            return operands[0] * operands[0] if operands[0].element == "int" else np.square(operands[0])  # type: ignore[call-overload]
+    if name == "power" and operands[1].node == Literal(2):
+        return operands[0] * operands[0] if operands[0].element == "int" else np.square(operands[0])
     if name in REALS:
         return elementwise(REALS[name], "real", operands, lambda *numbers: ufunc(*(x.astype(float) for x in numbers)))
     if name in COMPOSED:

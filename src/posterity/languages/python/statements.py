@@ -17,7 +17,7 @@ from posterity.languages.python.values import Origin, Traced, broadcast, common_
 
 
 class Draw(Traced):
-    """`~Normal(...)` inside a larger expression. It becomes an unknown on first use, unless it is stored in an array."""
+    """`~Normal(...)` inside a larger expression. It becomes an unknown on first use, unless an array takes it."""
 
     def __init__(self, distribution: Distribution, name: str | None):
         self.distribution, self.name = distribution, name

@@ -129,10 +129,7 @@ def count_writes(place: Selection, positions: NDArray | None) -> None:
 def completed(name: str, given: Traced, element: Any) -> Traced:
     """A copy of data whose gaps are to be unknowns."""
     trace, gaps = current(), np.isnan(given.known)  # type: ignore[arg-type]
-    if element == "int":
-        start = traced(np.where(gaps, 0, given.known).astype(int), given.origin)  # type: ignore[arg-type]
-    else:
-        start = given
+    start = traced(np.where(gaps, 0, given.known).astype(int), given.origin) if element == "int" else given
     array = Traced(trace.declare(name, Type(element, given.ndim), given.shape, start.node), given.shape, given.origin)
     array.given, array.written = given, np.zeros(given.shape, np.int64)
     _hold(array, name)

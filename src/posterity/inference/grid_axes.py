@@ -1,0 +1,161 @@
+"""The axes of a grid: listed values, whole numbers, or nodes that move to where a real unknown's mass is."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.inference.marginals import interpolated
+
+NEGLIGIBLE = 1e-14  # Of the heaviest node's weight.
+FARTHEST = 1e15
+FARTHEST_LOG = 700.0
+FIRST_COUNTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Values that have all of the mass. `width` is that of the bins whose midpoints they are, if they are."""
+
+    nodes: NDArray
+    width: float | None = None
+
+    @property
+    def log_volumes(self) -> NDArray:
+        return np.zeros(len(self.nodes))
+
+    def refitted(self, weights: NDArray) -> "Points | None":
+        return None
+
+    def open_weight(self, weights: NDArray) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Points):
+    """A run of whole numbers, which grows while an end that is not a bound still has mass."""
+
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    @classmethod
+    def between(cls, lower: float, upper: float) -> "Counts":
+        first = lower if lower > -math.inf else min(upper, FIRST_COUNTS) - 2 * FIRST_COUNTS
+        last = upper if upper < math.inf else max(lower, 0) + FIRST_COUNTS
+        return cls(np.arange(math.ceil(first), math.floor(last) + 1, dtype=float), None, lower, upper)
+
+    def _open_ends(self, weights: NDArray) -> NDArray:
+        inside = np.array([self.nodes[0] - 1 >= self.lower, self.nodes[-1] + 1 <= self.upper])
+        return inside * (weights[[0, -1]] if weights.any() else 1)
+
+    def refitted(self, weights: NDArray) -> "Counts | None":
+        down, up = (self._open_ends(weights) > NEGLIGIBLE * weights.max()) * len(self.nodes)
+        nodes = np.arange(max(self.nodes[0] - down, self.lower), min(self.nodes[-1] + up, self.upper) + 1)
+        return replace(self, nodes=nodes) if down or up else None
+
+
+@dataclass(frozen=True, eq=False)
+class Stretched:
+    """Nodes at `z = centre + scale sinh(t)` for evenly spaced `t`, where `z` maps the unknown's range to the line.
+
+    The plain sum over them converges geometrically for a smooth density, heavy tails and poles at a bound included.
+    """
+
+    lower: float
+    upper: float
+    count: int
+    centre: float = 0.0
+    scale: float = 1.0
+    ends: tuple[float, float] = (-math.inf, math.inf)  # Of `z`.
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """How far `z` can go before the unknown overflows, or rounds to its bound."""
+        low, high = math.isfinite(self.lower), math.isfinite(self.upper)
+        if not (low or high):
+            return -FARTHEST, FARTHEST
+        width = self.upper - self.lower if low and high else 1.0
+
+        def nearest(bound: float) -> float:
+            return max(math.log(abs(bound) * 4e-16 / width + 1e-305), -FARTHEST_LOG)
+
+        if low and high:
+            return nearest(self.lower), -nearest(self.upper)
+        return (nearest(self.lower), FARTHEST_LOG) if low else (-FARTHEST_LOG, -nearest(self.upper))
+
+    @cached_property
+    def steps(self) -> NDArray:
+        ends = np.clip(self.ends, *self.limits)
+        return np.linspace(*np.arcsinh((ends - self.centre) / self.scale), self.count)
+
+    def _line(self, places: NDArray) -> NDArray:
+        return self.centre + self.scale * np.sinh(
+            self.steps[0] + places * (self.steps[-1] - self.steps[0]) / (self.count - 1)
+        )
+
+    def at(self, places: NDArray) -> NDArray:
+        """The unknown at fractional indices."""
+        z = self._line(np.clip(places, 0, self.count - 1))
+        if math.isfinite(self.lower) and math.isfinite(self.upper):
+            gap = (self.upper - self.lower) * np.exp(-np.logaddexp(0, abs(z)))
+            return np.where(z > 0, self.upper - gap, self.lower + gap)
+        if math.isfinite(self.lower) or math.isfinite(self.upper):
+            return self.lower + np.exp(z) if math.isfinite(self.lower) else self.upper - np.exp(-z)
+        return z
+
+    @np.errstate(divide="ignore")
+    def places_of(self, values: NDArray) -> NDArray:
+        z = values = np.clip(values, self.lower, self.upper)
+        if math.isfinite(self.lower) or math.isfinite(self.upper):
+            above = np.log(values - self.lower) if math.isfinite(self.lower) else 0
+            z = above - (np.log(self.upper - values) if math.isfinite(self.upper) else 0)
+        return np.interp(np.arcsinh((z - self.centre) / self.scale), self.steps, np.arange(self.count))
+
+    @cached_property
+    def nodes(self) -> NDArray:
+        return self.at(np.arange(self.count))
+
+    @property
+    def log_volumes(self) -> NDArray:
+        z = self._line(np.arange(self.count))
+        volumes = np.log(self.scale * np.cosh(self.steps) * (self.steps[-1] - self.steps[0]) / (self.count - 1))
+        if math.isfinite(self.lower) and math.isfinite(self.upper):
+            return volumes + math.log(self.upper - self.lower) - np.logaddexp(0, z) - np.logaddexp(0, -z)
+        return volumes + (z if math.isfinite(self.lower) else -z if math.isfinite(self.upper) else 0)
+
+    def open_weight(self, weights: NDArray) -> float:
+        """The density at the ends, for each unit of `t`."""
+        return weights[[0, -1]].max() * (self.count - 1) / (self.steps[-1] - self.steps[0])
+
+    def refitted(self, weights: NDArray) -> "Stretched | None":
+        """An axis that suits these weights of the nodes better, or `None` if this one suits them."""
+        if not weights.any():
+            return None
+        edges = np.arange(self.count + 1) - 0.5
+        quartiles = self._line(np.interp([0.25, 0.5, 0.75], np.append(0, np.cumsum(weights)) / weights.sum(), edges))
+        centre = float(np.clip(quartiles[1], *self.limits))
+        scale = max(1.5 * (quartiles[2] - quartiles[0]), 1e-13 * abs(centre), 1e-300)
+        held = np.flatnonzero(weights > NEGLIGIBLE * weights.max())
+        ends = self._line(np.array([held[0] - 1, held[-1] + 1]))
+        # A peak that falls between nodes says little about where its mass ends, and a ridge may lead it away.
+        margin = 8 * scale if weights.max() > 0.3 * weights.sum() else 2 * scale
+        ends = centre + np.array([min(ends[0] - centre, -margin), max(ends[1] - centre, margin)])
+        at_ends = np.array([held[0] == 0, held[-1] == self.count - 1])
+        ends = np.clip(centre + (ends - centre) * np.where(at_ends, 4, 1), *self.limits)
+        new = replace(self, centre=centre, scale=scale, ends=(ends[0], ends[1]))
+        old_ends = np.clip(self.ends, *self.limits)
+        grown = (at_ends & (ends != old_ends)).any()
+        shrunk = np.ptp(np.arcsinh((old_ends - centre) / scale)) > 1.25 * np.ptp(new.steps)
+        moved = abs(centre - self.centre) > 0.5 * scale or not 0.6 < scale / self.scale < 1.6
+        return new if grown or shrunk or moved else None
+
+    @staticmethod
+    def below(weights: NDArray, places: NDArray) -> NDArray:
+        """The mass below fractional indices of the first axis: the trapezium rule with its end correction."""
+        padded = np.concatenate([weights[:1], weights, weights[-1:]])
+        return interpolated(np.cumsum(weights, axis=0) - weights / 2 - (padded[2:] - padded[:-2]) / 24, places)
+
+
+Axis = Points | Stretched

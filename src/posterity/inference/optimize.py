@@ -1,0 +1,113 @@
+"""The highest point of a density, and the curvature there."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.compiler.target import Target
+from posterity.inference.nuts import Nuts
+from posterity.inference.settings import Settings
+from posterity.inference.starts import find_start
+from posterity.inference.threads import supervise
+from posterity.runtime.workspace import Status
+
+CLIMB_ITERATIONS = 5000
+CLIMB_TOLERANCE = 1e-10
+MOST_CURVED = 1500  # With more coordinates, the matrix of second derivatives is too large.
+NEWTON_STEPS = 30
+DIFFERENCE_STEP = 1e-3  # In sds.
+# A normal's log density falls by 0.5 over one sd. Far outside this range, the curvature says nothing.
+LEAST_FALL, MOST_FALL = 0.05, 20.0
+
+
+@dataclass(frozen=True, eq=False)
+class Summit:
+    """The columns of `steps` are one sd each along directions in which the density falls as a normal's does.
+
+    `drifts` are displacements along which it does not fall: towards a bound, to infinity, or along a ridge.
+    `rival` says whether some start ended on another peak.
+    """
+
+    position: NDArray
+    log_density: float
+    converged: bool
+    steps: NDArray | None
+    drifts: list[NDArray]
+    rival: bool
+
+
+class _Surface:
+    def __init__(self, target: Target):
+        self.entry = target.gradient_entry()
+
+    def __call__(self, position: NDArray) -> tuple[float, NDArray]:
+        gradient, result = np.zeros(len(position)), np.zeros(1)
+        status = self.entry(np.ascontiguousarray(position), gradient, result)
+        usable = status == Status.OK and math.isfinite(result[0] + gradient.sum())
+        return (float(result[0]), gradient) if usable else (-math.inf, np.full(len(position), np.nan))
+
+    def whitened(self, position: NDArray, factor: NDArray) -> NDArray:
+        """A better square root of the covariance, from differences of the gradient along the columns of this one."""
+        factor, bends = factor.copy(), []
+        for column in factor.T:
+            column /= max(1, (DIFFERENCE_STEP * abs(column) / (1 + abs(position))).max() / 1e6)
+            for _ in range(30):
+                bend = self(position - DIFFERENCE_STEP * column)[1] - self(position + DIFFERENCE_STEP * column)[1]
+                if abs(bend @ column) < 20 * DIFFERENCE_STEP:  # Or else the step reached past the quadratic part.
+                    break
+                column /= 3
+            bends.append(np.nan_to_num(bend))
+        curvature = np.array(bends) @ factor / (2 * DIFFERENCE_STEP)
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        return factor @ vectors / np.sqrt(np.maximum(abs(values), 1e-6))
+
+
+@np.errstate(all="ignore")
+def find_summit(target: Target, settings: Settings) -> Summit:
+    """L-BFGS from each chain's start, then Newton's method from the best of them."""
+    sampler = Nuts(target, settings)
+    chains = sampler.chains
+    scales, arrived = chains.use_own_scales(np.ones(target.dimension)), []
+
+    def climb() -> None:
+        for chain, (entry, generator) in enumerate(zip(chains.entries, chains.generators, strict=True)):
+            chains.place(chain, find_start(target, entry, settings, chain, generator))
+            arrived.append(chains.climb(chain, CLIMB_ITERATIONS, CLIMB_TOLERANCE, False))
+
+    if not supervise(climb, None, sampler.stop):
+        raise KeyboardInterrupt
+    surface = _Surface(target)
+    heights = np.array([surface(position)[0] for position in chains.positions])
+    best = int(heights.argmax())
+    position, height = chains.positions[best].copy(), float(heights[best])
+    others = [other for other, flat in zip(chains.positions, arrived, strict=True) if flat]
+    rival = any(surface((other + position) / 2)[0] < surface(other)[0] - 0.1 for other in others)
+    if target.dimension > MOST_CURVED:
+        return Summit(position, height, arrived[best], None, [], rival)
+    position, factor, converged = _newton(surface, position, np.diag(np.minimum(scales[best], 1 + abs(position))))
+    height, regular, drifts = surface(position)[0], [], []
+    for column in factor.T:
+        fall = height - max(surface(position + sign * column)[0] for sign in (1, -1))
+        if LEAST_FALL < fall < MOST_FALL:
+            regular.append(column)
+        else:
+            short = column / max(1, (abs(column) / (20 + abs(position))).max())
+            drifts.append(max(short, -short, key=lambda step: surface(position + step)[0]))
+    return Summit(position, height, converged, np.reshape(regular, (-1, len(position))).T, drifts, rival)
+
+
+def _newton(surface: _Surface, position: NDArray, factor: NDArray) -> tuple[NDArray, NDArray, bool]:
+    gain = math.inf
+    for turn in range(NEWTON_STEPS):
+        factor = surface.whitened(position, factor)
+        height, gradient = surface(position)
+        pull = factor.T @ gradient
+        gain, step = pull @ pull / 2, factor @ pull
+        lengths = (0.5**halving for halving in range(30))
+        length = next((one for one in lengths if surface(position + one * step)[0] >= height - 1e-15 * abs(height)), 0)
+        position = position + length * step
+        if turn >= 2 and (gain < 1e-14 or length < 1e-6):
+            break
+    return position, factor, bool(gain < 1e-6)
