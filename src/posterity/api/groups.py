@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -52,7 +54,13 @@ def fit_groups(model: Model, data: Any, by: str, scheduler: Any, options: Mappin
     first = next(iter(rows.values()))
     bind(model, Dataset(shared | _slice(split, first)), observed=options.get("observed"))
 
-    each = replace(settings, cores=1, out=None, progress=None)
+    stopped = threading.Event()
+
+    def heed_stop(*_: object) -> None:  # Ctrl-C reaches only the main thread; this passes it on to the others.
+        if stopped.is_set():
+            raise KeyboardInterrupt
+
+    each = replace(settings, cores=1, out=None, progress=heed_stop if scheduler is None else None)
     tasks = (
         Task(model, each, options.get("observed"), shared, {label: _slice(split, rows[label]) for label in labels})
         for labels in _batches(rows)
@@ -60,7 +68,8 @@ def fit_groups(model: Model, data: Any, by: str, scheduler: Any, options: Mappin
     results: dict[str, GroupResult] = {}
     interrupted = False
     try:
-        with executor(settings.cores, scheduler) as pool:
+        with executor(settings.cores, scheduler) as pool, ExitStack() as ending:
+            ending.callback(stopped.set)
             for task, future in as_finished(pool, fit_task, tasks):
                 lost = future.exception()
                 results |= dict.fromkeys(task.groups, GroupResult(error=repr(lost))) if lost else future.result()
@@ -86,6 +95,8 @@ def fit_task(task: Task) -> dict[str, GroupResult]:
 
 
 def _fit_group(task: Task, label: str) -> GroupResult:
+    if task.settings.progress:
+        task.settings.progress(label, 0, 0)
     # A group's numbers depend on the seed and its own label and rows, and not on the other groups.
     digest = hashlib.sha256(f"{task.settings.seed} {label}".encode()).digest()
     seed = int.from_bytes(digest[:6])
