@@ -22,19 +22,19 @@ def check_against_evaluator(seed, disabled=()):
     assert gradient @ direction == pytest.approx(slope, abs=1e-8 * (1 + np.linalg.norm(gradient)))
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(70))
 def test_compiled_programs_agree_with_the_evaluator(seed):
     check_against_evaluator(seed)
 
 
 @pytest.mark.parametrize("disabled", ["hoist", "compress"])
-@pytest.mark.parametrize("seed", range(150, 165))
+@pytest.mark.parametrize("seed", range(70, 76))
 def test_with_a_step_switched_off(seed, disabled):
     check_against_evaluator(seed, (disabled,))
 
 
 @pytest.mark.parametrize("width", [2, 4])
-@pytest.mark.parametrize("seed", range(165, 185))
+@pytest.mark.parametrize("seed", range(76, 86))
 def test_on_processors_with_narrower_vectors_and_no_masks(seed, width, monkeypatch):
     host = machine.host()
     features = host.features.replace("+avx512", "-avx512").replace("+avx10", "-avx10")

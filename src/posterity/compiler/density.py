@@ -157,7 +157,7 @@ class Density:
         return self._bounded[bounds]
 
     def prepare(self, data: Mapping[str, NDArray], disabled: Collection[str] = ()) -> tuple[DensityCode, Tables] | None:
-        """Do the work that depends on the data alone: the code to run and its tables, or None if the data fail a check."""
+        """Do what depends on the data alone. Returns the code to run and its tables, or None if a check fails."""
         whole = self._whole(data)
         if "hoist" in disabled:
             return whole, dict(data)
