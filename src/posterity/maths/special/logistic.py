@@ -22,7 +22,7 @@ LOG1P_SERIES = [
 ]  # fmt: skip
 
 
-@routine(partials=lambda x, y: (1 / (1 + x),), fold=np.log1p)
+@routine(partials=lambda x, y: (1 / (1 + x),), fold=np.log1p, log_of_plus=1)
 def log1p_of_fraction(x: Value) -> Value:
     """log(1 + x) for x from 0 to 1. It needs no division, the slowest step of a vector loop."""
     return x * polynomial(x - 0.5, LOG1P_SERIES)
@@ -77,7 +77,8 @@ def log_or_complement(p: Value, complement: Value) -> Value:
 def log_sum_exp(a: Scalar, b: Scalar) -> Value:
     a, b = to_real(a), to_real(b)
     high, low = select(a > b, a, b), select(a > b, b, a)
-    return select((high == -math.inf) | (low == math.inf), frozen(low), high + log1p_of_fraction(exp(low - high)))
+    infinite = (high == -math.inf) | (low == math.inf)
+    return select(infinite, frozen(low), high) + log1p_of_fraction(select(infinite, 0.0, exp(low - high)))
 
 
 def log_diff_exp(a: Scalar, b: Scalar) -> Value:

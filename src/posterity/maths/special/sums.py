@@ -31,8 +31,7 @@ def log_total(count: Scalar, log_term: Callable[[Value], Value], costly: bool = 
         term = log_term(index)
         return select(term == -math.inf, 0.0, exp(term - shift))
 
-    shares = total(count, share)
-    return select(shares == 0, -math.inf, shift + log(shares))
+    return shift + log(total(count, share))
 
 
 @cache
