@@ -3,6 +3,7 @@ import pytest
 from scipy import special, stats
 
 from posterity.compiler import density
+from posterity.compiler.lowering import inputs
 from posterity.compiler.model import compile_model, evaluate
 from posterity.errors import ModelError
 from posterity.ir import nodes
@@ -76,6 +77,20 @@ def test_adjoints_of_shared_elements_add_up(order):
     text = "data { vector[603] x; array[603] int g; } parameters { vector[29] u; } model { target += exp(u[g] .* x); }"
     gradient = compiled(text, x=x, g=groups + 1).log_density_gradient(position)[1]
     np.testing.assert_allclose(gradient, np.bincount(groups, x * np.exp(position[groups] * x)), rtol=1e-11)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(9, 5), (203, 8), (331, 20), (64, 33)])
+def test_a_large_matrix_is_used_as_it_lies(rows, columns, monkeypatch):
+    monkeypatch.setattr(inputs, "LARGEST_REARRANGED", 0)
+    generator = np.random.default_rng(3)
+    matrix, position = generator.normal(size=(rows, columns)), generator.normal(size=columns) / 5
+    text = f"data {{ matrix[{rows}, {columns}] X; }} parameters {{ vector[{columns}] b; }} model {{ target += exp(X * b); }}"
+    for given in (matrix, np.asfortranarray(matrix)):
+        model = compiled(text, X=given)
+        assert np.shares_memory(model.data["X"], given)
+        np.testing.assert_allclose(
+            model.log_density_gradient(position)[1], np.exp(matrix @ position) @ matrix, rtol=1e-10
+        )
 
 
 def test_ragged_bounds_follow_the_data():

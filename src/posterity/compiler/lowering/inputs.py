@@ -15,15 +15,21 @@ DTYPES = {INT: np.int64, REAL: np.float64, COMPLEX: np.complex128}
 ELEMENTS = {"i": INT, "f": REAL, "c": COMPLEX}
 
 
-def _by_column(shape: tuple[int, ...]) -> bool:
-    """Vector lanes run along the longer side of a matrix, so that side is the contiguous one."""
-    return len(shape) == 2 and shape[0] > shape[1]
+# A matrix with more elements than this is used as it lies, to keep it in memory once.
+LARGEST_REARRANGED = 1 << 20
+
+
+def _by_column(array: NDArray) -> bool:
+    """Vector lanes run along the longer side of a matrix, so it is best for that side to be the contiguous one."""
+    if array.ndim == 2 and array.size > LARGEST_REARRANGED and array.flags.forc:
+        return not array.flags.c_contiguous
+    return array.ndim == 2 and array.shape[0] > array.shape[1]
 
 
 def laid_out(array: NDArray, element: str) -> NDArray:
     """As kernels expect it in memory. It is copied only if it is not so already."""
-    order = "F" if _by_column(np.shape(array)) else "C"
-    return np.require(array, DTYPES[element], [order, "ALIGNED", "ENSUREARRAY"])  # type: ignore[list-item]
+    array = np.asarray(array)
+    return np.require(array, DTYPES[element], ["F" if _by_column(array) else "C", "ALIGNED"])  # type: ignore[list-item]
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,8 @@ class Form:
     name: str
     element: str
     shape: tuple[int, ...]
-    number: int | None = None
+    by_column: bool
+    number: int | None
 
     def operand(self) -> Operand:
         if self.number is not None:
@@ -41,9 +48,7 @@ class Form:
         width = 2 if self.element == COMPLEX else 1
         size = constant(int(np.prod(self.shape)) * width)
         buffer = BUILDER.get().shared_buffer("input", size, INT if self.element == INT else REAL, Input(self.name))
-        return Stored(
-            buffer, self.shape, self.element, 0, (width, width * self.shape[0]) if _by_column(self.shape) else None
-        )
+        return Stored(buffer, self.shape, self.element, 0, (width, width * self.shape[0]) if self.by_column else None)
 
 
 def forms_of(data: Data, unfolded: Collection[str] = ()) -> tuple[Form, ...]:
@@ -53,6 +58,7 @@ def forms_of(data: Data, unfolded: Collection[str] = ()) -> tuple[Form, ...]:
             name,
             element,
             array.shape,
+            _by_column(array),
             int(array) if element == INT and not array.ndim and name not in unfolded else None,
         )
         for name, array in data.items()

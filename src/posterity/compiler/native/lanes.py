@@ -3,22 +3,24 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
-from posterity.compiler.loops.effects import EffectsOf, independent
+from posterity.compiler.loops.effects import EffectsOf, independent, linear_terms
 from posterity.ir.kernel.calls import Routine
-from posterity.ir.kernel.code import BUFFERS, INT, Block, Value
+from posterity.ir.kernel.code import BUFFERS, INT, REAL, Block, Value, is_read_only
 
 # Costs are in simple operations, of which a core does about six in a nanosecond.
 OPERATIONS_PER_NANOSECOND = 6.0
 OUTSIDE_CALL = 30
 SLOW_OPERATIONS = {"divide": 8, "sqrt": 12, "quotient": 12, "remainder": 12, "native": 200}
 REDUCTION = 12
+TILED_LOAD = 3
 VECTOR_LOOP_ENTRY = 6
 UNKNOWN_COUNT = 24
 
 LARGEST_PRIVATE_ARRAY = 1024
 MOST_WIDE_SUMS = 512
+LONGEST_TILED_ROW = 256
 FEWEST_INTERLEAVED_TURNS = 5
 MOST_INTERLEAVED = 500  # Operations and sums: more would spill, and compile slowly.
 
@@ -33,6 +35,25 @@ class Lanes:
 
     def stride(self, value: Value) -> int | None:
         return self.strides.get(value, 0)
+
+    @cached_property
+    def tiled(self) -> dict[Value, int]:
+        """The loads that sweep a row of a matrix in every turn, each with the length of the row."""
+        found = {}
+        for op in (inner for loop in self.body.ops if loop.code == "for" for inner in loop.blocks[0].ops):
+            if self.body.kind == "for" and op.code == "load" and op.type == REAL and is_read_only(op.args[0]):
+                terms, _ = linear_terms(op.args[1])
+                length, steps = terms.pop(self.body.counter, 0), terms.pop(op.block.counter, 0)
+                if (
+                    steps == 1
+                    and length == op.block.count.constant
+                    and length <= LONGEST_TILED_ROW
+                    and not any(map(self.body.holds, terms))
+                ):
+                    found[op] = length
+        # A tile is read before anything else in the turn, so no check may stand between it and a bad address.
+        guarded = any(op.code == "check" and op.detail for op in self.body.walk())
+        return {} if guarded else found
 
     def sums(self, buffer: Value, index: Value) -> range | None:
         """For an `add_to` at one index in all lanes: the elements that get a vector of partial sums, if any."""
@@ -88,6 +109,8 @@ def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], i
             turns = expected_count(op.args[0]) if op.code == "for" else UNKNOWN_COUNT if op.code == "repeat" else 1
             ragged = op.code == "for" and lanes.stride(op.args[0]) != 0
             cost += (2 + _vector_cost(op.blocks[0], lanes, reductions)) * turns * (2 if ragged else 1)
+        elif op in lanes.tiled:
+            cost += TILED_LOAD
         elif op.code in ("load", "store", "add_to") and lanes.stride(op.args[1]) not in (0, 1):
             cost += lanes.width * {"load": 2, "store": 4, "add_to": 4}[op.code]
         elif op.code == "add_to" and lanes.stride(op.args[0]) == lanes.stride(op.args[1]) == 0:

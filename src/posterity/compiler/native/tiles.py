@@ -1,0 +1,69 @@
+"""Lets the lanes of a vector loop read the rows of a matrix that is stored row by row, with no gathers.
+
+Each turn transposes its rows in registers into a tile that has a vector for each column.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from posterity.compiler.native.instructions import lane_numbers, literal, suffix, type_text
+from posterity.ir.kernel.code import BOOL, INT, REAL, Value
+
+if TYPE_CHECKING:
+    from posterity.compiler.native.vector import VectorWriter
+
+# The processor's own prefetching falls behind when reads alternate with this much arithmetic.
+PREFETCH_WORDS = 1024
+COLUMN_PREFETCH_WORDS = 96
+SMALLEST_PREFETCHED = 1 << 18
+WORDS_IN_A_LINE = 8
+
+
+def prefetch(writer: VectorWriter, buffer: Value, address: str, words: int, ahead: int) -> None:
+    if buffer.code == "input" and buffer.args[0].low >= SMALLEST_PREFETCHED:
+        for offset in range(ahead, ahead + words, WORDS_IN_A_LINE):
+            line = writer.let(f"getelementptr double, ptr {address}, i64 {offset}")
+            writer.function.call("void", "llvm.prefetch.p0", ("ptr", line), ("i32", "0"), ("i32", "3"), ("i32", "1"))
+
+
+def _transposed(writer: VectorWriter, rows: list[str]) -> list[str]:
+    """Each round interleaves the first half of the vectors with the second."""
+    side = len(rows)
+    text, half = type_text(REAL, side), side // 2
+    orders = [", ".join(f"i32 {start + n // 2 + n % 2 * side}" for n in range(side)) for start in (0, half)]
+    for _ in range(side.bit_length() - 1):
+        rows = [
+            writer.let(f"shufflevector {text} {rows[n]}, {text} {rows[n + half]}, <{side} x i32> <{order}>")
+            for n in range(half)
+            for order in orders
+        ]
+    return rows
+
+
+def fill_tile(writer: VectorWriter, buffer: Value, first: str, columns: int, rows_left: str) -> str:
+    """The address of a tile of the rows that start at element `first`. Rows beyond the last repeat it."""
+    function, let, width = writer.function, writer.let, writer.width
+    side = min(width, writer.scalar.module.width)
+    reals, ints = type_text(REAL, side), type_text(INT, side)
+    tile = writer.scalar.memory.fixed(REAL, columns + -columns % side, width)
+    start = writer.scalar.address(buffer, first)
+    last = let(f"sub i64 {rows_left}, 1")
+    with function.counted(str(width), side) as first_row, function.counted(str(columns), side) as column:
+        left = function.splat(let(f"sub i64 {columns}, {column}"), INT, side)
+        mask = (type_text(BOOL, side), let(f"icmp slt {ints} {lane_numbers(side)}, {left}"))
+        rows = []
+        for step in range(side):
+            row = function.call("i64", "llvm.smin.i64", ("i64", let(f"add i64 {first_row}, {step}")), ("i64", last))
+            position = let(f"add i64 {let(f'mul i64 {row}, {columns}')}, {column}")
+            address = let(f"getelementptr double, ptr {start}, i64 {position}")
+            prefetch(writer, buffer, address, 1, max(PREFETCH_WORDS, 2 * columns * width))
+            name = f"llvm.masked.load.{suffix(REAL, side)}.p0"
+            rows.append(
+                function.call(reals, name, ("ptr", f"align 8 {address}"), mask, (reals, literal(0.0, REAL, side)))
+            )
+        corner = let(f"add i64 {let(f'mul i64 {column}, {width}')}, {first_row}")
+        for step, vector in enumerate(_transposed(writer, rows)):
+            position = let(f"add i64 {corner}, {step * width}")
+            function.do(f"store {reals} {vector}, ptr {let(f'getelementptr double, ptr {tile}, i64 {position}')}")
+    return tile
