@@ -76,7 +76,7 @@ def test_results_carry_the_labels_of_a_text_index(group_means, write, run):
     assert means.round().to_dict() == {"alpha[east]": 30, "alpha[north]": 10, "alpha[south]": 20}
     assert fit.summary()["alpha[north]"] == fit.summary()["alpha[2]"]
     assert fit.to_json()["labels"] == {"alpha": {"1": ["east", "north", "south"]}}
-    assert "alpha[south]" in run("fit", group_means, data).out
+    assert "alpha[south]" in run("fit", group_means, data, "--monitor", "alpha[south]").out
 
 
 def test_text_is_refused_where_it_is_not_an_index(group_means, write):

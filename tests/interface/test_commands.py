@@ -51,14 +51,14 @@ def test_a_long_table_stays_short_and_shows_every_unknown(run, write):
     assert "twice[100]" in run("fit", model, "--seed", 1, "--all").out
 
 
-def test_inits_choose_where_each_chain_starts(write):
-    model = posterity.stan(
-        "parameters { real x; } model { target += log_sum_exp(normal_lpdf(x | -50, 1), normal_lpdf(x | 50, 1)); }"
-    )
-    inits = [write("left.json", {"x": -50}), write("right.R", "x <- 50")]
+def test_each_chain_starts_from_its_own_inits(write):
+    model = posterity.stan("parameters { real x; } model { x ~ uniform(777, 778); }")
+    good, bad = write("good.R", "x <- 777.5"), write("bad.json", {"x": 123.25})
+    with pytest.raises(posterity.Error, match="123.25"):
+        model.fit(chains=2, inits=[good, bad], sampler="nuts")
     with pytest.warns(posterity.PosterityWarning):
-        fit = model.fit(chains=2, inits=inits, seed=1, draws=100)
-    assert np.sign(fit["x"][:, 0]).tolist() == [-1, 1]
+        fit = model.fit(chains=2, inits=good, sampler="nuts", seed=1, draws=10)
+    assert (np.abs(fit["x"] - 777.5) <= 0.5).all()
 
 
 def test_starting_values_for_no_unknown_are_not_passed_over(line):

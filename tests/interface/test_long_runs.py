@@ -98,3 +98,18 @@ def test_ctrl_c_keeps_the_draws(line, tmp_path):
     assert process.returncode == 130
     assert "at_two" in out and "stopped" in err and "Traceback" not in err
     assert 0 < posterity.open(tmp_path / "fit.nc").draws.length < 100_000
+
+
+@pytest.mark.parametrize("name", ["fit.nc", "fit.csv"])
+def test_a_write_that_fails_midway_keeps_the_earlier_files(name, run, line, tmp_path):
+    resource = pytest.importorskip("resource")
+    run("fit", *line, "--out", name)
+    earlier = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        outcome = run("fit", *line, "--out", name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert outcome.status == 2 and "cannot write" in outcome.err and "Traceback" not in outcome.err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.api.features import Method, import_extra
+from posterity.api.labels import numbered
 from posterity.api.problem import Problem
 from posterity.api.result import Result, plain
 from posterity.api.settings import Settings, split_names
@@ -112,7 +113,7 @@ class Fit(Result):
         return summarise(self.draws, self.settings.monitor if self.settings else None)
 
     def __getitem__(self, name: str) -> NDArray:
-        return self.draws[name]
+        return self.draws[numbered(name, self.labels)]
 
     def __contains__(self, name: str) -> bool:
         return name in self.draws
@@ -122,7 +123,7 @@ class Fit(Result):
 
     def summary(self, monitor: str | Collection[str] | None = None, all: bool = False) -> Summary:
         """Of every variable, or of those in `monitor`. With `all`, a long table is printed whole."""
-        names = split_names(monitor)
+        names = [numbered(name, self.labels) for name in split_names(monitor)]
         figures = self._figures_of(names) if names else self.figures
         return Summary(figures, self.parameters, self.labels, full=all)
 

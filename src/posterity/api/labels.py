@@ -1,6 +1,6 @@
 """Text columns as indices: their codes, and the labels that results carry."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -68,3 +68,27 @@ def axis_labels(labels: Labels, axes: Axes) -> dict[Axis, tuple[str, ...]]:
         if len({labels.get(index) for index in axes.indices_of(alike)}) == 1:
             found |= dict.fromkeys(alike, direct[axis])
     return found
+
+
+def labelled(element: str, labels: Mapping[Axis, tuple[str, ...]]) -> str:
+    """`alpha[north]` for `alpha[2]`."""
+    return _reindexed(
+        element, labels, lambda index, names: names[int(index) - 1] if int(index) <= len(names) else index
+    )
+
+
+def numbered(element: str, labels: Mapping[Axis, tuple[str, ...]]) -> str:
+    """`alpha[2]` for `alpha[north]`. A number is always an index."""
+
+    def number(index: str, names: tuple[str, ...]) -> str:
+        return str(names.index(index) + 1) if index in names and not index.isdecimal() else index
+
+    return _reindexed(element, labels, number)
+
+
+def _reindexed(element: str, labels: Mapping[Axis, tuple[str, ...]], change: Callable[..., str]) -> str:
+    name, bracket, indices = element.partition("[")
+    if not bracket or not labels:
+        return element
+    parts = enumerate(indices.removesuffix("]").split(","))
+    return f"{name}[{','.join(change(index.strip(), labels.get((name, axis), ())) for axis, index in parts)}]"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from posterity.errors import DataError, PosterityWarning, UsageError
-from posterity.files.dataset import Dataset, Entry, listed
+from posterity.files.dataset import UNIT, Dataset, Entry, listed
 from posterity.languages.axes import Axes
 from posterity.languages.definition import Needs
 
@@ -37,7 +37,8 @@ def match(dataset: Dataset, needs: Needs, columns: Columns) -> tuple[dict[str, E
             message = f"the data have no {name}, and {' or '.join(map(repr, found))} could be {' or '.join(rivals)}"
             raise DataError(message, fix=f"say which with --column {name}={found[0]!r}")
         matched[name] = entry = spare.entries.pop(found[0])
-        warnings.append(PosterityWarning("data", f"{name} was read from {found[0]!r} in {entry.origin}"))
+        if UNIT.sub("", found[0]) != name:
+            warnings.append(PosterityWarning("data", f"{name} was read from {found[0]!r} in {entry.origin}"))
     for entry in matched.values():
         if entry.fault:
             raise entry.fault

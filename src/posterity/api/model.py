@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from posterity.api.features import Method, feature
+from posterity.api.labels import numbered
 from posterity.api.problem import DATA_OPTIONS, Problem, bind
 from posterity.api.settings import SAMPLERS, Settings, settings_from
-from posterity.errors import Source, UsageError
+from posterity.errors import ModelError, Source, UsageError
 from posterity.files.text import read_source
 from posterity.languages.axes import Axes, program_axes
 from posterity.languages.definition import Definition
@@ -78,7 +81,12 @@ class Model:
         """Bind the data and check the options. An option that is `None` keeps its default."""
         settings = settings_from(options, others=(*DATA_OPTIONS, "prior"))
         model = self.with_priors(options["prior"]) if options.get("prior") else self
-        return bind(model, data, **{name: options.get(name) for name in DATA_OPTIONS}), settings
+        problem = bind(model, data, **{name: options.get(name) for name in DATA_OPTIONS})
+        if settings.monitor and problem.labels:
+            settings = replace(
+                settings, monitor=tuple(numbered(name, problem.axis_labels) for name in settings.monitor)
+            )
+        return problem, settings
 
     def solve(self, problem: Problem, settings: Settings) -> Fit:
         """The posterior by the chosen sampler, with nothing announced."""
@@ -142,7 +150,13 @@ def load(path: str | os.PathLike, language: str | None = None) -> Model:
         raise UsageError(f"there is no language {language!r}", fix=f"choose from {', '.join(LANGUAGES)}")
     if language == "python":
         return feature("python_models", "load")(path)
-    return _read(read_source(path), language)
+    source = read_source(path)
+    try:
+        return _read(source, language)
+    except ModelError as error:
+        if language == "bugs" and re.search(r"\bparameters\s*{", source.text):
+            raise ModelError(error.message, error.span, "this looks like Stan", "add --language stan") from None
+        raise
 
 
 def stan(text: str) -> Model:

@@ -199,7 +199,8 @@ def _check_absent(problem: Problem, absent: list[str], spare: Dataset, sizes: Co
         if name is None:
             raise
         others = list(spare.entries)
-        cause = f"the data have {listed([*others, *(n for n in problem.data if n not in problem.counted)])}"
+        given = [*others, *(other for other in problem.data if other not in problem.counted)]
+        cause = f"the data have {listed(given)}" if given else "no data were given"
         if name in sizes or not others:
             fix = f"add it to the data, or give it with --set {name}=VALUE"
         else:

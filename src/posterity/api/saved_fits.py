@@ -16,7 +16,7 @@ from posterity.api.fit import Fit
 from posterity.api.model import Model, RecordedModel, load
 from posterity.api.problem import Problem
 from posterity.api.result import plain
-from posterity.api.settings import SETTINGS, Settings
+from posterity.api.settings import SETTINGS, Settings, settings_from
 from posterity.compiler.target import Output
 from posterity.errors import PosterityWarning
 from posterity.files import netcdf
@@ -26,7 +26,6 @@ from posterity.inference.summary import FIGURES
 from posterity.inference.summary import Summary as Figures
 
 ATTRIBUTES = {"inference_library": "posterity", "inference_library_version": posterity.__version__}
-MORE_DRAWS = ("log_likelihood", "posterior_predictive", "prior", "prior_predictive", "predictions")
 POSITIONS, SUMMARY, REPORTED, STATE = "unconstrained_posterior", "summary", "reported", "sampler_state"
 
 PROBLEM_FACTS = ("labels", "checksums", "observed", "counted", "columns")
@@ -85,6 +84,8 @@ def save(fit: Fit, path: Path, brief: bool = False) -> None:
     }
     facts = {name: getattr(fit, name) for name in FIT_FACTS} | {
         "outputs": [[output.name, output.integer, output.unknown] for output in draws.outputs],
+        "groups": list(fit.groups),
+        "size": [draws.chains, draws.length],
         "labels": [[name, axis, labels] for (name, axis), labels in fit.labels.items()],
         "observations": fit.observations if fit.origin else [],
         "warnings": fit.warnings,
@@ -113,7 +114,7 @@ def open_fit(path: Path, model: Model | str | os.PathLike | None = None) -> Fit:
 def _fit(groups: Arrays, record: dict[str, Any]) -> Fit:
     facts = record["fit"]
     fit = Fit(
-        _draws(groups, facts["outputs"]),
+        _draws(groups, facts["outputs"], facts["size"]),
         facts["sampler"],
         settings=record["settings"] and recorded_settings(record["settings"]),
         figures=Figures(facts["summarised"], *groups[SUMMARY]["figures"]) if SUMMARY in groups else None,
@@ -121,7 +122,7 @@ def _fit(groups: Arrays, record: dict[str, Any]) -> Fit:
     )
     vars(fit).update({name: facts[name] for name in FIT_FACTS})
     fit.labels = {(name, axis): tuple(labels) for name, axis, labels in facts["labels"]}
-    fit.groups = {name: groups[name] for name in MORE_DRAWS if name in groups}
+    fit.groups = {name: groups[name] for name in facts["groups"] if name in groups}
     if STATE in groups:
         fit.state = {name: getattr(fit.draws, name) for name in IN_DRAWS} | groups[STATE]
     if "model" in record:
@@ -138,19 +139,14 @@ def saved_data(groups: Arrays) -> dict[str, NDArray]:
 
 
 def recorded_settings(recorded: dict[str, Any]) -> Settings:
-    recorded = {name: value for name, value in recorded.items() if name in SETTINGS}
-    inits = tuple({name: np.array(value, float) for name, value in own.items()} for own in recorded["inits"])
-    names = {"monitor": recorded["monitor"] and tuple(recorded["monitor"]), "no_pass": tuple(recorded["no_pass"])}
-    return Settings(**recorded | names | {"inits": inits})
+    return settings_from({name: value for name, value in recorded.items() if name in SETTINGS})
 
 
-def _draws(groups: Arrays, described: list[list]) -> Draws:
+def _draws(groups: Arrays, described: list[list], size: list[int]) -> Draws:
     statistics, masks = groups.get("sample_stats", {}), groups.get(REPORTED, {})
     arrays = {name: groups["posterior"][name] for name, _, _ in described}
     outputs = tuple(
         Output(name, arrays[name].shape[2:], integer, unknown, masks.get(name)) for name, integer, unknown in described
     )
-    values = (
-        Draws.from_arrays(arrays).values if arrays else np.empty((*statistics.get("lp", np.empty((0, 0))).shape, 0))
-    )
+    values = Draws.from_arrays(arrays).values if arrays else np.empty((*size, 0))
     return Draws(outputs, values, statistics, groups.get(POSITIONS, {}).get("position"))

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from posterity.api.features import import_extra
+from posterity.api.labels import labelled, numbered
 from posterity.api.result import Result
 from posterity.inference.summary import FIGURES
 from posterity.inference.summary import Summary as Figures
@@ -34,29 +35,19 @@ class Summary(Result, Mapping[str, dict[str, float]]):
         self.parameters = parameters
         self.labels = labels
         self.full = full
-        self._rows = {element: row for row, element in enumerate(figures.labels)}
 
     def __getitem__(self, element: str) -> dict[str, float]:
-        if element not in self._rows:
-            element = {self.labelled(known): known for known in self}.get(element, element)
-        return {figure: float(getattr(self.figures, figure)[self._rows[element]]) for figure in FIGURES}
+        return self.figures[numbered(element, self.labels)]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
+        return iter(self.figures.labels)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.figures.labels)
 
     def labelled(self, element: str) -> str:
         """`alpha[north]` for `alpha[2]`, where a text column gave the codes."""
-        name, bracket, indices = element.partition("[")
-        if not bracket or not self.labels:
-            return element
-        named = []
-        for axis, index in enumerate(map(int, indices[:-1].split(","))):
-            labels = self.labels.get((name, axis), ())
-            named.append(labels[index - 1] if index <= len(labels) else str(index))
-        return f"{name}[{','.join(named)}]"
+        return labelled(element, self.labels)
 
     def to_json(self) -> dict[str, Any]:
         return self.figures.as_dict()

@@ -16,7 +16,7 @@ EXAMPLES = Path(posterity.__file__).parent / "examples"
 
 
 def command(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="Copied to a folder of this name.")] = None,
+    name: Annotated[str | None, Argument(metavar="NAME", help="Copied to a folder of this name.")] = None,
     json: Json = False,
 ) -> None:
     """List the built-in examples, or copy one here."""

@@ -50,7 +50,7 @@ class DataOptions:
 class Inputs(DataOptions):
     model: Annotated[Path, Argument(metavar="MODEL", help="Stan (.stan), Python (.py), or BUGS (any other ending).")]
     data: Annotated[
-        list[Path] | None, Argument(metavar="[DATA]...", help="JSON, CSV, TSV, xlsx, R dump or WinBUGS files.")
+        list[Path] | None, Argument(metavar="DATA", help="JSON, CSV, TSV, xlsx, R dump or WinBUGS files.")
     ] = None
     language: Language = None
 

@@ -11,7 +11,7 @@ from posterity.cli.output import show
 
 def command(
     files: Annotated[
-        list[Path], Argument(metavar="FIT...", help="A .nc fit, CmdStan CSV files, or CODA files or their stem.")
+        list[Path], Argument(metavar="FIT", help="A .nc fit, CmdStan CSV files, or CODA files or their stem.")
     ],
     monitor: Monitor = None,
     all: All = False,

@@ -20,7 +20,7 @@ def elements(arrays: Mapping[str, NDArray]) -> Iterator[tuple[Element, NDArray]]
     for name, array in arrays.items():
         for backwards in np.ndindex(array.shape[:1:-1]):
             index = backwards[::-1]
-            yield (name, tuple(along + 1 for along in index)), array[(..., *index)]
+            yield (name, tuple(along + 1 for along in index)), array[:, :, *index]
 
 
 def assemble(names: Sequence[Element], values: NDArray, origin: str) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
@@ -37,7 +37,8 @@ def assemble(names: Sequence[Element], values: NDArray, origin: str) -> tuple[di
         arrays[name], masks[name] = np.full((*values.shape[:2], *shape), np.nan), np.zeros(shape, bool)
         for index, column in columns.items():
             place = tuple(along - 1 for along in index)
-            arrays[name][(..., *place)], masks[name][place] = values[:, :, column], True
+            arrays[name][:, :, *place] = values[:, :, column]
+            masks[name][place] = True
     return arrays, masks
 
 

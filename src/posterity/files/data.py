@@ -57,6 +57,8 @@ def _parse(content: bytes, name: str, suffix: str, sheet: str | int | None, want
         raise DataError(f"{name} is in R's binary format", fix="write it from R with dump() or write.csv()")
     if suffix not in TABLES:
         source = decode(content, name)
+        if "\0" in source.text[:200] or suffix in (".stan", ".bug", ".jags", ".py"):
+            raise DataError(f"{name} is not a data file", fix="give JSON, CSV, TSV, xlsx, R dump or WinBUGS data")
         if suffix == ".json" or source.text.lstrip().startswith(("{", "[")):
             return objects.read_json(source)
         from posterity.files import r_data

@@ -29,7 +29,8 @@ class Group:
     def laid_out(self) -> tuple[dict[str, tuple[tuple[str, ...], NDArray]], dict[str, NDArray]]:
         """The variables with their dimensions, and the coordinates along those."""
         leading = ("chain", "draw") if self.sampled else ()
-        variables, coordinates = {}, {}
+        variables = {}
+        coordinates: dict[str, NDArray] = {}
         for name, array in self.arrays.items():
             array = np.asarray(array)
             own = tuple(f"{name}_dim_{axis}" for axis in range(array.ndim - len(leading)))
