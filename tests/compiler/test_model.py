@@ -84,7 +84,9 @@ def test_a_large_matrix_is_used_as_it_lies(rows, columns, monkeypatch):
     monkeypatch.setattr(inputs, "LARGEST_REARRANGED", 0)
     generator = np.random.default_rng(3)
     matrix, position = generator.normal(size=(rows, columns)), generator.normal(size=columns) / 5
-    text = f"data {{ matrix[{rows}, {columns}] X; }} parameters {{ vector[{columns}] b; }} model {{ target += exp(X * b); }}"
+    text = (
+        f"data {{ matrix[{rows}, {columns}] X; }}" + "parameters { vector[cols(X)] b; } model { target += exp(X * b); }"
+    )
     for given in (matrix, np.asfortranarray(matrix)):
         model = compiled(text, X=given)
         assert np.shares_memory(model.data["X"], given)

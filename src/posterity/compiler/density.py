@@ -36,7 +36,7 @@ MOST_PARTS = 16
 
 
 def _zeros(size: int, type: str = "real") -> NDArray:
-    table = aligned_empty(8 * size).view(DTYPES[type])
+    table: NDArray = aligned_empty(8 * size).view(DTYPES[type])
     table.fill(0)
     return table
 

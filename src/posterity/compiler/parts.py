@@ -17,7 +17,7 @@ from posterity.runtime.workspace import ENTRY, Slot, Status, Workspace
 
 
 def _doubles(address: int, count: int) -> NDArray:
-    return np.frombuffer((ctypes.c_double * count).from_address(address))
+    return np.ctypeslib.as_array((ctypes.c_double * count).from_address(address))
 
 
 def entry_over_parts(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
-from functools import cache
 from typing import Any, TypeVar
 
 from posterity.ir.nodes import Assign, Index, Name, Node, Program, Unknown
@@ -10,13 +9,17 @@ from posterity.ir.nodes import Assign, Index, Name, Node, Program, Unknown
 Tree = TypeVar("Tree", bound=Node | tuple)
 
 
-@cache
-def _field_names(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind) if field.init and field.name not in ("span", "type"))
+_FIELD_NAMES: dict[type, tuple[str, ...]] = {}
+
+
+def _field_names(node: Node) -> tuple[str, ...]:
+    if (kind := type(node)) not in _FIELD_NAMES:
+        _FIELD_NAMES[kind] = tuple(field.name for field in fields(node) if field.name not in ("span", "type"))
+    return _FIELD_NAMES[kind]
 
 
 def children(node: Node) -> Iterator[Node]:
-    for name in _field_names(node.__class__):
+    for name in _field_names(node):
         member = getattr(node, name)
         if isinstance(member, Node):
             yield member
@@ -38,7 +41,7 @@ def rewrite(tree: Tree, rule: Callable[[Any], Any]) -> Tree:
 
     def visit(member: Any) -> Any:
         if isinstance(member, Node):
-            old = {name: getattr(member, name) for name in _field_names(member.__class__)}
+            old = {name: getattr(member, name) for name in _field_names(member)}
             changed = {name: new for name, value in old.items() if (new := visit(value)) is not value}
             return rule(replace(member, **changed) if changed else member)
         if isinstance(member, tuple):

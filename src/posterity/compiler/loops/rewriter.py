@@ -65,9 +65,9 @@ class Rewriter:
             self.new[body.counter] = ZERO
             self.copy_block(body)
         elif op.code != "for" or args[0].high > 0:
-            blocks = []
+            blocks, will_write = [], None if op.code == "custom" else self.will_write(op)
             for block in op.blocks:
-                opened = builder.open(op.code, *args, will_write=None if op.code == "custom" else self.will_write(op))
+                opened = builder.open(op.code, args[0] if args else None, will_write)
                 if args:
                     self.new[block.counter] = opened.counter
                 self.copy_block(block)

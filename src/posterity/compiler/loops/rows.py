@@ -94,7 +94,8 @@ def _nonlinear(body: Block, linear: set[Value]) -> set[Value]:
 
 
 def find_rows(root: Block) -> list[Rows]:
-    effects, found = EffectsOf(), []
+    effects = EffectsOf()
+    found: list[Rows] = []
     loops = [op for op in root.ops if op.code == "for" and (op.args[0].constant or 0) >= FEWEST_ROWS]
     loops = [op for op in loops if not effects[op].serial and all(map(is_density, effects[op].writes))]
     varies = varying(root) if loops else set()

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from posterity.compiler.loops.rewriter import Rewriter
-from posterity.ir.kernel.algebra import ONE, ZERO
+from posterity.ir.kernel.algebra import ONE
 from posterity.ir.kernel.code import Block, Value, is_density, written_by
 from posterity.ir.kernel.staging import add_to_density, select
 
@@ -86,14 +86,11 @@ class Summands(Rewriter):
             by_depth[term.block.depth].append((term, scale))
         for depth, terms in by_depth.items():
             # A term that is the same in every iteration is added once, times their number.
-            block, counts = self.builder.block, []
-            while (
-                block.kind == "for"
-                and block.parent
-                and max(depth, *(n.block.depth for n in counts or [ZERO])) < block.depth
-            ):
+            block = self.builder.block
+            counts: list[Value] = []
+            while block.kind == "for" and block.parent and depth < block.depth:
                 counts.append(block.count)
-                block = block.parent
+                block, depth = block.parent, max(depth, block.count.block.depth)
             with self.builder.before(block.depth):
                 for term, scale in terms:
                     term = term * scale

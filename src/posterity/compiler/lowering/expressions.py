@@ -183,8 +183,8 @@ class ExpressionLowering(ABC):
         family = law.family
         if isinstance(family, str):
             return DISTRIBUTIONS[family]
-        names = (family.log_density, family.log_cdf, family.log_ccdf)
-        return laws.user_family(family.name, family.discrete, *(name and partial(self.apply, name) for name in names))
+        tails = [partial(self.apply, name) if name else None for name in (family.log_cdf, family.log_ccdf)]
+        return laws.user_family(family.name, family.discrete, partial(self.apply, family.log_density), *tails)
 
     def _argument(self, node: nodes.Expression) -> laws.Argument:
         return laws.Argument(self.evaluate(node), quote(node) if self.builder.explains else "", node.span)

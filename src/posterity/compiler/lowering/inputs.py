@@ -29,7 +29,7 @@ def _by_column(array: NDArray) -> bool:
 def laid_out(array: NDArray, element: str) -> NDArray:
     """As kernels expect it in memory. It is copied only if it is not so already."""
     array = np.asarray(array)
-    return np.require(array, DTYPES[element], ["F" if _by_column(array) else "C", "ALIGNED"])  # type: ignore[list-item]
+    return np.require(array, DTYPES[element], ["F" if _by_column(array) else "C", "ALIGNED"])
 
 
 @dataclass(frozen=True)

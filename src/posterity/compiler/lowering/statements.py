@@ -71,7 +71,7 @@ class Lowering(ExpressionLowering):
         self.functions = {function.name: function for function in program.functions}
         self.assigned = assigned_names(program)
         self.add_term: Callable[[Value], None] = self.add_to_density
-        self.on_unknown: Callable[[nodes.Unknown], None] | None = None
+        self.on_unknown: Callable[[nodes.Unknown], object] | None = None
         self.prints = not self.builder.explains
         self.loops: list[tuple[Value, Value]] = []  # The counter and the count of each open `For`.
         self._flags: dict[Exit, Cell] = {}
@@ -288,7 +288,7 @@ class Lowering(ExpressionLowering):
             if any(isinstance(node, nodes.CurrentTarget) for node in walk(bodies)):
                 raise ModelError("target() is not supported in a recursive function", self.builder.span)
             if any(isinstance(node, nodes.Factor | nodes.Term) for node in walk(bodies)):
-                self.add_term(added)
+                self.add_term(as_array(added).at())
         return results[0] if len(results) == 1 else tuple(results)
 
     def inline(self, function: nodes.Function, operands: list[Operand]) -> list[Any]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from posterity.compiler.lowering.statements import Lowering
 from posterity.errors import ModelError
@@ -32,7 +33,7 @@ class Unknowns:
 
     def __init__(self, lowering: Lowering, jacobian: bool = True, declared_scale: bool = False):
         self.lowering = lowering
-        self.add_jacobian: Callable[[Value], None] = (
+        self.add_jacobian: Callable[[Any], None] = (
             (lambda term: lowering.add_term(term)) if jacobian else lambda term: None
         )
         self.declared_scale = declared_scale
@@ -62,7 +63,9 @@ class Unknowns:
         for step, count in loops:
             turn, turns = turn * count + step, turns * count.constant
         start = self.totals[held]
-        self.coordinates.append(Coordinates(name, start, size * turns, held, node.constraint and node.constraint.kind))
+        self.coordinates.append(
+            Coordinates(name, start, size * turns, held, node.constraint.kind if node.constraint else None)
+        )
         self.totals[held] += size * turns
         return turn * size + start, size
 

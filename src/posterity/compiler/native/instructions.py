@@ -140,7 +140,7 @@ class Function:
                 cast = {"to_int": "zext", "to_real": "sitofp"}.get(code, "bitcast")
                 return self.let(f"{cast} {source} {args[0]} to {result}")
             case "quotient" | "remainder":
-                return self._divide_ints(code, *args, width=width)
+                return self._divide_ints(code, args[0], args[1], width)
         assert code == "frozen", code
         return args[0]
 

@@ -119,8 +119,9 @@ class Sums:
             positions, terms = (writer.where_active(writer.vector(each), each.type) for each in (index, value))
             width = min(self.width, self.scalar.module.width)
             for first in range(0, self.width, width):
-                pieces = (self._piece(*pair, self.width, first, width) for pair in ((positions, INT), (terms, type)))
-                self._scatter(buffer, *pieces, width=width, patterned=self.lanes.stride(index) is None)
+                some_positions = self._piece(positions, INT, self.width, first, width)
+                some_terms = self._piece(terms, type, self.width, first, width)
+                self._scatter(buffer, some_positions, some_terms, width, patterned=self.lanes.stride(index) is None)
 
     def _scatter(self, buffer: Value, positions: str, terms: str, width: int, patterned: bool) -> None:
         """Two lanes may share an element, so they go one by one, unless the rows are sorted in a way that helps."""

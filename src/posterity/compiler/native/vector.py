@@ -237,7 +237,7 @@ class VectorWriter:
             )
         if self.lanes.stride(op.args[1]) == 1 and op.block is not self.lanes.body and op.args[0].code == "input":
             prefetch(self, op.args[0], self.scalar.address(*op.args), self.width, COLUMN_PREFETCH_WORDS)
-        return self._access(*op.args)
+        return self._access(op.args[0], op.args[1])
 
     def _store(self, op: Value) -> None:
         self._access(op.args[0], op.args[1], self.vector(op.args[2]))
