@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.compiler.target import Entry
+from posterity.errors import UsageError
 from posterity.inference.metric import Metric
 from posterity.inference.native import layout
 from posterity.inference.native.layout import BLOCK_DOUBLES, CHAIN
@@ -57,6 +58,7 @@ class Chains:
         self.addresses = _row_addresses(records)
         self.positions = aligned_zeros(self.count, padded(self.size) + BLOCK_DOUBLES)[:, : self.size]
         self.rows = aligned_zeros(self.count, layout.ROW_COUNT, self.width)
+        self.rows[:, layout.BOUNDED, : self.dimension] = target.bounded
         self.gradients = self.rows[:, layout.GRADIENT, : self.dimension]
         records["position"], records["rows"] = _row_addresses(self.positions), _row_addresses(self.rows)
         records["dimension"], records["size"], records["blocks"] = (
@@ -66,20 +68,19 @@ class Chains:
         )
 
         self.generators = [random_stream(settings.seed, 1, chain) for chain in range(self.count)]
-        self.reseed()
+        records["stream"] = [generator.bit_generator.random_raw(4) for generator in self.generators]
         self.entries: list[Entry] = []
         self.sweeps: list[Entry | None] = []
         self.connect()
         self.use_modes(np.empty(0))
-
-    def reseed(self) -> None:
-        self.records["stream"] = [generator.bit_generator.random_raw(4) for generator in self.generators]
 
     def connect(self) -> None:
         """Take entries from the sampler's target."""
         target, records = self.sampler.target, self.records
         self.sweeps = [target.sweep_entry(generator) for generator in self.generators]
         sweeps = [sweep for sweep in self.sweeps if sweep]
+        if target.held and not sweeps:
+            raise UsageError("the model has unknowns without a gradient, and no way to update them")
         if sweeps:
             records["sweep"] = [sweep.address for sweep in sweeps]
             records["sweep_workspace"] = [sweep.workspace.address for sweep in sweeps]
@@ -88,6 +89,16 @@ class Chains:
             records["entry"] = [entry.address for entry in self.entries]
             records["workspace"] = [entry.workspace.address for entry in self.entries]
         self.sampler.entries = self.entries + sweeps
+
+    @property
+    def _sweep_memories(self) -> list[NDArray]:
+        """What each sweep has learnt. It goes on learning while the first number is not zero."""
+        return [sweep.memory for sweep in self.sweeps if sweep and hasattr(sweep, "memory")]
+
+    def end_tuning(self) -> None:
+        self.records["transitions"] = self.records["blocked"] = 0
+        for memory in self._sweep_memories:
+            memory[0] = 0
 
     def use_metric(self, metric: Metric) -> None:
         self.metric = metric
@@ -150,10 +161,16 @@ class Chains:
     def state(self) -> State:
         streams = np.array([stream_state(generator) for generator in self.generators])
         fields = {name: self.records[name].copy() for name in SAVED_FIELDS}
-        return fields | {"positions": self.positions.copy(), "sweep_streams": streams}
+        return fields | {
+            "positions": self.positions.copy(),
+            "sweep_streams": streams,
+            "sweep_memories": np.array(self._sweep_memories),
+        }
 
     def restore(self, state: State) -> None:
         self.positions[:] = state["positions"]
+        for memory, saved in zip(self._sweep_memories, state["sweep_memories"], strict=True):
+            memory[:] = saved
         for chain, generator in enumerate(self.generators):
             restore_stream(generator, np.asarray(state["sweep_streams"][chain], np.uint64))
             if self.dimension:

@@ -13,6 +13,9 @@ LEAST_DRAWS = 4
 # Summing lag by lag stops early on chains that mix. Past this many lags a Fourier transform is cheaper.
 MOST_DIRECT_LAGS = 400
 
+LAGGARDS = 12
+BATCHES = 5
+
 
 def figure_routines() -> SimpleNamespace:
     return load_routines("posterity.inference.native.figures")
@@ -89,3 +92,15 @@ def rough_rhat(positions: NDArray) -> float:
     halves = positions[:, length % 2 :].reshape(2 * chains, length // 2, size)
     within, between = halves.var(axis=1).mean(axis=0), halves.mean(axis=1).var(axis=0, ddof=1)
     return float(np.sqrt(np.fmax.reduce(1 + between / within, initial=1.0)))
+
+
+def slowest_columns(values: NDArray, columns: NDArray) -> NDArray:
+    """A few of these columns of (chain, draw, column) that seem to mix worst, judged by the means of batches."""
+    chains, length, width = values.shape
+    if len(columns) <= LAGGARDS or length < 8 * BATCHES:
+        return columns
+    size = length // BATCHES
+    spaced = values[:, : size * BATCHES].reshape(chains, BATCHES, size, width)[:, :, :: max(1, size // 50)]
+    between = spaced.mean(axis=2).var(axis=(0, 1))
+    ratios = between / (between + spaced[:, :, ::4].var(axis=(0, 1, 2)))
+    return np.sort(columns[np.argsort(-ratios[columns])[:LAGGARDS]])

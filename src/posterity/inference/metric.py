@@ -47,6 +47,13 @@ class Metric:
             return cls(scale, DENSE, np.eye(dimension) + directions.T @ stretched)
         return cls(scale, rank, np.stack([directions, stretched], axis=1).reshape(2 * rank, dimension))
 
+    def variances(self) -> NDArray:
+        """Of each coordinate, under the normal that this metric would suit."""
+        if self.rank == DENSE:
+            return self.scale**2 * np.square(self.factor).sum(axis=0)
+        directions, stretched = self.factor[::2], self.factor[1::2]
+        return self.scale**2 * (1 + (stretched * (2 * directions + stretched)).sum(axis=0))
+
     def __str__(self) -> str:
         return {0: "diagonal", DENSE: "dense"}.get(self.rank, f"rank {self.rank}")
 

@@ -78,8 +78,9 @@ class Survey:
 
         each_chain(start)
         peaks = [found[chain] for chain in range(chains.count)]
-        if iterations and not self.target.held and chains.dimension <= MOST_DIMENSIONS:
-            peaks = self._explore(peaks)
+        if iterations and not self.target.held:
+            peaks = self._explore(peaks) if chains.dimension <= MOST_DIMENSIONS else peaks
+            peaks = _without_outliers(peaks) if len(self.modes) < 2 else peaks
         chains.records["exploring"] = 0
         for chain, peak in enumerate(peaks):
             chains.place(chain, peak.position)
@@ -120,7 +121,7 @@ class Survey:
     def _far_starts(self, home: Peak) -> list[NDArray]:
         """Points beyond a valley on rays from a mode, and a few anywhere."""
         chains, generator, dimension = self.chains, self.chains.generators[0], self.chains.dimension
-        bounded = getattr(self.target, "bounded", np.zeros(dimension, bool))
+        bounded = self.target.bounded
         axes = np.eye(dimension)[generator.permutation(dimension)[: MOST_RAYS - 2]]
         slanted = generator.standard_normal((2 if dimension > 1 else 0, dimension)) / np.sqrt(dimension)
         rays = np.vstack([axes, -axes, slanted, -slanted]) * home.scale
@@ -190,6 +191,16 @@ class Survey:
                 if spare:
                     placed[spare[-1]] = mode
         return [peak if mode is None else mode.peak for peak, mode in zip(peaks, placed, strict=True)]
+
+
+def _without_outliers(peaks: list[Peak]) -> list[Peak]:
+    """A chain whose peak is far below the best, in height and in rough mass, starts at the best instead."""
+    masses = [peak.log_density + np.log(peak.scale).sum() for peak in peaks]
+    best, margin = peaks[np.argmax(masses)], 12 + np.sqrt(len(peaks[0].scale))
+    return [
+        best if mass < max(masses) - margin and peak.log_density < best.log_density - margin else peak
+        for peak, mass in zip(peaks, masses, strict=True)
+    ]
 
 
 def _swapped(first: Peak, second: Peak) -> list[int]:

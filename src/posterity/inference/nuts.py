@@ -16,9 +16,9 @@ from posterity.inference.native.layout import BLOCKED_POSITION, STATISTICS
 from posterity.inference.sampler import EachChain, Sampler, State
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
 from posterity.inference.shape import blocked_doubt, improper_doubt, modes_doubt, relabelling_doubt
-from posterity.inference.warmup import COLUMN, T, Warmup
+from posterity.inference.warmup import COLUMN, Warmup
 
-TARGET_ACCEPT = T("accept", 0.8)
+TARGET_ACCEPT = 0.9
 
 MOST_MENDS = 3
 LAST_MEND = 4 * DEFAULT_DRAWS  # Later, the draws that would be lost are worth more than a better tuning.
@@ -52,7 +52,7 @@ class Nuts(Sampler):
 
     def _begin_draws(self, modes: NDArray) -> None:
         records = self.chains.records
-        records["transitions"] = records["blocked"] = 0
+        self.chains.end_tuning()
         if len(modes):  # Jumps stay off during warm-up, where they would pass for spread within a mode.
             self.chains.use_modes(modes)
             records["step_size"] = records["step_size"].min()
@@ -81,7 +81,7 @@ class Nuts(Sampler):
         chains.use_modes(np.empty(0))
         warmup = Warmup(chains, each_chain, self.target_accept, may_recentre=not len(modes))
         if len(modes):
-            warmup.tune_step(100)
+            warmup.tune_trajectories(100)
         else:
             warmup.run_again(positions, float(statistics[:, :, COLUMN["n_steps"]].mean()) / self.settings.thin)
         self._begin_draws(modes)

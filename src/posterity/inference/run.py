@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.compiler.kernels import CLOCK
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning, UsageError
-from posterity.inference.convergence import figure_routines
+from posterity.inference.convergence import figure_routines, slowest_columns
 from posterity.inference.doubts import convergence_doubts, unknown_columns
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.nuts import Nuts
@@ -52,7 +53,8 @@ class Result:
     settings: Settings
     target: Target  # The one that reads `draws.positions`; warm-up may have recentred it.
     gradients: int
-    seconds: float
+    seconds: float  # From the search for a start to the last draw, without compiling.
+    cpu_seconds: float  # The whole process's over that time, in this call alone.
     warmup: int
     tuning: dict[str, object]
     interrupted: bool
@@ -93,7 +95,7 @@ class _Run:
         self.committing = threading.Lock()
         self.committed: State | None = None
         self.summariser: Summariser | None = None
-        self.seconds = 0.0
+        self.seconds = self.cpu_seconds = 0.0
         # Compile now, in the caller's thread and outside the timing.
         figure_routines()
         sampler.target.write(self.store.arrays["positions"][0], self.store.generators[0])
@@ -101,6 +103,7 @@ class _Run:
     @np.errstate(all="ignore")
     def execute(self) -> None:
         began = saved = time.perf_counter()
+        cpu_began = time.process_time()
         earlier_seconds, saving_seconds, rows = self.seconds + CLOCK.seconds, 0.0, FIRST_SLICE
         if not self.warm:
             self.sampler.warm_up(self.each_chain)
@@ -111,6 +114,7 @@ class _Run:
             now = time.perf_counter()
             rows = max(1, int(done * SLICE_SECONDS / (now - start + 1e-6))) if done else FIRST_SLICE
             self.seconds = earlier_seconds + now - began - CLOCK.seconds
+            self.cpu_seconds = time.process_time() - cpu_began
             if self.checkpoint and now - saved > max(CHECKPOINT_SECONDS, 10 * saving_seconds):
                 with self.committing:
                     self.checkpoint(self.state(), self.store.draws())
@@ -158,14 +162,15 @@ class _Run:
             self.committed = self.state() if self.checkpoint else None
 
     def _raise_goal(self) -> bool:
-        """Apply the stopping rule, looking at the unknowns first: if they fail, the rest need no summary yet."""
+        """Apply the stopping rule, looking at the likely laggards first: if they fail, the rest need no summary yet."""
         if self.settings.draws is not None:
             return False
         self.summariser = summariser = Summariser(self.store.draws())
         target = self.sampler.target
         cost = target.gradient_cost if target.dimension else getattr(target, "sweep_cost", ASSUMED_NANOSECONDS)
         spent = self.sampler.evaluations * (cost + 50) / BUDGET_NANOSECONDS
-        for columns in (unknown_columns(summariser.draws), reported_columns(self.store.outputs, self.settings.monitor)):
+        judged = self._judged(summariser.draws)
+        for columns in (slowest_columns(summariser.draws.values, judged), judged):
             goal = next_goal(summariser(columns), self.settings, self.store.length, self.store.row_values, spent)
             if goal > self.goal:
                 if self.sampler.futile(summariser.draws):
@@ -174,6 +179,12 @@ class _Run:
                 self.goal = goal
                 return True
         return False
+
+    def _judged(self, draws: Draws) -> NDArray:
+        """The reported columns and the unknowns, since nothing can be trusted unless those have mixed."""
+        monitor = self.settings.monitor
+        reported = reported_columns(draws.outputs, monitor)
+        return reported if monitor is None else np.union1d(reported, unknown_columns(draws))
 
     def stop(self) -> None:
         self.each_chain.stopped = True
@@ -190,10 +201,9 @@ class _Run:
         summariser = self.summariser or Summariser(self.store.draws())
         draws = summariser.draws
         reported = reported_columns(draws.outputs, settings.monitor)
-        judged = reported if settings.monitor is None else np.union1d(reported, unknown_columns(draws))
         warnings = sampler.doubts(draws)
         if not any(warning.kind == "improper" for warning in warnings):  # Which explains all else that is wrong.
-            warnings += convergence_doubts(draws, summariser(judged), settings.until_ess)
+            warnings += convergence_doubts(draws, summariser(self._judged(draws)), settings.until_ess)
         if not finished:
             message = f"The run was stopped after {draws.length:,} of {self.goal:,} draws a chain."
             warnings.insert(0, PosterityWarning("interrupted", message))
@@ -206,6 +216,7 @@ class _Run:
             sampler.target,
             sampler.evaluations,
             self.seconds,
+            self.cpu_seconds,
             sampler.warmed,
             sampler.tuning(),
             not finished,

@@ -60,8 +60,9 @@ def improper_doubt(target: Target, positions: NDArray) -> PosterityWarning | Non
     for k in suspects:
         point, axis = points[np.argmax(np.abs(points[:, k]))], np.zeros(target.dimension)
         axis[k] = point[k]
-        overflows = OVERFLOW_START < abs(point[k]) < OVERFLOW_END and getattr(target, "bounded", axis * 0)[k]
-        if overflows and density_along(point, -0.3 * axis) >= density_along(point, -0.7 * axis) - 0.01 or endless(point, axis):
+        overflows = OVERFLOW_START < abs(point[k]) < OVERFLOW_END and target.bounded[k]
+        level = overflows and density_along(point, -0.3 * axis) >= density_along(point, -0.7 * axis) - 0.01
+        if level or endless(point, axis):
             found.append(k)
     if not found and len(suspects) > 1:
         found = _endless_ridge(free, points[-1], endless)

@@ -48,7 +48,7 @@ def find_start(
     for attempt in range(len(RADII) + FAR_TRIES):
         position = target.start(generator) if hasattr(target, "start") else np.zeros(target.dimension + target.held)
         position[: target.dimension] = _coordinates(attempt, target.dimension, generator)
-        for values in (getattr(target, "starts", None), given):
+        for values in (dict(target.starts), given):
             if values:
                 position = target.unconstrain(values, position)
         if usable(position):

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.compiler.target import Target
-from posterity.errors import UsageError
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
 from posterity.inference.sampler import EachChain, Sampler, State
@@ -25,8 +24,6 @@ class Sweeps(Sampler):
         super().__init__(target, settings)
         self.name = "gibbs" if target.held else "forward"
         self.chains = Chains(self)
-        if target.held and not all(self.chains.sweeps):
-            raise UsageError("the model has unknowns without a gradient, and no way to update them")
 
     @property
     def evaluations(self) -> int:
@@ -38,11 +35,12 @@ class Sweeps(Sampler):
         each_chain(self._start)
         if self.settings.warmup is not None:
             self._round(each_chain, 1, self.settings.warmup)
-            return
-        thin = FIRST_THIN
-        self._round(each_chain, ROUND_ROWS, thin)
-        while rough_rhat(self._round(each_chain, ROUND_ROWS, thin)) > SETTLED_RHAT and thin < LAST_THIN:
-            thin *= 2
+        else:
+            thin = FIRST_THIN
+            self._round(each_chain, ROUND_ROWS, thin)
+            while rough_rhat(self._round(each_chain, ROUND_ROWS, thin)) > SETTLED_RHAT and thin < LAST_THIN:
+                thin *= 2
+        self.chains.end_tuning()
 
     def _start(self, chain: int) -> None:
         chains = self.chains

@@ -1,8 +1,6 @@
 """Warm-up: rounds of transitions, after each of which all chains share a new metric and step size."""
 
-import json
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,25 +9,38 @@ from numpy.typing import NDArray
 from posterity.compiler.passes.centring import relearn_centring
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
-from posterity.inference.metric import affordable_directions, fit_metric, step_nanoseconds
+from posterity.inference.metric import Metric, affordable_directions, fit_metric, step_nanoseconds
 from posterity.inference.native.layout import STATISTICS
 from posterity.inference.sampler import EachChain
 from posterity.inference.settings import DEFAULT_DRAWS
 
-T = json.loads(os.environ.get("TUNE", "{}")).get
-
 COLUMN = {name: column for column, name in enumerate(STATISTICS)}
 
+# Rounds grow, and so does the depth of their trees: deep ones are wasted while the metric is poor.
 FIRST_ROUND = 32  # Transitions over all chains.
 GROWTH = 1.6
-FIRST_DEPTH = T("depth", 3)
+FIRST_DEPTH = 3
 LONGEST_WARMUP = 1000
 STEP_ROUND = 120  # Transitions over all chains.
 MOST_RECORDED = 4_000_000  # Values in a round. Beyond that it is thinned.
-FITTING_SHARE = T("share", 0.04)  # Of the time that the kept draws are expected to take.
-SETTLED_RHAT = T("rhat", 1.2)
-LARGEST_STEP = T("largest", 1.5)
-TOLERANCE = T("tol", 4.0)
+FITTING_SHARE = 0.04  # Of the time that the kept draws are expected to take.
+
+# Warm-up ends when the metric rests on enough draws, trees have stopped shrinking and the chains roughly agree.
+FEWEST_DRAWS, DRAWS_FOR_ROUGHNESS, DRAWS_FOR_DIMENSION, ENOUGH_DRAWS = 60, 600, 3, 600
+SETTLED_SHRINKING = 0.6
+SETTLED_RHAT = 1.2
+
+LARGEST_STEP = 1.5
+TOLERANCE = 4.0
+LARGEST_STIFFNESS = 2.0
+
+# A glide turns a standard normal through this angle. Further would help the mean, at the cost of the tails.
+GLIDE_ANGLE = 2.25
+GLIDE_SHARE_OF_TREE = 0.4
+TREE_PERIOD, ROUGH_TREE_PERIOD = 16, 3
+ROUGH_TREE_TIME = 12.0
+# Where a coordinate's variance exceeds the metric's by more than chance, glides lengthen and its scale grows.
+CHANCE_EXCESS, GLIDE_POWER, SCALE_POWER = 1.3, 0.6, 0.4
 
 
 @dataclass(frozen=True)
@@ -52,8 +63,9 @@ class Warmup:
         self.gradients = np.empty((chains.count, 0, chains.dimension))
         self.roughness = math.inf
         records = chains.records
-        records["target_accept"], records["largest_step"], records["tolerance"] = target_accept, LARGEST_STEP, TOLERANCE
-        records["tree_period"] = 1
+        self.target_accept = target_accept
+        records["target_accept"] = target_accept**2  # Learning the metric needs less care than keeping draws.
+        records["largest_step"], records["tolerance"], records["tree_period"] = LARGEST_STEP, TOLERANCE, 1
 
     def run(self, length: int | None) -> None:
         """For `length` transitions, or until more would gain little."""
@@ -68,25 +80,14 @@ class Warmup:
             last = self.round(size, search=True)
             left -= size
             moved = number > 0 and self.gather_stragglers(last)
-            self.remember(last, 0 if number < 2 or moved else int(T("keep", 1.0) * last.positions.shape[1]))
+            self.remember(last, 0 if number < 2 or moved else last.positions.shape[1])
             moved |= number > 0 and self.recentre()
             self.refit(last.steps)
-            if T("v"):
-                print(
-                    number,
-                    size,
-                    f"steps {last.steps:.1f} eps",
-                    records["step_size"].round(2),
-                    chains.metric,
-                    f"rough {self.roughness:.3f} rhat {rough_rhat(last.positions):.2f}",
-                    moved,
-                    self.sampler.evaluations,
-                )
             if length is None and number > 1 and not moved and self.settled(last, earlier_steps):
                 left = 0
             size, number, earlier_steps = int(size * GROWTH), number + 1, last.steps
         records["max_depth"] = self.settings.max_depth
-        self.tune_step(step_round + left)
+        self.tune_trajectories(step_round + left)
 
     def run_again(self, positions: NDArray, steps: float) -> None:
         """Learn from a troubled run's own draws, which end where the chains stand."""
@@ -96,7 +97,7 @@ class Warmup:
         if not self.recentre():
             self.find_gradients()
         self.refit(steps)
-        self.tune_step(100)
+        self.tune_trajectories(100)
 
     def round(self, transitions: int, search: bool, learning_rate: float = 1.0) -> Round:
         chains, records = self.chains, self.chains.records
@@ -127,8 +128,9 @@ class Warmup:
         if np.ptp(log_densities) < margin:
             return False
         # A funnel's neck is high but narrow, so each chain's volume counts as well as its height.
-        ratios = np.log(last.positions[:, :, : chains.dimension].var(axis=1) / last.gradients.var(axis=1))
-        masses = log_densities + 0.25 * ratios[:, np.isfinite(ratios).all(axis=0)].sum(axis=1)
+        spreads = last.positions[:, :, : chains.dimension].std(axis=1)
+        widths = np.log(np.fmin(spreads, np.sqrt(spreads / last.gradients.std(axis=1))))
+        masses = log_densities + np.maximum(widths, widths.max(axis=0) - 40).sum(axis=1)
         best = int(np.argmax(masses))
         stragglers = np.flatnonzero((masses < masses[best] - margin) & (log_densities < log_densities[best] - margin))
         for chain in stragglers:
@@ -175,29 +177,42 @@ class Warmup:
 
     def settled(self, last: Round, earlier_steps: float) -> bool:
         chains = self.chains
-        wanted = min(T("n0", 60) + T("nr", 600) * self.roughness + T("nd", 3) * chains.dimension, T("nmax", 600))
-        if not chains.count * self.positions.shape[1] >= wanted and chains.size * wanted < MOST_RECORDED:
+        wanted = FEWEST_DRAWS + DRAWS_FOR_ROUGHNESS * self.roughness + DRAWS_FOR_DIMENSION * chains.dimension
+        if not chains.count * self.positions.shape[1] >= min(ENOUGH_DRAWS, wanted, MOST_RECORDED / chains.size):
             return False
-        if last.steps < T("fall", 0.6) * earlier_steps:
+        if last.steps < SETTLED_SHRINKING * earlier_steps:
             return False
-        return rough_rhat(last.positions[:, :, : chains.dimension]) < SETTLED_RHAT
+        return rough_rhat(last.positions[:, :, : chains.dimension]) < SETTLED_RHAT + math.log(chains.dimension) / 50
 
-    def tune_step(self, transitions: int) -> None:
-        """Settle the step size and the integrator's stiffness under the final metric."""
-        records = self.chains.records
-        first = transitions // 3
-        self.round(first, search=True)
-        self.learn_stiffness()
-        last = self.round(transitions - first, search=False, learning_rate=0.5)
-        if transitions - first:
+    def tune_trajectories(self, transitions: int) -> None:
+        """Under the final metric, settle the integrator's stiffness, the length of a glide and the step size."""
+        chains, records = self.chains, self.chains.records
+        excess = self.excess_variances()
+        if excess is not None and chains.metric.rank == 0:
+            chains.use_metric(Metric.diagonal(chains.metric.scale * excess**SCALE_POWER))
+            excess = excess ** (1 - 2 * SCALE_POWER)
+        trees = self.round(transitions // 3, search=True)
+        stiffness = records["error_products"].sum() / records["error_squares"].sum()
+        records["stiffness"] = min(stiffness, LARGEST_STIFFNESS) if stiffness > 0 else 0.0
+        if excess is not None and trees.steps:
+            columns = trees.statistics[:, :, [COLUMN["tree_depth"], COLUMN["step_size"]]]
+            tree_time = float(((2 ** columns[:, :, 0] - 1) * columns[:, :, 1]).mean())
+            records["glide_time"] = max(GLIDE_ANGLE * excess.max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
+            rough = tree_time > ROUGH_TREE_TIME or self.sampler.target.held
+            records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
+        records["target_accept"] = self.target_accept
+        last = self.round(transitions - transitions // 3, search=False, learning_rate=1.0)
+        if last.steps:
             late = np.log(last.statistics[:, last.statistics.shape[1] // 3 :, COLUMN["step_size"]]).mean(axis=1)
-            typical = np.sort(late)[len(late) // 2]
-            alike = np.abs(late - typical) < math.log(3)
+            alike = np.abs(late - np.sort(late)[len(late) // 2]) < math.log(3)
             records["step_size"] = np.exp(np.where(alike, late[alike].mean(), late))
-        if T("glide"):
-            records["tree_period"], records["glide_time"] = T("period", 10), T("glide")
 
-    def learn_stiffness(self) -> None:
-        records = self.chains.records
-        stiffness = records["error_products"].sum() / records["error_squares"].sum() * T("stiff", 1)
-        records["stiffness"] = min(stiffness, 2.0) if stiffness > 0 else 0.0
+    def excess_variances(self) -> NDArray | None:
+        """How much further each coordinate ranges than the metric expects, or None if there are too few draws."""
+        chains = self.chains
+        if self.positions.shape[1] < 8:
+            return None
+        if self.sampler.target.held:  # Between sweeps, only the conditional spread can be crossed.
+            return np.ones(chains.dimension)
+        ratios = self.positions.var(axis=1).mean(axis=0) / chains.metric.variances()
+        return np.fmin(np.fmax(1, ratios / CHANCE_EXCESS), 100)

@@ -99,9 +99,11 @@ def transition(chain: Record) -> None:
     launch(chain)
     step = chain.step_size * (1 + STEP_JITTER * (2 * uniform(chain) - 1))
     if chain.transitions % chain.tree_period:
+        # A step of h turns a standard normal's orbit through 2 asin(h / 2). Both ways round, a cubic is near enough.
         time = chain.glide_time * (1 + TIME_JITTER * (2 * uniform(chain) - 1))
-        steps = int(time / step + 0.75) or 1
-        glide(chain, min(time / steps, chain.largest_step), steps)
+        steps = int(min(time / (step + step**3 / 20) + 0.9, (1 << chain.max_depth) - 1)) or 1
+        angle = min(time / steps, 1.3 * step)
+        glide(chain, angle - angle**3 / 25, steps)
     else:
         grow_tree(chain, step)
     chain.transitions += 1

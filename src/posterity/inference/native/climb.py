@@ -5,7 +5,7 @@ import math
 from numba import float64, int64, uint64
 
 from posterity.inference.native.dynamics import CHAIN_RECORD, OK, copy, dot, evaluate, row
-from posterity.inference.native.layout import CLIMB_HISTORY, CLIMB_ROWS, GRADIENT
+from posterity.inference.native.layout import BOUNDED, CLIMB_HISTORY, CLIMB_ROWS, GRADIENT
 from posterity.inference.native.variates import uniform
 from posterity.runtime.routines import (
     DOUBLES,
@@ -29,6 +29,13 @@ LOST_MASS = 3.0
 
 FIRST_DISTANCE, DISTANCE_GROWTH = 4.0, 1.6
 DEEPEST_VALLEY = 1e6
+
+
+@routine
+def longest_move(chain: Record, i: int) -> float:
+    """A long step on a log scale can land where rounding has made the density flat."""
+    bounded, base = as_doubles(row(chain, BOUNDED)), as_doubles(row(chain, BASE))
+    return 2 + 0.25 * abs(base[i]) if bounded[i] else 1e30
 
 
 @routine
@@ -77,7 +84,7 @@ def rescale(chain: Record) -> float:
         # Where the density is straight, a scale stops growing once it spans one unit of log density.
         curvature = max(math.sqrt(changes[i] / moves[i]), min(1.0, abs(scale[i] * base_gradient[i])))
         factor = min(max(1 / math.sqrt(curvature), 0.01), 30.0)
-        scale[i] = min(max(scale[i] * factor, 1e-30), 1e30)
+        scale[i] = min(max(scale[i] * factor, 1e-30), longest_move(chain, i))
         largest = max(largest, factor, 1 / factor)
     return math.log(largest)
 
@@ -123,14 +130,17 @@ def choose_direction(chain: Record, pairs: int, numbers: Pointer) -> None:
 @routine
 def search_line(chain: Record, base_density: float, slope: float, length: float) -> bool:
     """Leave the chain at a higher point along the direction, if there is one."""
-    short, long = 0.0, math.inf
+    short, long, longest, direction = 0.0, math.inf, math.inf, as_doubles(row(chain, DIRECTION))
+    for i in range(chain.dimension):
+        longest = min(longest, longest_move(chain, i) / abs(direction[i]))
     for trial in range(MOST_TRIALS):
+        length = min(length, longest)
         step_from_base(chain, length)
         if chain.status != OK:
             return False
         rise = chain.log_density - base_density
         if rise >= SUFFICIENT_RISE * length * slope:
-            if trial > 5 and long < math.inf:
+            if length == longest or (trial > 5 and long < math.inf):
                 return True
             if dot(chain, row(chain, GRADIENT), row(chain, DIRECTION)) <= SUFFICIENT_FLATTENING * slope:
                 return True

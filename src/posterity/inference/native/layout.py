@@ -64,6 +64,7 @@ DENSE = -1  # As a `rank`.
     SPARE,
     VELOCITY,
     BLOCKED_POSITION,
+    BOUNDED,  # Ones where `Target.bounded` is true.
     CHOSEN_POSITION,
     CHOSEN_GRADIENT,
     CANDIDATE_POSITION,
@@ -78,7 +79,7 @@ DENSE = -1  # As a `rank`.
     AFTER_MOMENTUM,
     AFTER_GRADIENT,
     STACK,
-) = range(20)
+) = range(21)
 
 # The climb reuses the rows from here on, for its own vectors and for its history.
 CLIMB_ROWS = CHOSEN_POSITION
