@@ -118,7 +118,7 @@ def fit_metric(
     order = np.argsort(-np.abs(np.log(variances)))
     whitened = np.sqrt(x_variance * g_variance)[order]
     others = dimension - len(order)
-    typical = float(np.sort(whitened)[len(order) // 2])
+    typical = np.sort(whitened)[len(order) // 2]
 
     def power_sums(raw: NDArray, power: int) -> NDArray:
         """Over all directions, when the first 0, 1, 2, ... are whitened."""

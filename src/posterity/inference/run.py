@@ -73,6 +73,7 @@ def sample(
 
     `checkpoint` is given the run's state and draws every few seconds, and `resume` continues from one.
     """
+    target.threads = max(1, settings.usable_cores // settings.chains)
     run = _Run((sampler or (Nuts if target.dimension else Sweeps))(target, settings), checkpoint)
     if resume is not None:
         run.restore(resume)

@@ -66,6 +66,10 @@ class Settings:
             raise UsageError(f"{name} must be at most {most:,}, but is {value:,}")
 
     @property
-    def threads(self) -> int:
+    def usable_cores(self) -> int:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return min(self.chains, self.cores or usable)
+        return self.cores or usable
+
+    @property
+    def threads(self) -> int:
+        return min(self.chains, self.usable_cores)

@@ -7,17 +7,21 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-from posterity.runtime.kernel_cache import PACKAGE, announce_compile, cache_folder, source_stamp
-
-DIGEST_BYTES = hashlib.sha256().digest_size
+from posterity.runtime.kernel_cache import (
+    PACKAGE,
+    announce_compile,
+    cache_folder,
+    host_description,
+    read_cached,
+    source_stamp,
+    write_cached,
+)
 
 _lock = threading.Lock()
 _loaded: dict[str, SimpleNamespace] = {}
@@ -31,26 +35,22 @@ def load_routines(module: str) -> SimpleNamespace:
         return _loaded[module]
 
 
-def _host() -> tuple[str, str, str]:
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
 def host_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple, cpu, features = _host()
+    triple, cpu, features = host_description()
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
 
 
 def _load(module: str) -> SimpleNamespace:
     source = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    key = hashlib.sha256(f"{source_stamp(source)} {_host()} {llvmlite.__version__}".encode())
+    key = hashlib.sha256(f"{source_stamp(source)} {host_description()} {llvmlite.__version__}".encode())
     path = cache_folder() / f"{source.stem}-{key.hexdigest()[:24]}.bin"
-    content = _read(path)
+    content = read_cached(path)
     if content is None:
         announce_compile()
         content = _compile(module)
-        _write(path, content)
+        write_cached(path, content)
     header, _, code = content.partition(b"\n")
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -73,25 +73,6 @@ def _compile(module: str) -> bytes:
     if process.returncode:
         raise RuntimeError(f"{module} did not compile:\n{process.stderr.decode(errors='replace')}")
     return process.stdout
-
-
-def _read(path: Path) -> bytes | None:
-    """A damaged file counts as absent, since running it would bring the process down."""
-    with suppress(OSError):
-        stored = path.read_bytes()
-        if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
-            return stored[DIGEST_BYTES:]
-    return None
-
-
-def _write(path: Path, content: bytes) -> None:
-    import tempfile
-
-    with suppress(OSError):  # Without a cache, each process compiles for itself.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(hashlib.sha256(content).digest() + content)
-        os.replace(file.name, path)
 
 
 def _bind(address: int, kinds: list[str]) -> Callable[..., int]:
