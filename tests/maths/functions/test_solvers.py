@@ -50,6 +50,12 @@ def test_solution_follows_the_tolerance(solver):
         np.testing.assert_allclose(ours, truth, rtol=40 * tolerance)
 
 
+@pytest.mark.parametrize(("solver", "tolerance"), [("ode_rk45", 1e-6), ("ode_adams", 1e-10), ("ode_bdf", 1e-10)])
+def test_default_tolerances_are_stans(solver, tolerance):
+    ours = run(staged_ode(solver, seasonal_predation), *PREDATION)
+    np.testing.assert_allclose(ours, scipy_ode(seasonal_predation)(*PREDATION), rtol=40 * tolerance)
+
+
 @BOTH
 def test_gradient_by_state_start_times_and_parameters(solver):
     ours = staged_ode(solver, seasonal_predation, 1e-10, 1e-10, 10_000)

@@ -169,8 +169,13 @@ def solve_explicit(
     return problem.solution
 
 
+def ode_adams(rates: Any, initial: Array, start: Value, times: Array, *controls: Scalar) -> Stored:
+    """Stan's defaults for it are those of the stiff solver."""
+    return solve_explicit("ode_adams", rates, initial, start, times, *(controls or (1e-10, 1e-10, 100_000_000)))
+
+
 ENTRIES = {
     "ode_rk45": partial(solve_explicit, "ode_rk45"),
     "ode_ckrk": partial(solve_explicit, "ode_ckrk"),
-    "ode_adams": partial(solve_explicit, "ode_adams"),
+    "ode_adams": ode_adams,
 }

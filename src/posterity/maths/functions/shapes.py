@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from posterity.ir.kernel.arrays import Array, Stored, empty, product, shape_of
+from posterity.ir.kernel.arrays import Array, Stored, empty, product, shape_of, table
 from posterity.ir.kernel.code import INT, Scalar, Value, staged
 from posterity.ir.kernel.faults import require, require_same_shape, shape_text
 from posterity.ir.kernel.staging import maximum, minimum, truth, when
@@ -15,6 +15,9 @@ from posterity.maths.functions.operands import (
     require_range,
     require_square,
 )
+
+# More constants than this make a table, not a store each.
+LONGEST_UNROLLED = 8
 
 
 def length(x: Array, axis: Value) -> Value:
@@ -30,6 +33,9 @@ def stack(*items: Any) -> Stored:
     for item in items[1:]:
         message = "the members of an array must have one size"
         require_same_shape(shape, shape_of(item), message, ("the first", "another"))
+    numbers: list[Any] = [item.constant if isinstance(item, Value) else None for item in items]
+    if len(items) > LONGEST_UNROLLED and None not in numbers:
+        return table(list(map(int if common_type(*items) == INT else float, numbers)))
     result = empty((len(items), *shape), common_type(*items))
     for position, item in enumerate(items):
         result[position] = item

@@ -9,7 +9,18 @@ from typing import Any
 from posterity.ir.kernel.calls import Routine, routine
 from posterity.ir.kernel.code import INT, Value
 from posterity.ir.kernel.faults import require
-from posterity.ir.kernel.staging import Cell, loop, maximum, minimum, round_half_away, select, sqrt, to_int, to_real
+from posterity.ir.kernel.staging import (
+    Cell,
+    choose,
+    loop,
+    maximum,
+    minimum,
+    round_half_away,
+    select,
+    sqrt,
+    to_int,
+    to_real,
+)
 from posterity.maths.elementary import exp, log, log1p
 from posterity.maths.functions.operands import common_type, elementwise, of_reals
 from posterity.maths.special import gamma, normal
@@ -27,10 +38,10 @@ def _bessel(name: str, below: float, above: float) -> Routine:
     """SciPy's. The derivative is a weighted sum of the orders below and above."""
 
     def partials(order: Value, x: Value, _: Value) -> tuple:
-        return None, below * function(order - 1, x) + above * function(order + 1, x)
+        return None, below * bessel(order - 1, x) + above * bessel(order + 1, x)
 
-    function = Routine(name, symbol=f"scipy.special:{name}", partials=partials)
-    return function
+    bessel: Routine = Routine(name, symbol=f"scipy.special:{name}", partials=partials)
+    return bessel
 
 
 def _lambert(x: Value, guess: Value, sign: float) -> Value:
@@ -83,6 +94,14 @@ def _choose(n: Value, k: Value) -> Value:
     return ways.value
 
 
+def _log_falling_factorial(x: Value, n: Value) -> Value:
+    """Of the absolute value, once the factors pass zero."""
+    last = x - n + 1
+    return choose(
+        last > 0, lambda: gamma.log_rising_factorial(last, n), lambda: gamma.lgamma(x + 1) - gamma.lgamma(last)
+    )
+
+
 def _deferred(path: str, then: Callable[[Value], Value] = to_real) -> Callable[..., Value]:
     """A function of `maths.special` whose module is loaded only if a model calls it."""
     module, name = path.split(".")
@@ -99,7 +118,7 @@ OF_REALS: dict[str, Callable[..., Any]] = {
     "beta": lambda a, b: exp(gamma.lbeta(a, b)),
     "lchoose": gamma.lchoose,
     "log_rising_factorial": gamma.log_rising_factorial,
-    "log_falling_factorial": lambda x, n: gamma.log_rising_factorial(x - n + 1, n),
+    "log_falling_factorial": _log_falling_factorial,
     "erf": normal.erf,
     "erfc": normal.erfc,
     "inv_erfc": lambda p: normal.normal_quantile(0.5 * p) * -math.sqrt(0.5),
