@@ -110,12 +110,12 @@ class _Judge:
             if isinstance(seen.statement, Factor)
         ]
         densities += [reading for seen in sightings for reading in seen.value.densities if _is_density(reading)]
-        self.roles_of_laws: dict[Law, set[Role]] = {}
-        for reading in densities:
-            self.roles_of_laws.setdefault(reading.law, set()).add(self._of_left_side(reading.left))
         self.known = observed | {
             users_name(name) for reading in densities if not reading.left.unknowns for name in reading.left.values
         }
+        self.roles_of_laws: dict[Law, set[Role]] = {}
+        for reading in densities:
+            self.roles_of_laws.setdefault(reading.law, set()).add(self._of_left_side(reading.left))
 
     def parts(self, seen: Sighting) -> list[Part]:
         statement = seen.statement

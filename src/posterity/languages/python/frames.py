@@ -119,6 +119,7 @@ class Places:
 
     def source(self, name: str) -> Source:
         if name not in self._files:
+            linecache.checkcache(name)  # The file may have been edited and run again.
             lines = linecache.getlines(name)
             self._files[name] = Source(name, "".join(lines)), lines, [0, *accumulate(map(len, lines))]
         return self._files[name][0]
