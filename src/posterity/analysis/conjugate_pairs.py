@@ -69,3 +69,9 @@ DIRICHLET_TERMS = {
 
 # For each prior on a matrix, the terms that are conjugate to it.
 WISHART_TERMS = {"wishart": ("multi_normal_prec", 2), "inv_wishart": ("multi_normal", 2)}
+
+# A model that is conjugate throughout has no others, apart from the flat terms of a uniform prior or of censoring.
+CONJUGATE_FAMILIES = frozenset(
+    [family for family, _ in (*GAMMA_TERMS, *BETA_TERMS, *DIRICHLET_TERMS)]
+    + [*NORMAL_SPREADS, *OF_LOGARITHM, *WISHART_TERMS, "uniform", "interval"]
+)

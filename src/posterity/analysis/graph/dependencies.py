@@ -24,7 +24,6 @@ from posterity.ir.nodes import (
     Block,
     Body,
     Call,
-    CurrentTarget,
     Data,
     Declare,
     Expression,
@@ -35,7 +34,7 @@ from posterity.ir.nodes import (
     Unpack,
     Variable,
 )
-from posterity.ir.traversal import assigned_names, mentioned_names, rewrite, root, unknown_names, walk
+from posterity.ir.traversal import assigned_names, mentioned_names, rewrite, root, unknown_names
 
 Marks = dict[str, NDArray]  # For some variables, a truth value for each element.
 
@@ -135,9 +134,7 @@ def build_graph(program: Program, data: Data) -> Graph:
     graph = Graph(tidied(program.definitions), tidied(program.model), Fixed(data))
     holders = set(unknown_names(program))
     body = graph.definitions + graph.model
-    whole = any(isinstance(node, CurrentTarget) for node in walk(body + program.functions))
-    whole |= any(isinstance(statement, Unpack) for statement in body)
-    if whole or not _declare(graph, body):
+    if any(isinstance(statement, Unpack) for statement in body) or not _declare(graph, body):
         graph = Graph(graph.definitions, graph.model, Fixed(data))
         own = [each for each in body if isinstance(each, Declare) and each.variable.name in holders]
         if not _declare(graph, tuple(own)):

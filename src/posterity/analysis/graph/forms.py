@@ -25,7 +25,7 @@ SUMS = frozenset({"add", "subtract", "sum", "mean", "cumulative_sum"})
 # These only move the elements of their first argument, or of all.
 MOVES = RELABELS | REPEATS | {"to_real", "head", "tail", "segment"}
 JOINS = frozenset({"stack", "concatenate", "append_row"})
-POWERS = {"sqrt": 0.5, "inv_sqrt": -0.5, "inv": -1.0, "square": 2.0, "inv_square": -2.0}
+POWERS = {"abs": 1.0, "sqrt": 0.5, "inv_sqrt": -0.5, "inv": -1.0, "square": 2.0, "inv_square": -2.0}
 COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "logical_not"})
 ZERO = Literal(0.0)
 

@@ -9,6 +9,7 @@ from posterity.ir.nodes import (
     Assign,
     Block,
     Body,
+    Call,
     Conditional,
     CurrentTarget,
     Declare,
@@ -17,6 +18,7 @@ from posterity.ir.nodes import (
     Factor,
     For,
     If,
+    Literal,
     Name,
     Print,
     Term,
@@ -29,7 +31,7 @@ from posterity.ir.traversal import assigned_names, mentioned_names, rewrite, wal
 LARGEST_SUBSTITUTED = 200
 
 
-def tidied(body: Body) -> Body:
+def tidied(body: tuple) -> Body:
     return rewrite(body, _tidy)
 
 
@@ -37,6 +39,8 @@ def _tidy(node: Any) -> Any:
     match node:
         case Print():
             return ()
+        case Call("negate", (Literal(number),)):
+            return Literal(-number, span=node.span)
         case Term(Density(value, law, "log_density"), False):
             return Factor(value, law, span=node.span)
         case If(condition, (Assign(place, first),), (Assign(other, second),)) if place == other:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.dependencies import build_graph
 from posterity.analysis.graph.expressions import Unresolved
+from posterity.analysis.graph.tidy import tidied
+from posterity.compiler.gibbs.cost import sweep_nanoseconds
 from posterity.compiler.gibbs.plan import plan_updates
 from posterity.compiler.gibbs.starts import build_start
 from posterity.compiler.gibbs.sweep import MEMORY, Sweep
@@ -17,9 +21,11 @@ from posterity.compiler.kernels import compiling
 from posterity.compiler.model import CompiledModel
 from posterity.compiler.target import Entry
 from posterity.errors import Error, UsageError
-from posterity.ir.nodes import Data, Unknown
+from posterity.ir.nodes import CurrentTarget, Data, Unknown
 from posterity.ir.traversal import walk
-from posterity.runtime.workspace import Status
+from posterity.runtime.workspace import Status, aligned_empty
+
+USE_NUTS = "use --sampler nuts"
 
 # A fault in a sweep needs the value that was being tried, so sweeps are run again until one meets it.
 MOST_REPLAYS = 10_000
@@ -27,6 +33,7 @@ MOST_REPLAYS = 10_000
 # A start is as widely spread as it can be with a log density no more than this many times as bad as the best.
 RADII = (2.0, 0.4, 0.04, 0.001)
 FAIR_SHORTFALL = 3.0
+CLIMBING_SWEEPS = 20
 
 
 @dataclass(frozen=True)
@@ -39,14 +46,20 @@ class SweepEntry(Entry):
 class GibbsModel(CompiledModel):
     def __init__(self, model: CompiledModel, sweep: Sweep | None = None):
         vars(self).update(vars(model))
+        self._suited = dict(vars(self).pop("starts", {}))
         self._memories: list[tuple[np.random.Generator, NDArray]] = []
         with self._timed(), compiling():
             self.sweep = sweep or self._planned()
+        self._discrete = {name for name, each in self.sweep.graph.variables.items() if each.type.element == "int"}
 
     def _planned(self) -> Sweep:
         for node in walk(self.program.definitions):
             if isinstance(node, Unknown) and node.held and node.place.type.element == "complex":
-                raise UsageError("Gibbs updates cannot take a complex unknown", node.span, fix="use --sampler nuts")
+                raise UsageError("Gibbs updates cannot take a complex unknown", node.span, fix=USE_NUTS)
+        for node in walk(tidied(self.program.definitions + self.program.model + self.program.functions)):
+            if isinstance(node, CurrentTarget):
+                cause = "they compute only the part of the log density that an unknown affects"
+                raise UsageError("Gibbs updates cannot serve a model that reads target()", node.span, cause, USE_NUTS)
         try:
             graph = build_graph(self.program, self.data)
         except Unresolved:
@@ -69,8 +82,18 @@ class GibbsModel(CompiledModel):
             model.code is self.code and not self.program.setup and self.sweep.graph.fixed.consulted.isdisjoint(changed)
         )
         result = GibbsModel(model, self.sweep if same else None)
+        result.starts = self._suited
         result._memories = self._memories if same else []
         return result
+
+    @property
+    def starts(self) -> Mapping[str, NDArray]:
+        """Only those of reals. `start` falls back on the others, which would put every chain in the same place."""
+        return {name: values for name, values in self._suited.items() if name not in self._discrete}
+
+    @starts.setter
+    def starts(self, values: Mapping[str, NDArray]) -> None:
+        self._suited = {**self._suited, **values}
 
     def start(self, generator: np.random.Generator) -> NDArray:
         """A position whose held values are random, within their constraints."""
@@ -79,17 +102,32 @@ class GibbsModel(CompiledModel):
         positions = np.zeros((len(RADII) if slices else 1, self.dimension + self.held))
         for position, radius in zip(positions, RADII, strict=False):
             entry(position, None, np.array([radius]))
-        return self._widest_fair(positions) if slices else positions[0]
+        position = self._widest_fair(positions) if slices else positions[0]
+        return self._climbed(position, generator) if self._discrete & set(self._suited) else position
+
+    def _log_density(self, position: NDArray) -> float:
+        results, entry = np.zeros(1), self.gradient_entry() if self.dimension else self.density_entry()
+        finite = entry(position, aligned_empty(8 * self.dimension + 64), results) == Status.OK and np.isfinite(
+            results[0]
+        )
+        return float(results[0]) if finite else -np.inf
 
     def _widest_fair(self, positions: NDArray) -> NDArray:
         """Single-site moves may never recover from a start that is hopeless, as when a covariate is in thousands."""
-        density, results, shortfalls = self.density_entry(), np.zeros(1), []
-        for position in positions:
-            suited = self.unconstrain(dict(self.starts), position) if self.starts else position
-            finite = density(suited, None, results) == Status.OK and np.isfinite(results[0])
-            shortfalls.append(-results[0] if finite else np.inf)
-        least = min(shortfalls)
-        return positions[np.argmax(np.array(shortfalls) <= least + FAIR_SHORTFALL * (abs(least) + self.held))]
+        shortfalls = np.array([-self._log_density(self.unconstrain(self._suited, each)) for each in positions])
+        least = shortfalls.min()
+        return positions[np.argmax(shortfalls <= least + FAIR_SHORTFALL * (abs(least) + self.held))]
+
+    def _climbed(self, position: NDArray, generator: np.random.Generator) -> NDArray:
+        """Chains that begin apart disagree if the updates cannot get everywhere, and so the fit warns."""
+        sweep = self.sweep.kernel.fast.entry(self._tables(self.sweep.new_memory()), generator)
+        moving = self.unconstrain(dict(self.starts), position)
+        for _ in range(CLIMBING_SWEEPS):
+            if self._log_density(moving) > -np.inf:
+                return moving
+            if sweep(moving, None, np.zeros(1)) != Status.OK:
+                break
+        return self.unconstrain(self._suited, position)
 
     def _tables(self, memory: NDArray) -> dict[str, NDArray]:
         return {**self.data, **self.sweep.tables.arrays, MEMORY.name: memory}
@@ -106,9 +144,9 @@ class GibbsModel(CompiledModel):
         entry = code.entry(self._tables(memory), generator)
         return SweepEntry(entry.address, entry.workspace, memory)
 
-    @property
+    @cached_property
     def sweep_cost(self) -> float:
-        return self.sweep.kernel.fast.nanoseconds
+        return sweep_nanoseconds(self.sweep.updates)
 
     def explain(self, position: NDArray) -> Error:
         position = np.array(position, float)

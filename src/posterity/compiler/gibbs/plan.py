@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from posterity.analysis.graph.blankets import Blankets, Reach, Units
 from posterity.analysis.graph.conditionals import Conjugacy, Support, conjugacy
 from posterity.analysis.graph.dependencies import Graph, unknown_elements, unknown_name
-from posterity.analysis.graph.lists import Lists, spread
 from posterity.analysis.graph.sites import Site, is_elementwise
 from posterity.analysis.graph.summable import fixed_bounds, is_discrete, is_held
-from posterity.ir.nodes import Assign, Constraint, Factor
+from posterity.compiler.gibbs.couples import Members, couples, equations, fixed_totals, is_of
+from posterity.ir.nodes import Constraint, Factor
 
 # A count with more values than this is slice sampled. Unordered categories are enumerated up to the second limit.
 MOST_ENUMERATED_COUNTS = 16
 MOST_ENUMERATED = 100_000
+MOST_ENUMERATED_TOGETHER = 400
 COUNTS = ("binomial", "poisson", "hypergeometric", "multinomial")
-FIXED_TOTALS = ("multinomial", "sample")
 
 # An array with no more elements than this may have different updates for different elements.
 MOST_SEPARATED = 8
@@ -67,7 +67,7 @@ def plan_updates(graph: Graph) -> list[Update]:
     planner = _Planner(graph)
     updates = [update for site in reversed(graph.unknowns) if is_held(site) for update in planner.updates(site)]
     updates = planner.blocked(updates)
-    return sorted(updates, key=lambda update: not update.is_normal) + list(planner.exchanges())
+    return sorted(updates, key=lambda update: not update.is_normal) + list(planner.coupled(updates))
 
 
 class _Planner:
@@ -137,43 +137,32 @@ class _Planner:
         theirs = {reach.site: reach for reach in _certain_factors(second)}
         for reach in _certain_factors(first):
             other = theirs.get(reach.site)
-            if other and np.array_equal(reach.rounds, other.rounds) and np.array_equal(reach.starts, other.starts):  # type: ignore[arg-type]
-                if reach.site.statement.value not in (*reach.hits, *other.hits):
-                    return self._jointly_normal(Units(first.units.parts + second.units.parts))
+            if other and _same_rounds(reach, other) and reach.site.statement.value not in (*reach.hits, *other.hits):
+                return self._jointly_normal(Units(first.units.parts + second.units.parts))
         return None
 
-    def exchanges(self) -> Iterator[Update]:
-        """Moves that take from one count and give to another, for counts whose total is fixed."""
-        sites = [site for site in self.graph.unknowns if is_discrete(site)]
-        if not sites:
-            return
-        names = list(dict.fromkeys(map(unknown_name, sites)))
-        bounds = {name: np.full((2, self.graph.blank(name).size), np.nan) for name in names}
-        for site in sites:
-            bounds[unknown_name(site)][:, unknown_elements(site)[:, 0]] = fixed_bounds(self.graph, site)
-        for site, reads in _fixed_totals(self.graph):
-            terms = [(names.index(read.name), *read.edges()) for read in reads if read.name in names]
-            terms = [(np.full(len(rounds), name), rounds, elements) for name, rounds, elements in terms]
-            if not terms:
-                continue
-            table = np.concatenate(
-                [np.stack(each, 1)[~np.isnan(bounds[names[each[0][0]]][0, each[2]])] for each in terms]
-            )
-            groups = Lists.grouped(table[:, 1], np.arange(len(table)), site.rounds.count)
-            givers, takers = (table[rows] for rows in _partners(groups))
-            for giver, taker in np.unique(np.stack([givers[:, 0], takers[:, 0]], 1), axis=0):
-                chosen = (givers[:, 0] == giver) & (takers[:, 0] == taker)
-                parts = ((names[giver], givers[chosen, 2:]), (names[taker], takers[chosen, 2:]))
-                low, high = np.stack([bounds[name][:, elements[:, 0]] for name, elements in parts], 2)
-                yield Update("exchange", Units(parts), self.blankets.of(Units(parts)), Support(None, low, high))
+    def coupled(self, updates: list[Update]) -> Iterator[Update]:
+        """Moves of two discrete unknowns at once."""
+        bounds: dict[str, NDArray] = {}
+        for site in filter(is_discrete, self.graph.unknowns):
+            ends = bounds.setdefault(unknown_name(site), np.stack([self.graph.blank(unknown_name(site), np.nan)] * 2))
+            ends[:, unknown_elements(site)[:, 0]] = fixed_bounds(self.graph, site)
+        finite = [(each.units, each.blanket) for each in updates if each.method == "enumeration"]
+        for method, found in (("exchange", fixed_totals(self.graph)), ("enumeration", equations(finite))):
+            for members in found:
+                unknown = [
+                    (each, ~np.isnan(bounds[each.name][0, each.elements])) for each in members if each.name in bounds
+                ]
+                for units in couples(
+                    [Members(each.name, each.groups[kept], each.elements[kept]) for each, kept in unknown]
+                ):
+                    low, high = np.stack([bounds[name][:, elements] for name, elements in units.columns()], 2)
+                    if method == "exchange" or (high - low + 1).prod(axis=1).max() <= MOST_ENUMERATED_TOGETHER:
+                        yield Update(method, units, self.blankets.of(units), Support(None, low, high))
 
 
 def _drawn_from(blanket: list[Reach], families: tuple[str, ...]) -> bool:
-    return any(_is_of(reach.site.statement, families) and reach.site.statement.value in reach.hits for reach in blanket)
-
-
-def _is_of(statement: object, families: tuple[str, ...]) -> bool:
-    return isinstance(statement, Factor) and any(name in str(statement.law.family) for name in families)
+    return any(is_of(reach.site.statement, families) and reach.site.statement.value in reach.hits for reach in blanket)
 
 
 def _is_free_normal(update: Update) -> bool:
@@ -201,30 +190,7 @@ def _run_length(reach: Reach, count: int) -> int:
     )
 
 
-def _fixed_totals(graph: Graph) -> Iterator[tuple[Site, list]]:
-    """Sites each of whose rounds ties the elements of some reads to a total."""
-    values = {}
-    for site in graph.sites:
-        if isinstance(site.statement, Factor) and (read := site.reads.get(site.statement.value)):
-            values[read.name] = read
-            if _is_of(site.statement, FIXED_TOTALS):
-                yield site, [read]
-    # An observed sum makes its last term the total less the others.
-    for site in graph.sites:
-        if isinstance(site.statement, Assign) and site.statement.place.type.element == "int":
-            if any(written.name in values for written in site.writes.values()):
-                yield site, [read for read in site.reads.values() if read.exact]
-
-
-def _partners(groups: Lists) -> tuple[NDArray, NDArray]:
-    """All pairs within each small group. In a large one, each member has its neighbour and two farther off."""
-    owners, positions = spread(groups.sizes)
-    sizes, givers, takers = groups.sizes[owners], [], []
-    for turn in (1, 2, 3):
-        shift = np.where(sizes <= 7, turn, np.round(sizes ** ((turn - 1) / 3) / (1 + (turn == 3)) + (turn > 1))).astype(
-            int
-        )
-        wanted = (2 * shift < sizes) | ((2 * shift == sizes) & (positions < shift))
-        givers.append(groups.items[wanted])
-        takers.append(groups.items[(groups.starts[owners] + (positions + shift) % sizes)[wanted]])
-    return np.concatenate(givers), np.concatenate(takers)
+def _same_rounds(first: Reach, second: Reach) -> bool:
+    if first.starts is None or second.starts is None:
+        return first.starts is second.starts and np.array_equal(first.rounds, second.rounds)
+    return np.array_equal(first.starts, second.starts) and np.array_equal(first.rounds, second.rounds)

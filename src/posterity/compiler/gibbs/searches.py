@@ -49,14 +49,22 @@ class Tuning:
 
 
 def enumerate_values(unit: Unit) -> None:
-    support, element = unit.update.support, unit.element(0)
-    low = unit.tables.look_up(support.low.astype(int), unit.index)
-    count = unit.tables.look_up((support.high - support.low + 1).astype(int), unit.index)
-    most = int((support.high - support.low).max()) + 1
+    """Of one unknown, or of a few together."""
+    support = unit.update.support
+    lows = support.low.reshape(-1, unit.width).astype(int)
+    sizes = support.high.reshape(lows.shape).astype(int) - lows + 1
+    count, most = unit.tables.look_up(sizes.prod(axis=1), unit.index), int(sizes.prod(axis=1).max())
+
+    def assign(state: Value) -> None:
+        for column in range(unit.width):
+            low, size = (unit.tables.look_up(table[:, column], unit.index) for table in (lows, sizes))
+            unit.element(column).assign(low + (state if column == unit.width - 1 else state % size))
+            state = state // size
+
     weights, failures = empty((most,)), empty((most,))
     fewest, largest = Cell(math.inf), Cell(-math.inf)
     for state in loop(count):
-        element.assign(low + state)
+        assign(state)
         score = unit.score(unit.lowering.builder.block if most > 1 else None)
         weights[state], failures[state] = score.log_density, score.failures
         best = select(score.failures == fewest.value, maximum(score.log_density, largest.value), largest.value)
@@ -67,14 +75,14 @@ def enumerate_values(unit: Unit) -> None:
         weights[state] = select(failures[state] == fewest_failures, exp(weights[state] - shift), 0.0)
         mass.add(weights[state])
     scale = 1 / mass.value
-    element.assign(low + variates.index(count, lambda state: weights[state] * scale))
+    assign(variates.index(count, lambda state: weights[state] * scale))
     unit.refresh()
 
 
 def _slice(
     unit: Unit, start: Value, tuning: Tuning, trial: Trial, low: Value | None = None, high: Value | None = None
 ) -> None:
-    """Leaves the unit at the point that it last tried. As a machine of phases, it holds the blanket's code only once."""
+    """Leaves the unit at the point that it last tried. A machine of phases needs the blanket's code only once."""
     width = WIDTH_IN_JUMPS * tuning.jump.at()
     left = Cell(start - width * variates.uniform())
     right = Cell(left.value + width)
@@ -90,9 +98,8 @@ def _slice(
         score = trial(at, unit.lowering.builder.block)
         level.set(select(now == LEVEL, level.value + score.log_density, level.value))
         allowed.set(select(now == LEVEL, score.failures, allowed.value))
-        inside = (score.failures < allowed.value) | (
-            (score.failures == allowed.value) & (score.log_density >= level.value)
-        )
+        above = (score.failures == allowed.value) & (score.log_density >= level.value)
+        inside = above | (score.failures < allowed.value)
         for side, steps, end, outwards in ((LEFT, steps_left, left, -width), (RIGHT, steps_right, right, width)):
             end.set(select((now == side) & inside, at + outwards, end.value))
             steps.set(select(now == side, select(inside, steps.value - 1, 0), steps.value))

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.lists import Lists, Nest, as_nest
-from posterity.compiler.lowering.inputs import Form
 from posterity.ir.kernel.arrays import Stored
-from posterity.ir.kernel.code import INT, REAL, Value, staged
+from posterity.ir.kernel.code import BUILDER, INT, REAL, Input, Value, staged
 from posterity.ir.kernel.staging import each, loop, loop_between
 
 
@@ -21,9 +20,8 @@ class Tables:
     def array(self, values: NDArray) -> Stored:
         name, element = f"table {len(self.arrays)}", REAL if values.dtype.kind == "f" else INT
         self.arrays[name] = np.ascontiguousarray(values, float if element == REAL else np.int64)
-        stored = Form(name, element, values.shape).operand()
-        assert isinstance(stored, Stored)
-        return stored
+        buffer = BUILDER.get().shared_buffer("input", staged(values.size), element, Input(name))
+        return Stored(buffer, values.shape, element)
 
     def look_up(self, values: NDArray, index: Value) -> Value:
         if (values == values[0]).all():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from posterity.ir.nodes import Assign, Call, Conditional, Declare, Factor, If, Name, Node, Unknown, While
+from posterity.ir.nodes import Assign, Call, Conditional, CurrentTarget, Declare, Factor, If, Name, Node, Unknown, While
 from posterity.ir.traversal import children, mentioned_names, rewrite, root, walk
 from posterity.languages.definition import Translation
 
@@ -23,6 +23,8 @@ def hold(translation: Translation) -> Translation:
     body = program.definitions + program.model
     if not discrete and not any(_jumping(body)):
         return translation
+    if any(isinstance(node, CurrentTarget) for node in walk(program)):
+        return translation  # It stands for the whole density, which Gibbs updates never compute.
 
     parents: dict[str, set[str]] = {}
     ancestors: dict[str, set[str]] = {}
@@ -67,13 +69,9 @@ def _real_names(tree: Any) -> set[str]:
 
 
 def _jumping(tree: Any) -> Iterator[str]:
-    """The real variables that a jump reads. A branch is not one: it is how a smooth function is written in pieces."""
-    if (
-        isinstance(tree, Call)
-        and tree.function in JUMPS
-        or isinstance(tree, Factor)
-        and tree.law.family in JUMPING_FAMILIES
-    ):
+    """The real variables that a jump reads. A branch is no jump: smooth functions are often written in pieces."""
+    is_call, is_factor = isinstance(tree, Call), isinstance(tree, Factor)
+    if (is_call and tree.function in JUMPS) or (is_factor and tree.law.family in JUMPING_FAMILIES):
         yield from _real_names(tree)
     else:
         for child in tree if isinstance(tree, tuple) else children(tree):
