@@ -10,7 +10,7 @@ from posterity.languages.stan.overloads import Match, explain, resolve
 from posterity.languages.stan.scope import Scope
 from posterity.languages.stan.signatures import FUNCTION_ROWS, TAKES_COMPLEX
 from posterity.languages.stan.types import INT, MATRIX, REAL, StanType, listing
-from posterity.languages.stan.values import Site, Value, conversion, names_of, promoted
+from posterity.languages.stan.values import Site, Value, conversion, names_of, parts_of, promoted
 from posterity.maths.functions import FUNCTIONS
 
 RENAMED = {
@@ -79,18 +79,25 @@ def _transform(site: Site, name: str, operands: list[Value], mapped: int) -> ir.
     whole, *rest = [site.keep(operand) for operand in operands] if mapped else operands
     member = site.result.array(-mapped)
 
-    def apply(part: ir.Expression, depth: int) -> ir.Expression:
+    def values(function: str, part: ir.Expression, depth: int) -> ir.Expression:
         if depth:
-            return site.tabulate(site.length(part), lambda index: apply(site.index(part, index), depth - 1))
-        call = site.call(name, part, *rest, type=member)
-        if not name.endswith("_jacobian"):
-            return call
-        results = site.variable("transformed", StanType("tuple", fields=(member, REAL)))
-        value, log_jacobian = names_of(results)
-        body = ir.Unpack((value, log_jacobian), call, span=site.span), ir.Term(log_jacobian, True, span=site.span)
-        return ir.Scoped(body, value, value.type, span=site.span)
+            return site.tabulate(site.length(part), lambda index: values(function, site.index(part, index), depth - 1))
+        return site.call(function, part, *rest, type=member)
 
-    return apply(whole.node, mapped)
+    if not name.endswith("_jacobian"):
+        return values(name, whole.node, mapped)
+    value, log_jacobian = names_of(site.variable("transformed", StanType("tuple", fields=(member, REAL))))
+
+    def adjustments(part: ir.Expression, depth: int) -> ir.Body:
+        if depth:
+            (index,) = names_of(site.variable("index"))
+            body = adjustments(site.index(part, index), depth - 1)
+            return (ir.For(index.name, site.node(1), site.length(part), body, span=site.span),)
+        unpack = ir.Unpack((value, log_jacobian), values(name, part, 0), span=site.span)
+        return unpack, ir.Term(log_jacobian, jacobian=True, span=site.span)
+
+    site.kept.extend(adjustments(whole.node, mapped))
+    return values(name.replace("_jacobian", "_constrain"), whole.node, mapped) if mapped else value
 
 
 def _as_matrix(site: Site, value: Value) -> ir.Expression:
@@ -169,6 +176,11 @@ def _student_t_quantile(site: Site, *operands: Value) -> ir.Expression:
     return site.call(available("student_t_quantile", "student_t_qf", site.span), *operands)
 
 
+def _hidden_states(site: Site, *operands: Value) -> ir.Expression:
+    law = ir.Law("hmm_latent", parts_of(operands), span=site.span)
+    return ir.Draw(law, site.result.plain, span=site.span)
+
+
 SPELT_OUT: dict[str, Callable[..., ir.Expression]] = {
     "plus": lambda site, value: value.node,
     "to_array_2d": lambda site, value: value.node,
@@ -190,6 +202,7 @@ SPELT_OUT: dict[str, Callable[..., ir.Expression]] = {
     "append_row": _append("append_row"),
     "append_col": _append("append_col"),
     "student_t_qf": _student_t_quantile,
+    "hmm_latent_rng": _hidden_states,
     **{
         name: _on_matrices(name)
         for name in ("columns_dot_product", "columns_dot_self", "rows_dot_product", "rows_dot_self")

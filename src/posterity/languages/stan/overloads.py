@@ -118,6 +118,8 @@ def _match(overload: Overload, given: tuple[StanType, ...]) -> Match | None:
         common = common_type(*parameters)
         return common and Match(cost, (common, common), common)
     if result.name[0] == "#":
+        if chosen[0][2].wildcard == "*" and _container(parameters) != parameters[0]:
+            return None
         return Match(cost, parameters, parameters[int(result.name[1:]) - 1].array(result.dims), mapped)
     return Match(cost, parameters, _named(result).array(mapped), mapped)
 
@@ -148,7 +150,7 @@ def explain(row: str, given: tuple[StanType, ...]) -> tuple[str, int | None, lis
         if not _choose(choices, type):
             wanted = [fitted for pattern in choices if (fitted := pattern.fitted(type))]
             return f"argument {position + 1} is {type}, and must be {listed(list(map(str, choices)))}", position, wanted
-    if any(overload.results[0].wildcard == "*" for overload in candidates):
+    if any(overload.parameters[0][0].wildcard == "*" for overload in candidates):
         return "it works element by element, so its containers must be of one type", None, []
     return f"it takes {listed(list(map(str, candidates)))}", None, []
 

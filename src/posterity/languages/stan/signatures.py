@@ -28,7 +28,6 @@ _ARITHMETIC = "int, int -> int; real, real -> real"
 _COVARIANCE = (
     "real[], {0} -> matrix; real[], real[], {0} -> matrix; vector[], {1} -> matrix; vector[], vector[], {1} -> matrix"
 )
-_BOUNDS = "lower_bound upper_bound", "lower_upper_bound offset_multiplier"
 
 
 def _transforms(kinds: str, suffixes: str = "constrain jacobian unconstrain") -> str:
@@ -200,8 +199,8 @@ FUNCTION_ROWS = _REAL_OR_COMPLEX | _table({
     "hmm_hidden_state_prob": "matrix, matrix, vector -> matrix",
     "hmm_latent_rng": "matrix, matrix, vector -> int[]",
     # Transforms
-    _transforms(_BOUNDS[0]): "real*, real* -> real*",
-    _transforms(_BOUNDS[1]): "real*, real*, real* -> real*",
+    _transforms("lower_bound upper_bound"): "real*, real* -> #1",
+    _transforms("lower_upper_bound offset_multiplier"): "real*, real*, real* -> #1",
     _transforms("ordered positive_ordered simplex unit_vector"): "vector[*] -> #1",
     _transforms("sum_to_zero"): "vector[*]|matrix[*] -> #1",
     _transforms("stochastic_column stochastic_row"): "matrix[*] -> #1",

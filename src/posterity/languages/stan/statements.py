@@ -184,8 +184,9 @@ def _loop_over_elements(site: Site, node: syntax.For, container: Value) -> ir.Bo
     container = site.keep(container)
     counter = names_of(site.variable("index"))[0]
     count: ir.Expression = site.length(container)
-    if type.form == "matrix" and not type.dims:  # Column by column, in one loop so that `break` leaves it.
-        flat = site.bind(site.call("flatten_by_column", container, type=REAL.of(type.element).array()))
+    if type.form == "matrix" and not type.dims:
+        # Row by row, as Stan runs it, though its manual says by column. One loop, so that `break` leaves it.
+        flat = site.bind(site.call("flatten", container, type=REAL.of(type.element).array()))
         container, count = container._replace(parts=(flat,)), site.length(flat)
     member = type.array(-1) if type.dims else REAL.of(type.element)
     names = names_of(named(node.counter.name, member, node.counter.span))
