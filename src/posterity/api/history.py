@@ -24,7 +24,7 @@ MOST_COLUMNS = 8
 
 
 class History(Result, Sequence):
-    """`history[0]` is the prior, and `history[k]` the posterior after `k` observations. Each is solved when asked for."""
+    """`history[0]` is the prior, and `history[k]` the posterior after `k` observations. Each is solved on demand."""
 
     def __init__(self, study: Study):
         study.split.require_clear()

@@ -209,7 +209,7 @@ def _doubts(summit: Summit, what: str, loose: list[str], bounded: list[str]) -> 
     if bounded:
         message = f"The {what} is highest at a bound of {listed(bounded)}, where its curvature gives no sd."
         found.append(PosterityWarning("boundary", message))
-    if summit.rival:
+    if summit.rival and not loose:
         message = (
             f"The {what} has several peaks. The highest that was found is shown, and no normal describes them all."
         )

@@ -141,6 +141,7 @@ class Study:
         if not self.split.clear or (self.split.priors_that_read_observations() and not self.method.own_prior):
             return None
         try:
-            return None if self.prior.doubts or self.posterior.doubts else self.posterior.log_mass - self.prior.log_mass
+            rough = any(doubt.kind == "not_converged" for doubt in (*self.prior.doubts, *self.posterior.doubts))
+            return None if rough else self.posterior.log_mass - self.prior.log_mass
         except Error:
             return None

@@ -115,7 +115,7 @@ def _live_sheets(fit: Fit) -> list[Sheet]:
 
 
 def _slots(study: Study, factor: Factor, values: NDArray) -> tuple[str, list[NDArray]] | None:
-    """The observations and their arguments: columns where the unknown has no say in them, and else rows over `values`."""
+    """The observations and their arguments: a column where the unknown has no say, else a row over `values`."""
     from posterity.analysis.observations import RECORD, observation_record
     from posterity.inference.draws import Draws
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.conjugate_models import Conjugacy, NotConjugate
+from posterity.errors import PosterityWarning
 from posterity.inference.coordinates import Coordinates
 from posterity.inference.joint import Joint
 from posterity.inference.marginals import Beta, Figures, Gamma, Marginal, Normal, StudentT, fine_nodes, special
@@ -115,7 +116,7 @@ Block = Independent | Dirichlet | Gaussian
 class Conjugate:
     """A posterior in closed form. `log_mass` is the log of the integral of the density that it was found from."""
 
-    doubts = ()
+    doubts: Sequence[PosterityWarning] = ()
 
     def __init__(self, coordinates: Coordinates, blocks: list[Block]):
         self.coordinates, self.blocks, self.log_mass = coordinates, blocks, math.nan

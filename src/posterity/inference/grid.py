@@ -1,4 +1,4 @@
-"""A posterior as weights on a grid: of whole numbers, of the user's values, or of nodes that integrate real unknowns."""
+"""A posterior as weights on a grid: whole numbers, the user's values, or nodes that integrate real unknowns."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -222,13 +222,15 @@ def solve_on_grid(joint: Joint, coordinates: Coordinates, axes: Sequence[Axis], 
         for _ in range(MOST_PASSES):
             grid = _evaluated(joint, coordinates, axes, log_prior)
             better = [marginal.axis.refitted(marginal.weights) for marginal in grid.marginals]
-            if not any(better) or (grid.log_mass == -math.inf and node_count(axes) > PIECE_NODES):
+            if not any(better) or (grid.log_mass == -math.inf and node_count(axes) > MOST_NODES / 4):
                 break
             axes = [new or old for new, old in zip(better, axes, strict=True)]
         return grid
 
-    grid = settled(_with_counts(axes, lambda _: SEARCH_NODES[reals]))
-    if reals > 1 and node_count(finer := _with_counts(grid.axes, lambda _: FIRST_NODES[reals])) <= MOST_NODES:
+    # Many discrete values leave as little room as another real unknown does.
+    crowd = min(reals + (node_count(_with_counts(axes, lambda _: 1)) > 30), MOST_REALS)
+    grid = settled(_with_counts(axes, lambda _: SEARCH_NODES[crowd]))
+    if crowd > 1 and node_count(finer := _with_counts(grid.axes, lambda _: FIRST_NODES[crowd])) <= MOST_NODES:
         grid = settled(finer)
     while reals and (change := _change(grid)) > WANTED_CHANGE:
         finer = _with_counts(grid.axes, lambda count: 2 * count - 1)
@@ -248,7 +250,9 @@ def _change(grid: Grid) -> float:
         if isinstance(marginal.axis, Stretched):
             odd = np.moveaxis(grid.weights, at, 0)[1::2].sum(axis=0)
             even = np.moveaxis(grid.weights, at, 0)[::2].sum(axis=0)
-            change = max(change, abs(odd - even).sum(), 4 * marginal.weights.max() - 0.8)
+            # A jump may fall so that both halves agree, but it shows in the high differences.
+            jumps = abs(np.diff(marginal.weights, 8)).sum() / 2**7
+            change = max(change, abs(odd - even).sum(), jumps, 4 * marginal.weights.max() - 0.8)
     return change
 
 

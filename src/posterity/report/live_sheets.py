@@ -115,7 +115,7 @@ def _bins(prior: Beta, posterior: Beta, edges: NDArray) -> Sheet:
 
 
 def _interval(posterior: Beta) -> Sheet:
-    """Bisection for the mass below the HDI. Whichever is shortest of its interval and the two at the ends is the HDI."""
+    """Bisection for the mass below the HDI. The HDI is the shortest of its interval and the two at the ends."""
     spare, first, last = round(1 - PROBABILITY, 12), 7, 6 + BISECTIONS
     hdi = posterior.hdi()
 
@@ -168,7 +168,7 @@ LIKELIHOODS = {
 def grid_sheet(
     label: str, values: NDArray, prior: NDArray, likelihood: Likelihood, slots: Sequence[NDArray]
 ) -> Sheet | None:
-    """Bayes' rule row by row. A slot is a column, with a number for each observation, or a row, with one for each value."""
+    """Bayes' rule row by row. A slot is a column with a number for each observation, or a row along `values`."""
     by_row = [at for at, slot in enumerate(slots) if slot.ndim == 2]
     own = [at for at, slot in enumerate(slots) if slot.ndim == 1 and not np.allclose(slot, values, rtol=1e-12, atol=0)]
     count, left = len(slots[0]), len(by_row) + 2

@@ -1,0 +1,153 @@
+"""Grids against closed forms, and updates against one fit of all the data."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import posterity
+
+
+def on_grid(parameters, model, **options):
+    return posterity.stan(f"parameters {{ {parameters} }} model {{ {model} }}").fit(sampler="grid", seed=1, **options)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "statement", "law"),
+    [
+        ("", "normal(1e9, 0.01)", stats.norm(1e9, 0.01)),
+        ("", "normal(3e-9, 1e-9)", stats.norm(3e-9, 1e-9)),
+        ("", "student_t(4, 5, 2)", stats.t(4, 5, 2)),
+        ("<lower=0>", "gamma(0.2, 1e-4)", stats.gamma(0.2, scale=1e4)),
+        ("<upper=0>", "normal(0, 2)", stats.truncnorm(-np.inf, 0, scale=2)),
+        ("<lower=0, upper=1>", "beta(0.5, 0.5)", stats.beta(0.5, 0.5)),
+        ("", "uniform(2, 5)", stats.uniform(2, 3)),
+    ],
+)
+def test_the_range_is_found(bounds, statement, law):
+    fit = on_grid(f"real{bounds} u;", f"u ~ {statement};")
+    found = fit.summary()["u"]
+    assert not fit.warnings
+    assert (found["mean"] - law.mean(), found["sd"]) == pytest.approx((0, law.std()), abs=2e-4 * law.std())
+    assert law.cdf(found["hdi_high"]) - law.cdf(found["hdi_low"]) == pytest.approx(0.95, abs=2e-4)
+    assert fit.posterior.masses == pytest.approx(np.diff(law.cdf(fit.posterior.edges["u"])), abs=2e-4)
+
+
+def test_moments_that_do_not_exist_are_not_given():
+    found = on_grid("real u;", "u ~ cauchy(0, 1);").summary()["u"]
+    assert np.isnan([found["mean"], found["sd"]]).all() and found["hdi_high"] == pytest.approx(12.7062, abs=1e-2)
+    with pytest.raises(posterity.Error, match="improper"):
+        on_grid("real u;", "1 ~ bernoulli_logit(u);")
+
+
+def test_two_modes():
+    fit = on_grid("real u;", "target += log_mix(0.3, normal_lpdf(u | -20, 0.2), normal_lpdf(u | 1, 0.1));")
+    assert fit.summary()["u"]["mean"] == pytest.approx(-5.3, abs=1e-3)
+
+
+@pytest.mark.parametrize("spread", [1, 0.1, 0.001])
+def test_a_ridge_is_right_or_warned_of(spread, recwarn):
+    fit = on_grid("real a; real b;", f"a ~ normal(300, 2); b ~ normal(a, {spread});")
+    found = fit.summary()["b"]
+    assert fit.warnings or (found["mean"], found["sd"]) == pytest.approx((300, np.hypot(2, spread)), abs=1e-3)
+    assert not fit.warnings or spread < 0.1
+
+
+def test_a_count_with_no_upper_bound_beside_a_real():
+    model = posterity.bugs("model { n ~ dpois(150); p ~ dbeta(30, 30); y ~ dbin(p, n) }")
+    counts = np.arange(600)
+    weights = stats.poisson.pmf(counts, 150) * stats.betabinom.pmf(90, counts, 30, 30)
+    fit = model.fit({"y": 90}, sampler="grid")
+    assert fit.summary()["n"]["mean"] == pytest.approx(weights @ counts / weights.sum())
+    assert fit.log_evidence == pytest.approx(np.log(weights.sum()))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"grid": "theta=0:2"}, "past its bounds"),
+        ({"grid": "p=0:1"}, "no unknown called p"),
+        ({"grid": "theta=a,b"}, "finite numbers"),
+        ({"grid": "theta=0.1,0.2", "weights": "1,2,3"}, "3 weights"),
+        ({"weights": "1,-1"}, "negative"),
+        ({"grid": "theta=0,1"}, "no point of the grid"),
+        ({"bins": 0}, "bins"),
+        ({"bins": 10**9}, "bins"),
+        ({"masses": "middle"}, "cdf or points"),
+    ],
+)
+def test_bad_options(fit_coin, options, words):
+    with pytest.raises(posterity.Error, match=words):
+        fit_coin(**options)
+
+
+def test_points_that_miss_the_mass_are_warned_of(fit_coin):
+    with pytest.warns(UserWarning, match="still has mass"):
+        fit_coin(grid={"theta": (0.0, 0.3)}, masses="points")
+
+
+METHODS = [
+    {"sampler": "exact"},
+    {"bins": 20},
+    {"bins": 20, "masses": "points"},
+    {"grid": [0.2, 0.5], "weights": [1, 3]},
+]
+
+
+@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.integers(0, 1), min_size=2, max_size=6).flatmap(lambda x: st.tuples(st.just(x), st.permutations(x))),
+    st.sampled_from(METHODS),
+    st.sampled_from(["coin.stan", "coin.bug", "coin.py"]),
+)
+def test_toss_by_toss_in_any_order_ends_where_one_update_does(fit_coin, orders, options, language):
+    tosses, shuffled = orders
+    at_once, stepwise = fit_coin(language, tosses, **options), fit_coin(language, shuffled[:1], **options)
+    for toss in shuffled[1:]:
+        stepwise = stepwise.update({"toss": toss})
+    assert np.array(stepwise.posterior.figures) == pytest.approx(np.array(at_once.posterior.figures), abs=1e-5)
+    assert stepwise.log_evidence == pytest.approx(at_once.log_evidence)
+    assert stepwise.problem.data["toss"].tolist() == shuffled and len(stepwise.history) == len(tosses) + 1
+
+
+@pytest.mark.parametrize("options", METHODS)
+def test_a_hundred_thousand_tosses_do_not_underflow(fit_coin, options, recwarn):
+    tosses = (np.random.default_rng(1).random(100_000) < 0.2).astype(int)
+    fit = fit_coin(tosses=tosses[:1], **options).update({"toss": tosses[1:]})
+    assert fit.summary()["theta"]["mean"] == pytest.approx(tosses.mean(), abs=0.03 if "masses" in options else 2e-3)
+    assert -51_000 < fit.log_evidence < -49_000
+    assert fit.history[60_000].figures[0] == pytest.approx(tosses[:60_000].mean(), abs=0.03)
+
+
+def test_the_history_runs_across_updates(fit_coin):
+    history = fit_coin(tosses=[1, 0]).update({"toss": [0, 0, 1]}).history
+    expected = ["(1, 1)", "(2, 1)", "(2, 2)", "(2, 3)", "(2, 4)", "(3, 4)"]
+    assert [str(step) for step in history] == [f"theta ~ Beta{counts}" for counts in expected]
+
+
+def test_counts_are_updated_and_a_changed_prior_is_refused():
+    model = posterity.bugs("model { theta ~ dbeta(a, 1); heads ~ dbin(theta, tosses) }")
+    fit = model.fit({"a": 1, "heads": 4, "tosses": 10})
+    assert str(fit.update({"heads": 3, "tosses": 3}).posterior) == "theta ~ Beta(8, 7)"
+    with pytest.raises(posterity.Error, match="prior"):
+        fit.update({"a": 5, "heads": 3})
+    with pytest.raises(posterity.Error, match="no heads"):
+        fit.update({"tosses": 3})
+
+
+@pytest.mark.parametrize("mean", ["b * (x[i] - mean(x))", "b * i", "b * x[i]"])
+def test_rows_that_see_each_other_are_updated_as_one_table(mean):
+    model = posterity.bugs(f"model {{ b ~ dnorm(0, 1); for (i in 1:N) {{ y[i] ~ dnorm({mean}, 1) }} }}")
+    x, y = [1, 2, 7, 9], [0.5, 1, 4, 3]
+    updated = model.fit({"x": x[:2], "y": y[:2], "N": 2}).update({"x": x[2:], "y": y[2:]})
+    assert str(updated.posterior) == str(model.fit({"x": x, "y": y, "N": 4}).posterior)
+
+
+def test_a_saved_fit_is_updated_and_a_sampled_one_is_not(fit_coin, tmp_path):
+    fit_coin(grid={"theta": [0.2, 0.5]}, weights=np.array([1, 3]), out=tmp_path / "fit.nc")
+    updated = posterity.open(tmp_path / "fit.nc").update({"toss": [1]})
+    weights = np.array([0.2**5 * 0.8**6, 3 * 0.5**11])
+    assert updated.posterior.masses == pytest.approx(weights / weights.sum())
+    with pytest.raises(posterity.Error, match="only an exact or a grid"):
+        fit_coin(sampler="nuts").update({"toss": [1]})

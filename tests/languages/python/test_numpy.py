@@ -1,0 +1,151 @@
+"""A model's arrays behave as NumPy's: each expression is run both ways."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import posterity
+from posterity import functions
+from posterity.compiler.model import compile_model
+from posterity.distributions import Flat
+from posterity.inference.draws import Draws
+
+RANDOM = np.random.default_rng(1)
+V, M, T = RANDOM.uniform(0.5, 2, 4), RANDOM.uniform(0.5, 2, (3, 4)), RANDOM.uniform(0.5, 2, (2, 3, 4))
+G = np.array([2, 0, 0, 1, 2])
+TABLE = np.array([0.1, 0.2, 0.7])
+
+GROUPS = {
+    "arithmetic": """
+        v + m; m * v[:3, None]; 2 ** v / v ** 2 - (-v); v // 0.3; v % 0.3; -g // 2; -g % 2; g ** 2; abs(1 - m)
+        np.where((v > 1) & ~(m < 1) | (m > 1.9), v, 0); np.maximum(m, v); np.clip(v, 1, 1.5); np.sign(v - 1)
+        np.log1p(np.exp(v)); np.arctan2(v, 2); np.logaddexp(v, m); special.expit(v); special.gammaln(m)
+        (v > 1) * 2 + (v > 1.5); (3 * v).astype(int); TABLE[g] * v[0]; np.arange(4) * v; v + [1, 2, 3, 4]
+    """,
+    "indexing": """
+        v[-1]; v[::-1]; v[1:-1]; v[3:0:-2]; v[g]; m[g]; m[:, g]; m[g, 1]; m[g, g]; m[g[:, None], g[:2]]; m[1]; m[-1, ::2]
+        t[..., 0]; t[1, :, g]; t[:, g, g]; t[g[1:4], :, g[1:4]]; t[None, 0, ..., None]; v[[0, -1]]; v[g[:4] > 0]
+        m[g[:3] == 0]; v[g[0]]; v[5:].sum(); m[:, 1:3][2]
+    """,
+    "shapes": """
+        m.T; t.transpose(2, 0, 1); t.reshape(6, -1); m.ravel(); np.concatenate([m, m[:, :1]], axis=1); np.append(v, 1)
+        np.stack([v, 2 * v], axis=1); np.array([[v[0], 1], [2, v[1]]]); np.column_stack([v, m.T]); np.vstack([m, v])
+        np.hstack([0, v]); np.repeat(v, 2); np.tile(v, (2, 1)); np.roll(v, 1); np.flip(m, 1); np.diag(v); np.diag(m)
+        np.broadcast_to(v, (2, 4)); np.zeros_like(v) + np.ones(4)
+    """,
+    "reductions": """
+        t.sum(); t.sum(1); t.mean(axis=(0, 2)); m.max(0, keepdims=True); m.min(); v.prod(); m.std(axis=1, ddof=1); v.var()
+        np.cumsum(m, axis=0); m.cumsum(); np.sort(m); np.diff(m); (m > 1).any(axis=0); (v > 0).all(); sum(v)
+        np.linalg.norm(v); m @ v; v @ v; m @ m.T; np.outer(v, g); np.linalg.cholesky(m @ m.T); np.linalg.det(m @ m.T)
+        np.linalg.solve(m @ m.T, v[:3]); np.linalg.inv(m @ m.T); np.median(g) * v; np.bincount(g) * v[0]; g.argmax() + v
+    """,
+}
+
+
+def evaluated(function):
+    """What `function(v, m, t, g)` returns when the first three are unknowns."""
+
+    @posterity.model
+    def model(g):
+        v = ~Flat(size=4)
+        m = ~Flat(size=(3, 4))
+        t = ~Flat(size=(2, 3, 4))
+        return function(v, m, t, g)
+
+    translation = model.prepare({"g": G})[0].translation
+    target = compile_model(translation.program, translation.data)
+    row = target.write(np.concatenate([V, M.ravel(), T.ravel()])[None], RANDOM)
+    return Draws(target.outputs, row[None])
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_expressions(group):
+    texts = [text.strip() for line in GROUPS[group].strip().splitlines() for text in line.split(";")]
+    function = eval("lambda v, m, t, g: dict(" + ", ".join(f"e{at}={text}" for at, text in enumerate(texts)) + ")")
+    found = evaluated(function)
+    for text, (name, expected) in zip(texts, function(V, M, T, G).items(), strict=True):
+        assert found[name][0, 0].shape == np.shape(expected), text
+        assert np.allclose(found[name][0, 0], expected, rtol=1e-9), text
+
+
+def carried(v, m, t, g):
+    total, previous, state = 0, 1, np.zeros(4)
+    for i in range(3):
+        previous, total = total, total + previous * v[i]
+        state = 0.5 * state + m[i]
+    return {"total": total, "previous": previous, "state": state}
+
+
+def filled(v, m, t, g):
+    out, widened = np.zeros((3, 4)), 0.0
+    out[:, 0] = v[:3]
+    for i in range(3):
+        for j in range(1, 4):
+            before = out[i, j - 1]
+            out[i, j - 1] = 7
+            out[i, j] = before + m[i, j]
+        widened = widened + v
+    out[0] += 1
+    return {"out": out, "widened": widened}
+
+
+def stepped(v, m, t, g):
+    windows, total = np.empty(3), 0.0
+    for i in range(2, 5):
+        windows[i - 2] = v[i - 2 : i] @ m[0, :2]
+    for i in range(3, -1, -2):
+        for j in range(i):
+            total += m[j, i]
+    for j in range(3):
+        for i in range(g[j], g[j] + 2):
+            total += v[i]
+    return {"windows": windows, "total": total}
+
+
+def written_out(v, m, t, g):
+    parts, weights, counts, total = [], [1, 10, 100], {"rounds": 0}, 0
+    for i in range(3):
+        parts.append(v[i] ** 2)
+    for i in range(3):
+        total += weights[i] * v[i]
+    for i in range(5):
+        if g[i] == 1:
+            break
+        total += v[: i + 1].sum()
+    for _ in range(4):
+        counts["rounds"] += 1
+    for k in range(2):
+        last = v[k]
+    return {"total": sum(parts) + total + sum(v[i] for i in range(4)) + counts["rounds"] + last + k}
+
+
+def copied_data(v, m, t, g):
+    scaled = g.copy() * 1.0
+    scaled[scaled > 1] = 5
+    running = scaled * 1
+    for i in range(1, 5):
+        running[i] = running[i - 1] + v[0]
+    return {"both": running + (2 if scaled[0] == 5 else 3)}
+
+
+@pytest.mark.parametrize("function", [carried, filled, stepped, written_out, copied_data])
+def test_loops_mean_what_they_mean_in_python(function):
+    found = evaluated(function)
+    for name, expected in function(V, M, T, G).items():
+        assert np.allclose(found[name][0, 0], expected), name
+
+
+def test_library_functions_and_solvers():
+    def function(v, m, t, g):
+        return {
+            "softmax": functions.softmax(v),
+            "logsumexp": functions.logsumexp(m, axis=1),
+            "ode": functions.ode_rk45(lambda time, y: -v[0] * y, [1.0, 2.0], 0, [0.5, 1.0]),
+            "integral": functions.integrate(lambda x: np.exp(v[1] * x), 0, 1),
+        }
+
+    found = evaluated(function)
+    assert np.allclose(found["softmax"], special.softmax(V))
+    assert np.allclose(found["logsumexp"], special.logsumexp(M, axis=1))
+    assert np.allclose(found["ode"], np.outer(np.exp(-V[0] * np.array([0.5, 1])), [1, 2]), rtol=1e-4)
+    assert np.allclose(found["integral"], np.expm1(V[1]) / V[1])
