@@ -83,7 +83,7 @@ class CompiledModel(Target):
     def with_data(self, changed: Data) -> "CompiledModel":
         """The same model on other values of some data. Code is reused if shapes and scalar ints are the same."""
         model = CompiledModel(self.program, {**self.data, **changed}, *self._options)
-        model.starts = self.starts
+        model.starts, model.threads = self.starts, self.threads
         return model
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -44,6 +44,10 @@ class ExpressionLowering(ABC):
     @abstractmethod
     def apply(self, function: str, *arguments: Operand) -> Any:
         """Call a user's function: its result, or a tuple of them."""
+
+    @abstractmethod
+    def quietly(self) -> AbstractContextManager[None]:
+        """Within it, statements print nothing and add nothing to the log density."""
 
     @contextmanager
     def binding(self, names: Mapping[str, Operand], scope: Mapping[str, Operand] | None = None) -> Iterator[None]:
@@ -168,7 +172,7 @@ class ExpressionLowering(ABC):
             return lazy.copy() if acts else lazy
         # The first item gives the shape; nothing else of it is used, so the rest is pruned.
         sizes = [Cell(0) for _ in range(node.type.rank - 1)]
-        with when(count > 0):
+        with when(count > 0), self.quietly():
             for cell, size in zip(sizes, shape_of(item(constant(0))), strict=True):
                 cell.set(size)
         result = empty((count, *(cell.value for cell in sizes)), node.type.element)

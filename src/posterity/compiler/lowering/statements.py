@@ -90,6 +90,12 @@ class Lowering(ExpressionLowering):
             self.running_total.add(term)
         add_to_density(term)
 
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        outer, self.add_term, self.prints = (self.add_term, self.prints), lambda term: None, False
+        yield
+        self.add_term, self.prints = outer
+
     def run_section(self, body: nodes.Body) -> None:
         """Run top-level statements, then check what they declared."""
         self.run(body)

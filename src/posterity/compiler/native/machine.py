@@ -1,6 +1,7 @@
 """Compiles a kernel for this processor and links it into the process."""
 
 import ctypes
+import hashlib
 import itertools
 import threading
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from ctypes import c_int64, c_void_p
 from dataclasses import dataclass
 from functools import cache
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +18,14 @@ from posterity.compiler.native.module import ENTRY_NAME, OUTSIDE, ROWS_NAME, Mod
 from posterity.compiler.target import Entry
 from posterity.errors import ModelError
 from posterity.ir.kernel.code import Block
+from posterity.runtime.kernel_cache import cache_folder, host_description, read_cached, write_cached
 from posterity.runtime.symbols import address_of
 from posterity.runtime.workspace import Slot, Status, Workspace
 
 EACH_ROW = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p, c_int64, c_void_p, c_int64, c_int64)
+
+# The cache has 4,096 files of a few kilobytes at most: a kernel replaces any other whose hash starts as its own does.
+CACHE_SLOT_DIGITS = 3
 
 _compiling = threading.Lock()
 _library_numbers = itertools.count()
@@ -37,11 +43,9 @@ class Processor:
 def host() -> Processor:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features()
-    wide = bool(features.get("avx512dq"))
-    return Processor(
-        llvm.get_host_cpu_name(), features.flatten(), 8 if wide else 4 if features.get("avx2") else 2, wide
-    )
+    _, name, features = host_description()
+    has = set(features.split(","))
+    return Processor(name, features, 8 if "+avx512dq" in has else 4 if "+avx2" in has else 2, "+avx512dq" in has)
 
 
 @cache
@@ -76,6 +80,17 @@ def _object_code(text: str, processor: Processor, hot: bool) -> bytes:
         return machine.emit_object(module)
 
 
+def _cached_object_code(text: str, processor: Processor, hot: bool) -> bytes:
+    """The text holds no data, but for sizes and other scalar ints."""
+    key = hashlib.sha256(f"{llvmlite.__version__} {processor} {hot} {text}".encode())
+    path = cache_folder() / "models" / f"{key.hexdigest()[:CACHE_SLOT_DIGITS]}.bin"
+    if (stored := read_cached(path)) and stored.startswith(key.digest()):
+        return stored.removeprefix(key.digest())
+    code = _object_code(text, processor, hot)
+    write_cached(path, key.digest() + code)
+    return code
+
+
 class NativeCode:
     """A compiled kernel. `tables` gives the type and size of each input that it finds by name."""
 
@@ -92,7 +107,7 @@ class NativeCode:
         for symbol in module.symbols:
             library.import_symbol(OUTSIDE + symbol, address_of(symbol))
         with _compiling:
-            library.add_object_img(_object_code(module.text, processor, hot))
+            library.add_object_img(_cached_object_code(module.text, processor, hot))
             self._library = library.link(_linker(), f"model {next(_library_numbers)}")
 
     def entry(self, tables: Mapping[str, NDArray], generator: np.random.Generator | None = None) -> Entry:
