@@ -20,6 +20,7 @@ SPARE_WORK = 50_000
 MOST_WORK = 30_000_000
 # Each update of a held unknown that shares a factor with summed ones has to compute the whole sum.
 MOST_HELD_NEIGHBOURS = 4
+FEWEST_HUB_FACTORS, LEAST_HUB_SHARE = 3, 0.25
 
 
 def is_discrete(site: Site) -> bool:
@@ -71,6 +72,13 @@ class Summation:
             return refused
         self.order = elimination_order(self.sizes, [np.stack(piece.scope, 1) for piece in self.pieces], MOST_WORK)
         return (self._too_costly(effort) | self._beside_held())[self.order.component]
+
+    def hubs(self) -> NDArray:
+        """The variables that a large part of the model hangs on, such as a change point or the choice of a model."""
+        scopes = [variables for piece in self.pieces for variables in piece.scope]
+        factors = np.bincount(np.concatenate([np.zeros(0, np.int64), *scopes]), minlength=len(self.sizes))
+        least = max(FEWEST_HUB_FACTORS, LEAST_HUB_SHARE * sum(piece.rounds.count for piece in self.pieces))
+        return np.flatnonzero((factors >= least) & (self.sizes > 1))
 
     def _entries(self, piece: Piece) -> NDArray:
         return np.prod([self.sizes[variables] for variables in piece.scope], axis=0, dtype=float)

@@ -1,12 +1,23 @@
 """Sums finite discrete unknowns out of the density, and draws them back for each kept draw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from posterity.ir.nodes import Assign, Factor, Program, Term, Unknown
+import numpy as np
+
+from posterity.ir.nodes import Assign, Data, Factor, Program, Term, Unknown
 from posterity.ir.traversal import assigned_names, mentioned_names, walk
 from posterity.languages.definition import Translation
 
 DRAWN_STATES = "sum:states"
+# Data with an entry for each state of each hub (see `Summation.hubs`): its hub, and a log weight for it, which is 0.
+HUBS, LEANINGS = "sum:hubs", "sum:leanings"
+
+
+def restrictions(data: Data, most: int) -> Iterator[Data]:
+    """Changes to a summed program's data, each of which holds one hub in one state. They are spread over the states."""
+    hubs = data.get(HUBS, np.zeros(0))
+    for entry in np.unique(np.linspace(0, len(hubs) - 1, min(most, len(hubs))).round().astype(int)):
+        yield {LEANINGS: np.where((hubs == hubs[entry]) & (np.arange(len(hubs)) != entry), -np.inf, 0.0)}
 
 
 def summed_names(program: Program) -> set[str]:

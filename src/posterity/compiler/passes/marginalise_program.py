@@ -20,7 +20,7 @@ from posterity.analysis.graph.lists import as_nest, spread, starts_of
 from posterity.analysis.graph.rounds import Rounds
 from posterity.analysis.graph.sites import Site
 from posterity.analysis.graph.summable import Summation
-from posterity.compiler.passes.marginalise import DRAWN_STATES
+from posterity.compiler.passes.marginalise import DRAWN_STATES, HUBS, LEANINGS
 from posterity.ir.nodes import (
     INT,
     REAL,
@@ -36,6 +36,7 @@ from posterity.ir.nodes import (
     If,
     Literal,
     Name,
+    Slice,
     Term,
     Type,
     Variable,
@@ -104,6 +105,12 @@ def summed_translation(translation: Translation, summation: Summation, counted: 
         statements, table, size = _weights(piece, summation, writer, entries)
         filling, entries = filling + statements, entries + size
         tables.append(table)
+    if len(hubs := summation.hubs()):
+        sizes = summation.sizes[hubs]
+        writer.tables |= {HUBS: spread(sizes)[0], LEANINGS: np.zeros(sizes.sum())}
+        tables.append(Tables(hubs[:, None], np.ones((len(hubs), 1), np.int64), entries + starts_of(sizes)[:-1]))
+        part = indexed(WEIGHTS, (Slice(Literal(entries + 1)),))
+        filling, entries = (*filling, Assign(part, Name(LEANINGS, WEIGHTS.type))), entries + int(sizes.sum())
     filling = (Declare(Variable(WEIGHTS.name, WEIGHTS.type, (Literal(entries),), reported=False)), *filling)
     plan = circuit(summation.sizes, tables, summation.order, entries)
     sums = [Literal(each) if isinstance(each, int) else writer.table(each) for each in plan.sums]

@@ -1,0 +1,33 @@
+"""Where to look for modes when a discrete unknown that much hangs on has been summed out.
+
+Each of its states may have a narrow mode of its own, which no search of the summed density is likely to find.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.compiler.passes.marginalise import restrictions
+from posterity.inference.chains import Chains
+
+MOST_STATES = 48
+ITERATIONS, TOLERANCE = 150, 0.01
+# A peak that is this much lower than the highest, in log density, is not worth a closer look.
+DEEPEST = 25.0
+
+
+def state_peaks(chains: Chains, home: NDArray, scales: NDArray) -> list[NDArray]:
+    """The peak for each state, climbed from `home` by chain 0. `scales` is the view of that chain's scales."""
+    target, records = chains.sampler.target, chains.records
+    own, peaks = (records["entry"][0], records["workspace"][0]), []
+    try:
+        for changed in restrictions(getattr(target, "data", {}), MOST_STATES):
+            entry = target.with_data(changed).gradient_entry()  # type: ignore[attr-defined]
+            records["entry"][0], records["workspace"][0] = entry.address, entry.workspace.address
+            if chains.place(0, home) > -np.inf:
+                scales[:] = 1.0
+                chains.climb(0, ITERATIONS, TOLERANCE, True)
+                peaks.append((float(records["log_density"][0]), chains.positions[0].copy()))
+    finally:
+        records["entry"][0], records["workspace"][0] = own
+    highest = max((height for height, _ in peaks), default=0.0)
+    return [position for height, position in peaks if height > highest - DEEPEST]
