@@ -311,6 +311,9 @@ for order in (4, LARGE):
     case("log_determinant", lambda a: np.linalg.slogdet(a)[1], general)
     case("matrix_exp", linalg.expm, 2 * general)
 case("cholesky_decompose", np.linalg.cholesky, positive_definite(LARGE_SYMMETRIC), symmetric=True)
+spd = positive_definite(6)
+case("cholesky_decompose", np.linalg.cholesky, spd, symmetric=True)
+case("mdivide_left_spd", np.linalg.solve, spd, normal(6, 2), symmetric=True)
 spd = positive_definite(4)
 case("mdivide_right_spd", lambda b, a: b @ np.linalg.inv(a), A.T, spd, symmetric=True)
 case("mdivide_left_tri_low", lambda a: np.linalg.inv(np.tril(a)), spd)
@@ -362,11 +365,14 @@ def decomposition(whole, parts, truth, *matrices, **options):
 
 
 H = complex_normal(3, 3)
+# Finite differences need eigenvalues that are well apart.
+BASIS = np.linalg.qr(normal(LARGE_SYMMETRIC, LARGE_SYMMETRIC))[0]
+SPACED = BASIS * np.arange(1, LARGE_SYMMETRIC + 1) @ BASIS.T
 decomposition(
     "eigendecompose_sym",
     "eigenvectors_sym eigenvalues_sym",
     lambda a: _eigen(np.linalg.eigh, a),
-    *(spd, positive_definite(LARGE_SYMMETRIC), H + H.conj().T),
+    *(spd, SPACED, H + H.conj().T),
     symmetric=True,
     tolerance=1e-9,
 )

@@ -1,4 +1,4 @@
-"""Dense linear algebra in place and with no derivative: the steps of hand-written forward and reverse sweeps.
+"""Dense linear algebra in place: the steps of hand-written forward and reverse sweeps.
 
 Each is plain loops at small or unknown sizes, where a call would cost more than it saves and SciPy need not be loaded,
 and BLAS or LAPACK otherwise. Fortran sees an array with contiguous rows as its transpose.
@@ -16,6 +16,7 @@ LARGE_WORK = 32**3
 # The orders from which LAPACK is so: for a general matrix, and for a symmetric one.
 LARGE_ORDER = 48
 LARGE_SYMMETRIC_ORDER = 128
+LARGEST_TINY_ORDER = 4
 
 
 def is_large_product(*sizes: Value) -> bool:
@@ -25,6 +26,11 @@ def is_large_product(*sizes: Value) -> bool:
 
 def is_large_order(size: Value, symmetric: bool = False) -> bool:
     return (size.constant or 0) >= (LARGE_SYMMETRIC_ORDER if symmetric else LARGE_ORDER)
+
+
+def is_tiny(order: Value) -> bool:
+    """Whether the compiler had best see the loops and differentiate them, so as to fuse them with what is around."""
+    return order.high <= LARGEST_TINY_ORDER
 
 
 def _by_rows(matrix: Stored) -> bool:

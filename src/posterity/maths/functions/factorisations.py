@@ -34,6 +34,7 @@ from posterity.maths.functions.dense import (
     add_multiple,
     factor_cholesky,
     is_large_order,
+    is_tiny,
 )
 from posterity.maths.functions.operands import (
     inexact,
@@ -87,6 +88,10 @@ def _reverse_cholesky_by_blas(factor: Stored, gradient: Stored) -> None:
 
 def cholesky_factor(matrix: Array) -> Stored:
     """The lower factor, from the lower triangle, unchecked. If there is none, some diagonal element is not positive."""
+    if is_tiny(matrix.shape[0]):
+        factor = lower_triangle(inexact(matrix)).copy()
+        factor_cholesky(factor)
+        return factor
     a, order = inexact(matrix).copy(), matrix.shape[0]
     factor = empty((order, order))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from posterity.ir.kernel.arrays import Array, Stored, empty, zeros
 from posterity.ir.kernel.calls import adjoint, differentiated_by, has_adjoint
 from posterity.ir.kernel.staging import loop, when
-from posterity.maths.functions.dense import LU, add_product, dot, is_large_product, substitute, unchanging
+from posterity.maths.functions.dense import LU, add_product, dot, is_large_product, is_tiny, substitute, unchanging
 from posterity.maths.functions.operands import inexact
 from posterity.maths.functions.shapes import as_column
 
@@ -42,8 +42,13 @@ def _subtract_lower_product(result: Stored, left: Stored, right: Stored) -> None
 
 def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Stored:
     """`inverse(lower) @ b`, for a vector or matrix `b` of the right size. The upper triangle is not read."""
-    factor = unchanging(inexact(lower))
+    tiny = is_tiny(lower.shape[0])
+    factor = inexact(lower).stored() if tiny else unchanging(inexact(lower))
     triangle = factor.T if transposed else factor
+    if tiny:
+        x = inexact(b).copy()
+        substitute(triangle, x if b.rank == 2 else as_column(x).stored(), lower=not transposed)
+        return x
 
     def backward(gradient: Stored, x: Stored) -> None:
         substitute(triangle.T, gradient, lower=transposed)
