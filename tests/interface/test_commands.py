@@ -52,7 +52,7 @@ def test_a_long_table_stays_short_and_shows_every_unknown(run, write):
 
 
 def test_each_chain_starts_from_its_own_inits(write):
-    model = posterity.stan("parameters { real x; } model { x ~ uniform(777, 778); }")
+    model = posterity.stan("parameters { real x; } model { x ~ uniform(777, 778); 777 ~ normal(x, 1); }")
     good, bad = write("good.R", "x <- 777.5"), write("bad.json", {"x": 123.25})
     with pytest.raises(posterity.Error, match="123.25"):
         model.fit(chains=2, inits=[good, bad], sampler="nuts")

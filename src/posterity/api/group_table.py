@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -147,10 +148,11 @@ def _write_csv(path: Path, rows: list[list[Any]]) -> None:
 def _write_sheets(path: Path, rows: list[list[Any]]) -> None:
     import xlsxwriter
 
-    options = {"constant_memory": True}
-    with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as book:
+    content = io.BytesIO()  # XlsxWriter does not recover from a full disk.
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         for start in range(1, len(rows), SPREADSHEET_ROWS - 1):
             sheet = book.add_worksheet()
             sheet.add_write_handler(str, type(sheet).write_string)
             for number, row in enumerate([rows[0], *rows[start : start + SPREADSHEET_ROWS - 1]]):
                 sheet.write_row(number, 0, row)
+    path.write_bytes(content.getbuffer())

@@ -151,6 +151,8 @@ def load(path: str | os.PathLike, language: str | None = None) -> Model:
     if language == "python":
         return feature("python_models", "load")(path)
     source = read_source(path)
+    if not source.text.strip():
+        raise UsageError(f"{path} is empty")
     try:
         return _read(source, language)
     except ModelError as error:

@@ -25,6 +25,7 @@ STATISTICS = {
     "diverging": "divergent__",
     "energy": "energy__",
 }
+COMMENT = re.compile(r"#(?![A-Z/0]{3})")  # Not a spreadsheet's #DIV/0!.
 SIGNATURE = "# Written by posterity"
 LAYOUT_VERSION = {"stan_major_version": "2", "stan_minor_version": "37", "stan_patch_version": "0"}
 
@@ -130,9 +131,9 @@ def read_chain(path: Path) -> tuple[list[Element], NDArray]:
     """The columns' names, and the draws after warm-up with shape (draw, column)."""
     lines = read_source(path).text.split("\n")
     config = dict(re.findall(r"^#\s*(\w+) ?= ?(\w+)", "\n".join(line for line in lines if line[:1] == "#"), re.M))
-    rows = [(number, line) for number, line in enumerate(lines, 1) if line.strip(", \t") and line[0] != "#"]
+    rows = [(number, line) for number, line in enumerate(lines, 1) if line.strip(", \t") and not COMMENT.match(line)]
     names = [name.strip(' "') for name in rows[0][1].split(",")] if rows else []
-    if "lp__" not in names and "method" not in config:
+    if "lp__" not in names and config.get("method", "sample") == "sample":
         raise DataError(f"{path} is not CmdStan output", cause="it has no lp__ column among cells split by commas")
     if config.get("method", "sample") not in ("sample", "generate_quantities"):
         raise DataError(f"{path} holds no chain of draws", cause=f"its method is {config['method']}")

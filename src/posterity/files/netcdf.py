@@ -1,5 +1,6 @@
 """The `.nc` file: groups of named arrays in ArviZ's layout, and one JSON record about them."""
 
+import io
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -42,9 +43,35 @@ class Group:
         return variables, coordinates
 
 
+class _PatientFile(io.FileIO):
+    """HDF5 crashes the process after a failed write. This file tells it nothing, and raises when it is closed."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = whole = memoryview(content).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error.with_traceback(None)
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error.with_traceback(None)
+            return size or 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+
 def write(path: Path, groups: Mapping[str, Group], record: Mapping[str, Any], attributes: Mapping[str, str]) -> None:
-    # Through a Python file, a full disk is an ordinary OSError.
-    with path.open("wb+") as stream, h5netcdf.File(stream, "w") as file:
+    with _PatientFile(path, "w+") as stream, h5netcdf.File(stream, "w") as file:
         file.attrs["posterity_format"] = FORMAT_VERSION
         file.attrs["posterity_record"] = json.dumps(record)
         for name, group in groups.items():
