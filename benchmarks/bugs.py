@@ -105,7 +105,9 @@ def compare_fits(folder, name, entry, used_glm, options):
     if seconds < 1:  # The same run again, now that it has nothing to compile or import.
         fit, seconds = timed_fit(model, data, **settings)
     found = fit.to_json()["variables"]
-    least = min(found[scalar]["ess_bulk"] or 1 for scalar in scalars if entry["posterior"][scalar]["sd"])
+    # An exact solution has no ESS, but its draws are independent.
+    independent = fit.draws.chains * fit.draws.length if fit.sampler == "exact" else 1
+    least = min(found[scalar]["ess_bulk"] or independent for scalar in scalars if entry["posterior"][scalar]["sd"])
     theirs = entry["jags_min_ess_per_cpu_s"]
     if options.jags:
         theirs = max(Jags(folder, entry, module).speed(scalars) for module in ("", "load glm"))
@@ -146,9 +148,8 @@ def main():
             ratios.append(ratio)
             clean += not faults
     if ratios:
-        print(
-            f"{clean} of {len(ratios)} reliable models without a fault; geometric mean {statistics.geometric_mean(ratios):.2f}x"
-        )
+        mean = statistics.geometric_mean(ratios)
+        print(f"{clean} of {len(ratios)} reliable models without a fault; geometric mean {mean:.2f}x")
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ NA, BY_COLUMN, BY_ROW = np.nan, [[1, 3, 5], [2, 4, 6]], [[1, 2, 3], [4, 5, 6]]
         ("list(x = structure(c(1, 2, 3, 4, 5, 6), dim = c(2L, 3L)))", BY_COLUMN),
         ("list(x = structure(c(1, 2, 3, 4, 5, 6), .Dim = c(2L, 3L)))", BY_COLUMN),
         ('structure(list(x = 1:2), class = "data.frame", row.names = c(NA, -2L))', [1, 2]),
+        ("list(x = structure(.Data = 1:6, .\nDim = c(2, 3)))", BY_ROW),
         ("data <- list(x = c(1, 2))", [1, 2]),
         ("x[,1] x[, 2]\tx[,3]\n1 2 3\r\n\n4 5\n6 # wrapped\nEND\n", BY_ROW),
         ("x[]\n1\nNA\n", [1, NA]),

@@ -16,8 +16,11 @@ from posterity.files.r_syntax import COMMENT, MAX_RANK, NAME, Form, Scanner, Ter
 COLUMN = re.compile(rf"({NAME})[ \t]*\[[ \t]*((?:,[ \t]*\d+[ \t]*)*)\][\s,]*")
 TABLE_END = re.compile(r"\bEND\b|\blist\s*\(|\Z", re.IGNORECASE)
 OPENING = re.compile(
-    rf"""^[ \t]*(?:list\s*\(|structure\s*\(\s*list|["'`]?\.?{NAME}["'`]?\s*(?:<-|=\s*[-+.\w])|{NAME}[ \t]*\[[ \t]*[],])""",
-    re.MULTILINE,
+    rf"""^[ \t]*(?: list\s*\( | structure\s*\(\s*list  # A list,
+        | ["'`]?\.?{NAME}["'`]?\s*(?:<-|=\s*[-+.\w])  # an assignment
+        | {NAME}[ \t]*\[[ \t]*[],] )  # or the header of a table.
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
 # A title may stand above the data, as in the WinBUGS examples ("Data", "Inits").
 TITLE = re.compile(rf"(?:[ \t]*(?:{COMMENT}|[^\n,;\t(=<\[{{]*)\r?\n)*+")
@@ -205,7 +208,7 @@ def _table(scanner: Scanner) -> Iterator[tuple[str, NDArray, Span]]:
         shape = _sizes(np.array([len(table), *(max(axis) + 1 for axis in zip(*places, strict=True))]), name, header)
         values = np.full(shape, np.nan)
         for index, place in places.items():
-            values[:, *index] = table[:, place]
+            np.moveaxis(values, 0, -1)[index] = table[:, place]
         yield name, values, header
 
 

@@ -29,7 +29,7 @@ CONSTANTS = {
 }
 BLANK = re.compile(rf"(?:\s+|{COMMENT})*+")
 TOKEN = re.compile(
-    rf"""(?P<number>{NUMBER}L?)|(?P<name>\.?{NAME})|(?P<string>"(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|`[^`\n]*`)|(?P<mark><-|.|\Z)"""
+    rf"""(?P<number>{NUMBER}L?)|(?P<name>(?:\.\s*)?{NAME})|(?P<string>"(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|`[^`\n]*`)|(?P<mark><-|.|\Z)"""
 )
 PLAIN_NUMBERS = re.compile(r"[-+\d\s.,eELNA]*+(?=\))")
 
@@ -94,7 +94,8 @@ class Scanner:
     def label(self) -> str:
         if self.kind not in ("name", "string"):
             raise self.unexpected("a variable's name")
-        return self.advance().strip("\"'`")
+        label = self.advance()
+        return label[1:-1] if label[0] in "\"'`" else "".join(label.split())  # WinBUGS may break a line in `.Dim`.
 
     def term(self, depth: int = 0) -> Term:
         if depth > MAX_DEPTH:

@@ -19,22 +19,27 @@ DATA = {
     "Q": [[-1, 1], [0.5, -0.5]],
 }
 OPERATORS = """
-a + b * k - 1 / b; -b^2; 2^k^2; b**-1; (-2)^k; (a - a)^0; 1:k-1; 2*1:k; -1:k; a < b; a <= a; a > b; k >= 3; k == 3; k != 3
+a + b * k - 1 / b; -b^2; 2^k^2; b**-1; (-2)^k; (a - a)^0; 1:k-1
+2*1:k; -1:k; a < b; a <= a; a > b; k >= 3; k == 3; k != 3
 a && 0; 0 || b; v + w; v * 2; M / b; M[2,]; M[,c(3,1)]; v[k:4]; w[v]; M[1,v[2]]; a[1]; w[k-1:2]
 0 * log(a - a); log(a - a) * 0; (k - 3) * log(k - 3)
 """
 SCALARS = """
-abs(-a); exp(a); log(b); sqrt(b); pow(b, a); loggam(b); logfact(b); round(b); round(-b); trunc(-b); step(a - a); step(-a)
+abs(-a); exp(a); log(b); sqrt(b); pow(b, a); loggam(b); logfact(b)
+round(b); round(-b); trunc(-b); step(a - a); step(-a)
 equals(a, 0.1 + 0.2); equals(k, 2); ifelse(a > b, a, b); logit(a); ilogit(b); probit(a); phi(a); cloglog(a); icloglog(a)
 sin(a); cos(a); tan(a); sinh(a); cosh(a); tanh(a); arcsin(a); arccos(a); arctan(a); arcsinh(a); arccosh(b); arctanh(a)
 asin(a); acos(a); atan(a); asinh(a); acosh(b); atanh(a); log(w); dinterval(b, w); dinterval(2, w); dround(b, 0)
 dround(a / 7, 3); dsum(a, b, k)
 """
 ARRAYS = """
-sum(M); sum(v, w, a); prod(w); min(v, b); max(M); max(a, b); mean(M); sd(w); inprod(v, w); inprod(S, S); c(a, M, v); c(a)
-rep(a, 3); rep(v, 2); rep(w, c(2, 0, 1, 1)); sort(v); rank(v); order(v); length(M); length(v[2:3]); dim(M); t(M); S %*% M
+sum(M); sum(v, w, a); prod(w); min(v, b); max(M); max(a, b); mean(M)
+sd(w); inprod(v, w); inprod(S, S); c(a, M, v); c(a)
+rep(a, 3); rep(v, 2); rep(w, c(2, 0, 1, 1)); sort(v); rank(v)
+order(v); length(M); length(v[2:3]); dim(M); t(M); S %*% M
 v %*% w; w[1:2] %*% S; w[1:2] %*% S %*% w[3:4]; M %*% v[1:3]; inverse(S); inverse(b); logdet(S); mexp(Q); sum(v[2:2])
-interp.lin(1.7, w, v); interp.lin(a, w, v); interp.lin(9, w, v); logdensity.mnorm(w[1:2], v[1:2], S); logdensity.cat(2, w)
+interp.lin(1.7, w, v); interp.lin(a, w, v); interp.lin(9, w, v)
+logdensity.mnorm(w[1:2], v[1:2], S); logdensity.cat(2, w)
 logdensity.bern(1, a); logdensity.unif(a, 0, b)
 """
 LAWS = {

@@ -149,8 +149,8 @@ def test_the_data_block_sets_sizes_and_observations():
 
 
 def test_the_data_block_draws_once():
-    text = """data { for (i in 1:500) { g[i] ~ dbern(0.5); y[i] ~ dnorm(3 * g[i], 100) } q <- qnorm(0.975, 0, 1) }
-              model { for (i in 1:500) { y[i] ~ dnorm(m[g[i] + 1], 100) } m[1] <- 0; m[2] <- 3; s <- mean(y); r <- q }"""
+    text = """data { for (i in 1:500) { g[i] ~ dbern(0.5); y[i] ~ dnorm(3 * g[i], 100) } q <- qnorm(.975,0,1) }
+              model { for (i in 1:500) { y[i] ~ dnorm(m[g[i] + 1], 100) } m <- c(0, 3); s <- mean(y); r <- q }"""
     found = forward(text, 3)
     assert found["s"][0] == found["s"][2] == pytest.approx(1.5, abs=5 * 1.5 / 500**0.5)
     assert found["r"][0] == pytest.approx(1.959964)
@@ -167,8 +167,24 @@ def test_an_empty_loop_never_resolves_its_names():
 
 
 def test_colon_before_minus_warns():
-    assert "means (1:k) - 1" in translate("for (i in 1:k-1) { a[i+1] <- i }", k=3).warnings[0].message
+    assert "the range 1:k comes first" in translate("for (i in 1:k-1) { a[i+1] <- i }", k=3).warnings[0].message
     assert not translate("for (i in (1:k)-1) { a[i+1] <- i }", k=3).warnings
+
+
+def test_a_spaced_range_that_fails_as_jags_reads_it_is_read_as_winbugs_does():
+    text = "for (i in 2 * k - 5 : k - 1) { a[i] <- sum(x[i + 1 : k]) }"
+    assert forward(text, k=3, x=[1, 2, 4])["a"][0].tolist() == [6, 4]
+    assert "read as (2 * k - 5):(k - 1)" in translate(text, k=3, x=[1, 2, 4]).warnings[0].message
+    assert forward("for (i in 2 : k - 1) { a[i] <- i }", k=3)["a"][0].tolist() == [1, 2]
+
+
+def test_a_function_of_observations_may_be_their_parameter():
+    text = "n <- sum(y[]); y[1:2] ~ dmulti(w[], n)"
+    assert forward(text, y=[1, 2], w=[1, 1])["deviance"] == pytest.approx(-2 * math.log(3 / 8))
+
+
+def test_dloglik_adds_its_argument():
+    assert at("zero <- 0; zero ~ dloglik(-abs(x)); x ~ dflat()", {"x": 3.0})[0] == -3
 
 
 def test_needs_and_reuse_of_the_program():

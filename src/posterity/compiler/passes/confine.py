@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from posterity.analysis.graph.expressions import Unresolved
 from posterity.compiler.passes.pairing import Pairing, Placed, exchanged, name_of, tighter
 from posterity.ir import nodes as ir
+from posterity.ir.traversal import root
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
@@ -61,17 +62,13 @@ def _ends(law: ir.Law) -> Iterator[tuple[int, ir.Expression]]:
 def _tighten(
     limits: dict[tuple[str, int], NDArray], side: int, end: ir.Expression, factor: Placed, pairing: Pairing
 ) -> None:
-    name, rounds = name_of(end), pairing.rounds(factor.loops)
-    base, indices = (end.base, end.indices) if isinstance(end, ir.Index) else (end, ())
-    if not isinstance(base, ir.Name):
-        raise Unresolved
-    shape, tightest = pairing.shape(base), np.fmax if side == LOWER else np.fmin
-    values = rounds.each(pairing.fixed.value(factor.statement.value, rounds))
-    columns = [rounds.each(pairing.fixed.value(index, rounds)) - getattr(end, "origin", 1) for index in indices]
-    if not values.size or any(x.min() < 0 or x.max() >= size for x, size in zip(columns, shape, strict=True)):
-        raise Unresolved
-    elements = np.ravel_multi_index(tuple(columns), shape) if shape else np.zeros(rounds.count, int)
-    limit = limits.setdefault((name, side), np.full(shape, -np.inf if side == LOWER else np.inf))
+    rounds, variable = pairing.rounds(factor.loops), root(end)
+    assert variable
+    elements, values = pairing.elements(end, rounds), rounds.each(pairing.fixed.value(factor.statement.value, rounds))
+    if not values.size:
+        return
+    tightest, loosest = (np.fmax, -np.inf) if side == LOWER else (np.fmin, np.inf)
+    limit = limits.setdefault((variable.name, side), np.full(pairing.shape(variable), loosest))
     tightest.at(limit.reshape(-1), elements, tightest.reduce(values.reshape(rounds.count, -1), axis=1))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from posterity.analysis.graph.expressions import call
-from posterity.ir.nodes import Call, Density, Factor, Law, Literal, Type
+from posterity.ir.nodes import Call, Density, Factor, Law, Literal
 from posterity.ir.traversal import rewrite
 from posterity.languages.definition import Translation
 
@@ -30,23 +30,31 @@ def links(translation: Translation) -> Translation:
 
 
 def _absorb(node: Any) -> Any:
+    if isinstance(node, Factor | Density) and (law := _on_link_scale(node.law)) is not node.law:
+        return replace(node, law=law)
+    # BUGS gives a rate or a precision where the families take a scale.
     match node:
-        case Factor(law=law) | Density(law=law) if (absorbed := _on_link_scale(law)) is not law:
-            return replace(node, law=absorbed)
-        # BUGS gives a rate or a precision where the families take a scale.
-        case Call("pow", (Call("exp", (exponent,)), power)):
+        case Call("divide", (Literal(1), Call("exp", arguments))):
+            return replace(node, function="exp", arguments=(call("negate", *arguments),))  # type: ignore[arg-type]
+    if isinstance(node, Call) and node.function in ("pow", "inv_sqrt") and node.type.element == "real":
+        base: Any = node.arguments[0]
+        power: Any = node.arguments[1] if node.function == "pow" else Literal(-0.5)
+        if isinstance(base, Call) and base.function == "exp":
+            exponent: Any = base.arguments[0]
             return replace(node, function="exp", arguments=(call("multiply", exponent, power),))
-        case Call("inv_sqrt", (Call("exp", (exponent,)),)):
-            return replace(node, function="exp", arguments=(call("multiply", exponent, Literal(-0.5)),))
-        case Call("inv_sqrt", (Call("pow", (sd, Literal(-2))),)) if sd.type.element == "real":
+        if node.function == "inv_sqrt" and (sd := _inverse_root(base)) and sd.type.element == "real":
             return replace(node, function="abs", arguments=(sd,))
-        case Call("inv_sqrt", (Call("divide", (Literal(1), square)),)):
-            match square:
-                case Call("pow", (sd, Literal(2)), Type("real")) if sd.type.element == "real":
-                    return replace(node, function="abs", arguments=(sd,))
-                case Call("multiply", (sd, same), Type("real")) if sd == same:
-                    return replace(node, function="abs", arguments=(sd,))
     return node
+
+
+def _inverse_root(precision: Any) -> Any:
+    """The `sd` of `pow(sd, -2)`, `1 / sd^2` or `1 / (sd * sd)`."""
+    match precision:
+        case Call("pow", (sd, Literal(-2))) | Call("divide", (Literal(1), Call("pow", (sd, Literal(2))))):
+            return sd
+        case Call("divide", (Literal(1), Call("multiply", (sd, same)))) if sd == same:
+            return sd
+    return None
 
 
 def _on_link_scale(law: Law) -> Law:

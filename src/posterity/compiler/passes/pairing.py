@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import Unresolved, call, element, indexed, keeps_axis, substituted
 from posterity.analysis.graph.rounds import Fixed, Rounds
@@ -152,6 +153,20 @@ class Pairing:
             rounds, _ = rounds.nested(loop.counter, *(np.array([self.size(end)]) for end in (loop.low, loop.high)))
         return rounds
 
+    def elements(self, place: ir.Expression, rounds: Rounds) -> NDArray:
+        """In each round, the position in its flattened variable of a place that is one number. Raises `Unresolved`."""
+        base, indices = (place.base, place.indices) if isinstance(place, ir.Index) else (place, ())
+        if not isinstance(base, ir.Name) or place.type.rank:
+            raise Unresolved
+        return self._parts(base, indices, getattr(place, "origin", 1), rounds)
+
+    def _parts(self, base: ir.Name, indices: tuple, origin: int, rounds: Rounds) -> NDArray:
+        sizes = self.shape(base)[: len(indices)]
+        columns = tuple(rounds.each(self.fixed.value(index, rounds)) - origin for index in indices)
+        if not rounds.count or any(x.min() < 0 or x.max() >= size for x, size in zip(columns, sizes, strict=True)):
+            raise Unresolved
+        return np.ravel_multi_index(columns, sizes) if sizes else np.zeros(rounds.count, int)
+
     def _pair(self, unknown: Placed, factor: Placed) -> Pair | None:
         law, place, constraint = factor.statement.law, _unwrapped(factor.statement), unknown.statement.constraint
         if not isinstance(law.family, str) or not self.is_portable(factor.statement, factor.loops):
@@ -181,12 +196,9 @@ class Pairing:
         ):
             return False
         sizes, rounds = self.shape(place.base)[: len(place.indices)], self.rounds(factor.loops)
-        if rounds.count != math.prod(sizes) or not rounds.count:
+        if rounds.count != math.prod(sizes):
             return False
-        columns = [rounds.each(self.fixed.value(index, rounds)) - place.origin for index in place.indices]
-        if any(column.min() < 0 or column.max() >= size for column, size in zip(columns, sizes, strict=True)):
-            return False
-        return bool(np.bincount(np.ravel_multi_index(tuple(columns), sizes)).max() == 1)
+        return bool(np.bincount(self._parts(place.base, place.indices, place.origin, rounds)).max() == 1)
 
 
 def _unwrapped(factor: ir.Factor) -> Any:

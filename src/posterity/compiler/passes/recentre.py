@@ -10,6 +10,7 @@ The sampler moves (x - offset) / multiplier. That is the non-centred form where 
 where it is large, so a funnel loses its neck even if both occur in one posterior. `centring` learns the numbers.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -54,6 +55,8 @@ def recentre(translation: Translation) -> Translation:
         try:
             ends = [(pairing.size(loop.low), pairing.size(loop.high)) for loop in pair.factor.loops]
             shape = (*(max(high - low + 1, 0) for low, high in ends), *pairing.shape(pair.place))
+            if pair.name in parents and order.writers[pair.name][-1] == top and _reads_only_earlier(pair, pairing):
+                parents.remove(pair.name)
         except Unresolved:
             continue
         if 0 in shape or not order.put_after(top, parents):
@@ -68,6 +71,18 @@ def recentre(translation: Translation) -> Translation:
     return replace(
         translation, program=replace(program, data=(*program.data, *tables), definitions=definitions), data=data
     )
+
+
+def _reads_only_earlier(pair: Pair, pairing: Pairing) -> bool:
+    """Whether each step of a walk reads only elements that are not made in the same round or a later one."""
+    rounds = pairing.rounds(pair.factor.loops)
+    mentions = [node for node in walk(pair.law) if isinstance(node, ir.Name) and node.name == pair.name]
+    reads = [node for node in walk(pair.law) if isinstance(node, ir.Index) and node.base in mentions]
+    if len(reads) != len(mentions) or not isinstance(pair.place, ir.Index):
+        return False
+    made_in = np.full(math.prod(pairing.shape(mentions[0])), -1)
+    made_in[pairing.elements(pair.place, rounds)] = np.arange(rounds.count)
+    return all(np.all(made_in[pairing.elements(read, rounds)] < np.arange(rounds.count)) for read in reads)
 
 
 def _recentred(

@@ -123,13 +123,18 @@ class NodeCheck:
     def _observations(self) -> None:
         array, relation = self.nodes.array, self.relation
         elements = np.broadcast_to(self.target.elements, (len(self.batch), self.target.elements.shape[1]))
-        if not (given := array.given[elements]).any():
+        given = array.given[elements]
+        if self.name == "dloglik" and not given.all():
+            fix = f"add {relation.target.span.text} <- 0"
+            raise ModelError("the left side of dloglik must be observed", relation.target.span, fix=fix)
+        if not given.any():
             return
         if (
             self.name not in PARTLY_OBSERVABLE
             and (row := self._first(given.any(axis=1) & ~given.all(axis=1))) is not None
         ):
-            cause = f"{array.label(elements[row][~given[row]][0])} is missing, and {relation.law.name} defines them together"
+            missing = array.label(elements[row][~given[row]][0])
+            cause = f"{missing} is missing, and {relation.law.name} defines them together"
             fix = "give all of its values or none, or model the elements one at a time"
             raise DataError(f"{self._label(row)} is partly observed and partly missing", relation.span, cause, fix)
         values = array.values[elements]
@@ -138,7 +143,8 @@ class NodeCheck:
             if wrong.any():
                 row, column = np.argwhere(wrong)[0]
                 cause = why.format(self._says(bound, self._numbers(bound)[row]) if bound else "")
-                message = f"{array.label(elements[row, column])} is {values[row, column]:g}, which {relation.law.name} cannot give"
+                found = f"{array.label(elements[row, column])} is {values[row, column]:g}"
+                message = f"{found}, which {relation.law.name} cannot give"
                 raise DataError(message, relation.span, cause, fix)
 
         refuse(np.isinf(values), "an observation must be finite", fix="write NA for a missing value")

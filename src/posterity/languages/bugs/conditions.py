@@ -21,7 +21,7 @@ def restate_conditions(layout: Layout, mutual_bounds: bool) -> list[Nodes]:
         relation = nodes.relation
         if family_name(relation) in OBSERVABLE:
             remainders += _observable(layout, nodes)
-        elif relation.limits and relation.limits.letter != "T":
+        elif relation.limits and (relation.limits.letter != "T" or family_name(relation) == "dflat"):
             fixed_law = all(layout.is_known(argument, nodes.batch) for argument in relation.law.arguments)
             moving = mutual_bounds and not all(layout.is_known(b, nodes.batch) for b in filter(None, relation.bounds))
             if relation.limits.letter == "C" or not fixed_law or moving:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from posterity.errors import ModelError, PosterityWarning, Source, UsageError
+from posterity.errors import Error, ModelError, PosterityWarning, Source, UsageError
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import walk as walk_program
 from posterity.languages.axes import Axes
@@ -25,6 +27,7 @@ class BugsDefinition:
     model: Model
     warnings: tuple[PosterityWarning, ...] = ()
     language: str = "bugs"
+    as_winbugs: BugsDefinition | None = None  # Where WinBUGS would read a range differently.
     _last: ir.Program | None = field(default=None, init=False, repr=False)
 
     def needs(self) -> Needs:
@@ -40,7 +43,15 @@ class BugsDefinition:
         return model_axes(self.model)
 
     def translate(self, data: ir.Data) -> Translation:
-        translation = translate(self.model, data)
+        try:
+            translation = translate(self.model, data)
+        except Error as error:
+            with suppress(Error):
+                if self.as_winbugs:
+                    return self.as_winbugs.translate(data)
+            # A range that was misread is a likely cause of any fault in the structure.
+            fix = "; also see ".join(filter(None, [error.fix, *(warning.message for warning in self.warnings[:1])]))
+            raise type(error)(error.message, error.span, error.cause, fix or None) from None
         if not (self._last and _same(self._last, translation.program)):
             self._last = translation.program
         return replace(translation, program=self._last, warnings=(*self.warnings, *translation.warnings))
@@ -53,7 +64,7 @@ class BugsDefinition:
                 raise UsageError("a prior is one relation with ~", relation.span, fix="write it as b ~ dnorm(0, 1)")
             _check(relation)
             model = replace_prior(model, relation)
-        return BugsDefinition(model, self.warnings)
+        return BugsDefinition(model, self.warnings, as_winbugs=self.as_winbugs and self.as_winbugs.with_prior(text))
 
 
 def read(source: Source) -> BugsDefinition:
@@ -65,7 +76,12 @@ def read(source: Source) -> BugsDefinition:
             check_call(node)
     if not model.relations:
         raise ModelError(f"{source.name} defines nothing", cause="its model { } has no relation")
-    return BugsDefinition(model, tuple(warnings))
+    definition = BugsDefinition(model, tuple(warnings))
+    if re.search(r"\s:|:\s", source.text):
+        loose, doubts = parse_model(source, loose_colon=True)
+        if {doubt.message for doubt in doubts} - {warning.message for warning in warnings}:
+            definition.as_winbugs = BugsDefinition(loose, tuple(doubts))
+    return definition
 
 
 def _check(relation: Relation) -> None:

@@ -142,6 +142,7 @@ FAMILIES = {
         lambda means, taus, weights: (means, _sd(taus), weights),
     ),
     "dflat": Family(None, ()),
+    "dloglik": Family(None, (Parameter("log likelihood", ANY),)),
     "dbern": Family("bernoulli", (PROBABILITY,), support=_unit, discrete=True),
     "dbin": Family("binomial", (PROBABILITY, SIZE), lambda p, n: (as_int(n), p), _up_to_last, True),
     "dpois": Family("poisson", (Parameter("mean", NOT_NEGATIVE),), support=_from_zero, discrete=True),

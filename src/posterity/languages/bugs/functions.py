@@ -222,7 +222,7 @@ FUNCTIONS = {
     "!": _test(1, "logical_not", np.logical_not),
     "step": Function(1, lambda x: call("greater_equal", x, 0), lambda x: x >= 0, whole="always"),
     "equals": Function(2, _equals, lambda a, b: np.abs(a - b) < EQUALS_GAP, whole="always"),
-    "ifelse": _exact(3, "select", lambda test, a, b: np.where(test != 0, a, b)),
+    "ifelse": _exact(3, "select", np.where),
     "round": Function(1, lambda x: call("floor", call("add", x, 0.5)), lambda x: np.floor(x + 0.5), whole="always"),
     "trunc": _test(1, "trunc", np.trunc),
     "floor": _test(1, "floor", np.floor),

@@ -63,7 +63,8 @@ def neighbours_of(nodes: Nodes, evaluator: Evaluator) -> Neighbours:
 
     adjacent, weights, counts = map(vector, law.arguments[:3])
     if counts.sum() != len(adjacent) or adjacent.min() < 1 or adjacent.max() > len(counts):
-        cause = f"it lists {len(adjacent)} areas from {adjacent.min():g} to {adjacent.max():g}, and the {len(counts)} areas have {counts.sum():g} neighbours"
+        listing = f"it lists {len(adjacent)} areas from {adjacent.min():g} to {adjacent.max():g}"
+        cause = f"{listing}, and the {len(counts)} areas have {counts.sum():g} neighbours"
         raise DataError("the list of neighbours does not fit their numbers", law.arguments[0].span, cause)
     first, second = np.repeat(np.arange(len(counts)), counts.astype(int)), adjacent.astype(np.int64) - 1
     listed = set(zip(first.tolist(), second.tolist(), weights.tolist(), strict=True))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from posterity.languages.bugs.syntax import (
     Relation,
     Variable,
     range_ends,
+    walk,
 )
 
 LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
@@ -61,8 +63,9 @@ def _parser() -> Lark:
     return parsing.load_parser(grammar, terminals, start=["start", "prior"], propagate_positions=True)
 
 
-def parse_model(source: Source) -> tuple[Model, list[PosterityWarning]]:
-    builder = _Builder(source)
+def parse_model(source: Source, loose_colon: bool = False) -> tuple[Model, list[PosterityWarning]]:
+    """With `loose_colon`, `1 : k - 1` ends at k - 1, as in WinBUGS, wherever its colon has a blank beside it."""
+    builder = _Builder(source, loose_colon)
     declarations, data, model = _parse(source, "start").children
     declared = tuple(builder.variable(item) for item in declarations.children) if declarations else ()
     blocks = (tuple(builder.relations(block.children)) if block else () for block in (data, model))
@@ -89,8 +92,8 @@ def _parse(source: Source, start: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, source: Source):
-        self.source = source
+    def __init__(self, source: Source, loose_colon: bool = False):
+        self.source, self.loose_colon = source, loose_colon
         self.loops: tuple[Loop, ...] = ()
         self.warnings: list[PosterityWarning] = []
 
@@ -123,18 +126,45 @@ class _Builder:
                     yield Relation(self.target(target), inverse, False, self.loops, span)
 
     def loop_values(self, tree: Tree) -> Expression:
-        values = self.expression(tree)
-        match values:
-            case Call("+" | "-" as sign, (Call(":") as counted, shift)) if _unbracketed(counted, values):
-                message = (
-                    f"{values.span}: {values.span.text} means ({counted.span.text}) {sign} {shift.span.text}, as in"
-                    " JAGS and R, so both ends move. If only the upper end should, as in WinBUGS, bracket it."
-                )
-                self.warnings.append(PosterityWarning("model", message))
-                if isinstance(shift, Number):
-                    ends = tuple(Call(sign, (end, shift), values.span) for end in range_ends(counted) or ())
-                    return Call(":", ends, values.span)
+        values = self.index(tree)
+        tokens = list(_flattened(tree))
+        if range_ends(values) or ":" not in (token for token in tokens if isinstance(token, Token)):
+            return values
+        counted = next(node for node in walk(values) if range_ends(node))
+        message = (
+            f"{values.span}: in {values.span.text}, the range {counted.span.text} comes first, as in JAGS and R, so both"
+            " of its ends move. If only one should, as in WinBUGS, bracket it."
+        )
+        self.warnings.append(PosterityWarning("model", message))
+        match values:  # A shifted range is still a range, which makes a plain loop.
+            case Call("+" | "-" as sign, (Call(":", ends), Number() as shift)):
+                return Call(":", tuple(Call(sign, (end, shift), values.span) for end in ends), values.span)
         return values
+
+    def index(self, tree: Tree, depth: int = 0) -> Expression:
+        tokens = list(_flattened(tree)) if self.loose_colon else []
+        colons = [place for place, token in enumerate(tokens) if isinstance(token, Token) and token == ":"]
+        if len(colons) != 1 or len(tokens) == 3:
+            return self.expression(tree, depth)
+        colon: Any = tokens[colons[0]]
+        if not any(map(str.isspace, self.source.text[colon.start_pos - 1 : colon.end_pos + 1])):
+            return self.expression(tree, depth)
+        span = self.span(tree)
+        first, last = (self.sum_of(side, depth + 1) for side in (tokens[: colons[0]], tokens[colons[0] + 1 :]))
+        message = (
+            f"{span}: {span.text} was read as ({first.span.text}):({last.span.text}), as in WinBUGS, because the model"
+            " fails when it is read as in JAGS, where the colon comes first. Add those brackets to settle it."
+        )
+        self.warnings.append(PosterityWarning("model", message))
+        return Call(":", (first, last), span)
+
+    def sum_of(self, tokens: list[Any], depth: int) -> Expression:
+        """Operands with `+ - * /` between them."""
+        terms: list[list[tuple[str, Expression, Span]]] = []
+        for operator, operand in zip(["+", *tokens[1::2]], tokens[::2], strict=True):
+            terms += [[]] * (operator in "+-")
+            terms[-1].append((str(operator), self.expression(operand, depth), self.span(operand)))
+        return _chain([(term[0][0], _chain(term), replace(term[0][2], end=term[-1][2].end)) for term in terms])
 
     def limits(self, tree: Tree) -> Limits | None:
         letter: Any = tree.children[0]
@@ -149,7 +179,7 @@ class _Builder:
 
     def variable(self, tree: Any, depth: int = 0) -> Variable:
         name, *indices = tree.children
-        parts = (index.children[0] and self.expression(index.children[0], depth + 1) for index in indices)
+        parts = (index.children[0] and self.index(index.children[0], depth + 1) for index in indices)
         return Variable(str(name), tuple(parts), self.span(tree))
 
     def expression(self, tree: Any, depth: int = 0) -> Expression:
@@ -177,8 +207,13 @@ class _Builder:
         return _chain(list(zip(operators, (self.expression(part, depth) for part in parts[::2]), spans, strict=True)))
 
 
-def _unbracketed(first: Expression, whole: Expression) -> bool:
-    return first.span.start == whole.span.start
+def _flattened(tree: Any) -> Iterator[Any]:
+    """The operands and operators of arithmetic and ranges that no bracket parts."""
+    if tree.data == "chain" and all(operator in ("+", "-", "*", "/", ":") for operator in tree.children[1::2]):
+        for place, part in enumerate(tree.children):
+            yield from [part] if place % 2 else _flattened(part)
+    else:
+        yield tree
 
 
 def _chain(links: list[tuple[str, Expression, Span]]) -> Expression:

@@ -112,7 +112,7 @@ class _Search:
                 turn = batch.rows % np.maximum(allowed.sum(axis=1), 1)
                 preferred = (allowed.cumsum(axis=1) > turn[:, None]).argmax(axis=1)[:, None] + 1
             case "dpois":
-                preferred = np.where(known[:, None], np.round(first), preferred)
+                preferred = np.asarray(np.where(known[:, None], np.round(first), preferred))
             case "dbern" | "dbin":
                 preferred = np.where((first == 1) & np.isfinite(high), high, low)
             case "dmulti" | "dsample":

@@ -196,7 +196,7 @@ class Statements:
     def _law(self, nodes: Nodes, scope: Scope) -> ir.Law:
         relation = nodes.relation
         entry, arguments = family_of(relation).law([self.lowering.expression(x, scope) for x in relation.law.arguments])
-        lower, upper = (bound and self.lowering.expression(bound, scope) for bound in relation.bounds)
+        lower, upper = (self.lowering.expression(bound, scope) if bound else None for bound in relation.bounds)
         entry = "dirichlet_pinned" if nodes in self.pinned else entry
         return ir.Law(entry, arguments, lower, upper, relation.law.name, span=relation.law.span)
 
@@ -215,6 +215,8 @@ class Statements:
         relation = nodes.relation
         name = self.lowering.fixed_name(nodes.array, relation.target.span) if observed else self._own_name(nodes)
         value = with_rank(self._place(nodes, scope, name), family_of(relation).rank)
+        if family_name(relation) == "dloglik":
+            return (ir.Term(self.lowering.expression(relation.law.arguments[0], scope), span=relation.span),)
         if nodes in self.neighbours:
             precision = self.lowering.expression(precision_of(nodes), scope)
             return (

@@ -37,7 +37,7 @@ def translate(model: Model, data: ir.Data) -> Translation:
         return _translate(model, data, mutual_bounds=False)
     except CycleError as cycle:
         error = cycle.error
-    if any(relation.limits and relation.limits.letter == "I" for relation in model.relations):
+    if any(relation.limits for relation in model.relations):
         try:  # WinBUGS orders nodes by giving each the others as its limits.
             return _translate(model, data, mutual_bounds=True)
         except CycleError:
