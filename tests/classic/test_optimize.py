@@ -62,6 +62,12 @@ def test_a_funnel_has_no_mode():
     assert math.isnan(found.mode["tau"]) and "not_converged" in kinds(found)
 
 
+def test_a_peak_at_a_kink():
+    found = optimum("real a; real b;", "b ~ double_exponential(0, 0.001); y ~ normal(a + b * x, 1);")
+    assert (found.mode["a"], found.mode["b"]) == pytest.approx((Y.mean(), 0), abs=0.01)
+    assert math.isnan(found.laplace["b"]["sd"])
+
+
 def test_two_peaks_are_pointed_out():
     assert "multimodal" in kinds(optimum("real a;", "a ~ normal(0.1, 9); y ~ normal(square(a), 1);"))
 

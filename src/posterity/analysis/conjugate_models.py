@@ -62,7 +62,7 @@ def conjugacy(program: Program) -> Conjugacy:
         search.run(section)
     found = search.found
     for name, family in found.families.items():
-        if name not in {"gamma": found.exponents, "normal": found.scales}.get(family, found.families):
+        if family in ("gamma", "normal") and name not in found.exponents and name not in found.scales:
             raise NotConjugate(f"nothing in the model gives {name} a proper distribution")
     return found
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count
+from types import UnionType
 
 from posterity.ir.nodes import (
     Apply,
@@ -243,7 +244,7 @@ def _summands(term: Term) -> list[Term]:
     return [term]
 
 
-def _functions_with(program: Program, kinds: type) -> set[str]:
+def _functions_with(program: Program, kinds: UnionType) -> set[str]:
     """The functions that hold a node of these kinds, or call one that does."""
     nodes = {function.name: list(walk(function.body)) for function in program.functions}
     found = {name for name in nodes if any(isinstance(node, kinds) for node in nodes[name])}

@@ -16,7 +16,7 @@ from posterity.api.settings import Settings
 from posterity.api.summary import SHORT_ROWS
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes import apply_passes
-from posterity.errors import PosterityWarning, UsageError
+from posterity.errors import ModelError, PosterityWarning, UsageError
 from posterity.inference.doubts import listed
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.marginals import Normal
@@ -171,7 +171,12 @@ def _best_point(problem: Problem, settings: Settings, program: Program, what: st
         cause = f"{listed(list(dict.fromkeys(held)))} cannot be summed out, or the density jumps as it changes"
         raise UsageError("this model has no gradient to climb", cause=cause, fix="sample it with posterity fit")
     summit = find_summit(target, settings)
-    labels, columns = _columns(target, summit.position, settings)
+    try:
+        labels, columns = _columns(target, summit.position, settings)
+    except ModelError:  # A peak often lies on a bound, where a generated quantity may have no value.
+        bare = replace(translation.program, generated=())
+        target = compile_model(bare, translation.data, settings.seed, jacobian=False)
+        labels, columns = _columns(target, summit.position, settings)
 
     def outputs(displacements: Any) -> NDArray:
         positions = summit.position + np.reshape(displacements, (-1, target.dimension))
@@ -199,10 +204,13 @@ def _doubts(summit: Summit, what: str, loose: list[str], bounded: list[str]) -> 
     if not summit.converged:
         message = (
             f"The search found no highest point of the {what}. It may rise without limit, as it does where the scale "
-            "of a hierarchy shrinks to 0, or have a kink or a jump. Sample the model with posterity fit."
+            "of a hierarchy shrinks to 0, or be too rough to climb. Sample the model with posterity fit."
         )
         return [PosterityWarning("not_converged", message)]
     found = []
+    if not summit.smooth:
+        message = f"The {what} has a kink at its peak, so the estimates are rough and its curvature gives no sd."
+        found.append(PosterityWarning("boundary", message))
     if loose:
         message = f"The {what} does not settle {listed(loose)}: it is flat, or rises for ever, as they change."
         found.append(PosterityWarning("unidentified", message))

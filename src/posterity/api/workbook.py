@@ -75,7 +75,7 @@ def _masses_sheet(fit: Fit) -> list[Sheet]:
     if not grid or grid["masses"] is None:
         return []
     masses, axes = np.array(grid["masses"]), grid["values"].values()
-    cells = [
+    cells: list[Any] = [
         [*(axis[at] for axis, at in zip(axes, cell, strict=True)), masses[cell]] for cell in np.ndindex(masses.shape)
     ]
     return [Sheet("Masses", [_headings(*grid["values"], "probability"), *cells])]

@@ -119,7 +119,7 @@ class CallbackTarget(Target):
         def view(address: int) -> NDArray:
             if len(views) > 64:
                 views.clear()
-            views[address] = np.frombuffer((ctypes.c_double * size).from_address(address))
+            views[address] = np.ctypeslib.as_array((ctypes.c_double * size).from_address(address))
             return views[address]
 
         def call(context: int, position: int, gradient: int, results: int) -> int:

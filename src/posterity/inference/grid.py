@@ -178,7 +178,8 @@ class Grid:
 
     def __repr__(self) -> str:
         sizes = " by ".join(f"{len(values):,}" for values in self.values.values())
-        return f"the probabilities of {sizes or 1} {'bins' if self.edges else 'values'} of {', '.join(self.values) or 'nothing'}"
+        cells = f"{sizes or 1} {'bins' if self.edges else 'values'}"
+        return f"the probabilities of {cells} of {', '.join(self.values) or 'nothing'}"
 
     def to_json(self) -> dict[str, Any]:
         fits = math.prod(map(len, self.values.values())) <= MOST_JSON_CELLS

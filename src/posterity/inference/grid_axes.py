@@ -88,7 +88,8 @@ class Stretched:
     @cached_property
     def steps(self) -> NDArray:
         ends = np.clip(self.ends, *self.limits)
-        return np.linspace(*np.arcsinh((ends - self.centre) / self.scale), self.count)
+        first, last = np.arcsinh((ends - self.centre) / self.scale)
+        return np.linspace(first, last, self.count)
 
     def _line(self, places: NDArray) -> NDArray:
         return self.centre + self.scale * np.sinh(

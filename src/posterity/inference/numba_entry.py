@@ -35,6 +35,7 @@ def compiled_entry(target: CallbackTarget, with_gradient: bool) -> Any:
             log_jacobian = native_constrain(bounds, position, scratch[0], scratch[1], scratch[2])
             if log_jacobian == -math.inf:
                 return REJECTED
+        state: Any
         if scalar:
             state = int(scratch[0, 0]) if integer else scratch[0, 0]
         else:

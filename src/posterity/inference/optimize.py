@@ -17,6 +17,7 @@ CLIMB_ITERATIONS = 5000
 CLIMB_TOLERANCE = 1e-10
 MOST_CURVED = 1500  # With more coordinates, the matrix of second derivatives is too large.
 NEWTON_STEPS = 30
+AGREEMENT = 1e-3  # Of the heights that two climbs reach.
 DIFFERENCE_STEP = 1e-3  # In sds.
 # A normal's log density falls by 0.5 over one sd. Far outside this range, the curvature says nothing.
 LEAST_FALL, MOST_FALL = 0.05, 20.0
@@ -27,7 +28,7 @@ class Summit:
     """The columns of `steps` are one sd each along directions in which the density falls as a normal's does.
 
     `drifts` are displacements along which it does not fall: towards a bound, to infinity, or along a ridge.
-    `rival` says whether some start ended on another peak.
+    `rival` says whether some start ended on another peak. At a kink, `smooth` is false and there are no `steps`.
     """
 
     position: NDArray
@@ -36,6 +37,7 @@ class Summit:
     steps: NDArray | None
     drifts: list[NDArray]
     rival: bool
+    smooth: bool = True
 
 
 class _Surface:
@@ -63,6 +65,12 @@ class _Surface:
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         return factor @ vectors / np.sqrt(np.maximum(abs(values), 1e-6))
 
+    def turned(self, position: NDArray, factor: NDArray) -> NDArray:
+        """The same covariance, with the directions that a longer step shows up in columns of their own."""
+        bends = [self(position - column / 4)[1] - self(position + column / 4)[1] for column in factor.T]
+        curvature = np.clip(np.nan_to_num(np.array(bends) @ factor), -1e6, 1e6)
+        return factor @ np.linalg.eigh(curvature + curvature.T)[1]
+
 
 @np.errstate(all="ignore")
 def find_summit(target: Target, settings: Settings) -> Summit:
@@ -88,10 +96,14 @@ def find_summit(target: Target, settings: Settings) -> Summit:
         return Summit(position, height, arrived[best], None, [], rival)
     position, factor, converged = _newton(surface, position, np.diag(np.minimum(scales[best], 1 + abs(position))))
     height, regular, drifts = surface(position)[0], [], []
-    for column in factor.T:
+    if not converged:  # The gradient does not vanish at a kink, but climbs from different places still meet there.
+        return Summit(position, height, np.count_nonzero(heights > height - AGREEMENT) > 1, None, [], rival, False)
+    for column in surface.turned(position, factor).T:
         fall = height - max(surface(position + sign * column)[0] for sign in (1, -1))
         if LEAST_FALL < fall < MOST_FALL:
             regular.append(column)
+        elif DIFFERENCE_STEP / 10 < fall <= LEAST_FALL:  # Differences across a kink make it look sharply curved.
+            return Summit(position, height, True, None, [], rival, smooth=False)
         else:
             short = column / max(1, (abs(column) / (20 + abs(position))).max())
             drifts.append(max(short, -short, key=lambda step: surface(position + step)[0]))

@@ -55,8 +55,8 @@ def beta_sheets(label: str, prior: Beta, heads: NDArray, tosses: NDArray, edges:
         )
     posterior = Beta(a[-1], b[-1])
     results = _beta_results(prior, posterior, ways.sum(), first, last)
-    pairs = zip_longest(results, steps, fillvalue=[])
-    rows = [[Cell(f"The chance {label}, under a Beta prior", style="title")], [HINT]]
+    pairs: Any = zip_longest(results, steps, fillvalue=[])
+    rows: list[Any] = [[Cell(f"The chance {label}, under a Beta prior", style="title")], [HINT]]
     rows += [[*left, *[None] * (4 - len(left)), *right] for left, right in pairs]
     end = CURVE_POINTS + 1
     series = [

@@ -1,6 +1,6 @@
 """Python models: their densities against SciPy, their posteriors against closed forms, and their faults."""
 
-# ruff: noqa: F841
+# ruff: noqa: F841, RET504
 
 import math
 
@@ -246,7 +246,7 @@ HEAD = "import math, numpy as np, posterity\nfrom posterity.distributions import
         ("y = ~Normal(mu * y[:, None], 1)", "does not fit"),
         ("y = ~Normal(mu, sigma=1)", "Normal(mean, sd)"),
         ("a = ~Normal(0, 1, size=3); y = ~Normal(a[g], 1)", "subtract 1"),
-        ("for i in range(3): y[i] = ~Normal(y[i - 1], 1)", "the index -1"),
+        ("for i in range(3): y[i] = ~Normal(y[i - 1], 1)", "it is -1"),
         ("h = np.zeros(3); h[1:] = ~Normal(h[:-1], 1)", "np.empty"),
         ("h = np.empty(3); h[:2] = ~Normal(0, 1); h[1:] = ~Normal(0, 1)", "h[1] is given"),
         ("y[0] = 1", "cannot be changed"),

@@ -23,7 +23,8 @@ GROUPS = {
         (v > 1) * 2 + (v > 1.5); (3 * v).astype(int); TABLE[g] * v[0]; np.arange(4) * v; v + [1, 2, 3, 4]
     """,
     "indexing": """
-        v[-1]; v[::-1]; v[1:-1]; v[3:0:-2]; v[g]; m[g]; m[:, g]; m[g, 1]; m[g, g]; m[g[:, None], g[:2]]; m[1]; m[-1, ::2]
+        v[-1]; v[::-1]; v[1:-1]; v[3:0:-2]; v[g]; m[g]; m[:, g]; m[g, 1]; m[g, g]; m[g[:, None], g[:2]]; m[1]
+        m[-1, ::2]
         t[..., 0]; t[1, :, g]; t[:, g, g]; t[g[1:4], :, g[1:4]]; t[None, 0, ..., None]; v[[0, -1]]; v[g[:4] > 0]
         m[g[:3] == 0]; v[g[0]]; v[5:].sum(); m[:, 1:3][2]
     """,
@@ -34,7 +35,8 @@ GROUPS = {
         np.broadcast_to(v, (2, 4)); np.zeros_like(v) + np.ones(4)
     """,
     "reductions": """
-        t.sum(); t.sum(1); t.mean(axis=(0, 2)); m.max(0, keepdims=True); m.min(); v.prod(); m.std(axis=1, ddof=1); v.var()
+        t.sum(); t.sum(1); t.mean(axis=(0, 2)); m.max(0, keepdims=True); m.min(); v.prod(); m.std(axis=1, ddof=1)
+        v.var()
         np.cumsum(m, axis=0); m.cumsum(); np.sort(m); np.diff(m); (m > 1).any(axis=0); (v > 0).all(); sum(v)
         np.linalg.norm(v); m @ v; v @ v; m @ m.T; np.outer(v, g); np.linalg.cholesky(m @ m.T); np.linalg.det(m @ m.T)
         np.linalg.solve(m @ m.T, v[:3]); np.linalg.inv(m @ m.T); np.median(g) * v; np.bincount(g) * v[0]; g.argmax() + v

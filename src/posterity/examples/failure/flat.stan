@@ -1,12 +1,13 @@
-// The readings depend only on background + signal, and neither has a prior.
+// The chance that a seal leaks at each pressure. Neither coefficient has a prior.
 data {
   int<lower=1> N;
-  vector[N] reading;
+  vector[N] pressure;
+  array[N] int<lower=0, upper=1> leak;
 }
 parameters {
-  real background;
-  real signal;
+  real intercept;
+  real slope;
 }
 model {
-  reading ~ normal(background + signal, 1);
+  leak ~ bernoulli_logit(intercept + slope * (pressure - 5));
 }

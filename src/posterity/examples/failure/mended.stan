@@ -1,14 +1,15 @@
-// The same readings, with what is known about the background and the signal.
+// The same model, with priors that say how steep a curve is believable.
 data {
   int<lower=1> N;
-  vector[N] reading;
+  vector[N] pressure;
+  array[N] int<lower=0, upper=1> leak;
 }
 parameters {
-  real background;
-  real signal;
+  real intercept;
+  real slope;
 }
 model {
-  background ~ normal(1, 0.2);
-  signal ~ normal(0, 10);
-  reading ~ normal(background + signal, 1);
+  intercept ~ normal(0, 3);
+  slope ~ normal(0, 2);
+  leak ~ bernoulli_logit(intercept + slope * (pressure - 5));
 }

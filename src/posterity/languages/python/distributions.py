@@ -285,7 +285,7 @@ def names() -> list[str]:
 def distribution(name: str) -> type[Distribution]:
     if name == "Flat":
         return Flat
-    row = DISTRIBUTIONS[families()[HALVES.get(name, name)]]
+    row: Any = DISTRIBUTIONS[families()[HALVES.get(name, name)]]
     required = [parameter.name for parameter in row.parameters if not parameter.optional]
     optional = [parameter.name for parameter in row.parameters if parameter.optional]
     if name in HALVES:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.ir.nodes import INT, Assign, For, Literal, Name, Type
+from posterity.ir.nodes import INT, Assign, Expression, For, Literal, Name, Type
 from posterity.languages.python.frames import Site, loop_ahead, set_locals, site_of, users_frame
 from posterity.languages.python.operations import as_int
 from posterity.languages.python.trace import Again, Scope, current, tracing
@@ -24,6 +24,8 @@ def rolled(low: Any, high: Any, site: Site | None = None, stem: str = "k") -> It
     trace, ends = current(), [end if end.element == "int" else as_int(end) for end in map(traced, (low, high))]
     site, span, outer = site or trace.site(), trace.span(), trace.loops
     origin, known = Origin(loops=frozenset([site])), None
+    first: Expression
+    last: Expression
     if all(end.fixed for end in ends):
         first, last = Literal(int(ends[0])), Literal(int(ends[1]) - 1)
         if all(loop.rounds is not None for loop in outer):
@@ -49,7 +51,7 @@ def range(*ends: Any) -> Iterable:
     if assigned is None or (site := site_of(frame)) in current().lessons.unrolled:
         return builtins.range(*ends)
     if len(ends) in (1, 2) and any(isinstance(end, Traced) and not end.fixed for end in ends):
-        return _rounds(frame, site, assigned, *(0, *ends)[-2:], None)
+        return _rounds(frame, site, assigned, ends[0] if len(ends) == 2 else 0, ends[-1], None)
     plain = builtins.range(*ends)
     if not plain:
         return plain

@@ -201,7 +201,7 @@ def _observe_in_loop(place: Selection, fitted: Distribution, gaps: NDArray) -> N
         trace.unroll([loop.site for loop in trace.loops if loop.site], "it observes values with gaps")
     _declare_gaps(place.base, gaps, constraint and replace(constraint, arguments=plain))
     value = Traced(place.node(given), (), given.origin)
-    is_gap = np.isnan(value)  # type: ignore[call-overload]
+    is_gap: Any = np.isnan(value)
     with trace.nested() as then:
         _prior(place, fitted)
     with trace.nested() as otherwise:

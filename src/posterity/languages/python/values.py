@@ -58,7 +58,7 @@ class Traced:
         self.scope: Scope = self.trace.scopes[-1]
         self.shape = shape
         self.origin = origin
-        self.known = known
+        self.known: Any = known
         self.site: Site | None = None  # Where it was made, if it may be assigned to.
         self.boolean = known is not None and known.dtype == bool
         self.blank = False  # From `np.empty`.
@@ -103,7 +103,6 @@ class Traced:
         """The numbers, for a `use` that Python or a library makes of them at once."""
         self.read = True
         if self.fixed:
-            assert self.known is not None
             return self.known
         trace = current()
         if not self.origin.random:
