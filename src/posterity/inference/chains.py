@@ -25,6 +25,8 @@ SAVED_FIELDS = (
     "tree_period",
     "max_depth",
     "tolerance",
+    "fine_tolerance",
+    "tree_jitter",
     "largest_step",
 )
 
@@ -45,11 +47,15 @@ def aligned_zeros(*shape: int) -> NDArray:
 class Chains:
     """`records` has one `CHAIN` for each chain. `positions` and `gradients` are views of where each stands."""
 
-    def __init__(self, sampler: Sampler):
+    def __init__(self, sampler: Sampler, count: int | None = None):
         self.sampler = sampler
         self.routines = load_routines("posterity.inference.native.chain")
         target, settings = sampler.target, sampler.settings
-        self.count, self.dimension, self.size = settings.chains, target.dimension, target.dimension + target.held
+        self.count, self.dimension, self.size = (
+            count or settings.chains,
+            target.dimension,
+            target.dimension + target.held,
+        )
         self.width = padded(self.dimension)
 
         memory = aligned_empty(self.count * SPACED_CHAIN.itemsize)
@@ -76,7 +82,7 @@ class Chains:
 
     def connect(self) -> None:
         """Take entries from the sampler's target."""
-        target, records = self.sampler.target, self.records
+        target, records, old = self.sampler.target, self.records, [*self.entries, *self.sweeps]
         self.sweeps = [target.sweep_entry(generator) for generator in self.generators]
         sweeps = [sweep for sweep in self.sweeps if sweep]
         if target.held and not sweeps:
@@ -88,7 +94,7 @@ class Chains:
             self.entries = [target.gradient_entry() if self.dimension else target.density_entry() for _ in records]
             records["entry"] = [entry.address for entry in self.entries]
             records["workspace"] = [entry.workspace.address for entry in self.entries]
-        self.sampler.entries = self.entries + sweeps
+        self.sampler.entries = [entry for entry in self.sampler.entries if entry not in old] + self.entries + sweeps
 
     @property
     def _sweep_memories(self) -> list[NDArray]:
@@ -99,6 +105,9 @@ class Chains:
         self.records["transitions"] = self.records["blocked"] = 0
         for memory in self._sweep_memories:
             memory[0] = 0
+
+    def release(self) -> None:
+        self.sampler.entries = [entry for entry in self.sampler.entries if entry not in self.entries]
 
     def use_metric(self, metric: Metric) -> None:
         self.metric = metric

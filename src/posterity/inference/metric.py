@@ -90,19 +90,27 @@ class MetricFit:
 
 
 def fit_metric(
-    positions: NDArray, gradients: NDArray, old_scale: NDArray, searched: int, step_cost: float, keep_all: bool = False
+    positions: NDArray,
+    gradients: NDArray,
+    old_scale: NDArray,
+    searched: int,
+    step_cost: float,
+    keep_all: bool = False,
+    walled: bool = False,
 ) -> MetricFit:
     """From draws of shape (chain, draw, coordinate), searching this many directions and keeping those that pay."""
     x, g = _centred(positions), _centred(gradients)
     x_spread, g_spread = np.sqrt(np.einsum("ij,ij->j", x, x)), np.sqrt(np.einsum("ij,ij->j", g, g))
     scale = np.sqrt(x_spread / g_spread)
     # A gradient that never changes, as under a flat or an exponential density, says nothing about the scale.
-    scale = np.where(scale < np.inf, scale, np.maximum(old_scale, x_spread / np.sqrt(len(x))))
+    scale = np.where(scale < np.inf, scale, x_spread / np.sqrt(len(x)))
+    if walled:  # Nor does a gradient see an edge beyond which the density is zero.
+        scale = np.minimum(scale, x_spread / np.sqrt(len(x)))
     scale = np.clip(np.where(scale > 0, scale, old_scale), SMALLEST_SCALE, LARGEST_SCALE)
     products = x_spread * g_spread / len(x)
     plain = MetricFit(Metric.diagonal(scale), float(products.mean()) - 1)
     dimension, trained = len(scale), int((1 - HELD_OUT_SHARE) * len(x))
-    if min(searched, dimension) < 2 or len(x) - trained < 4:
+    if min(searched, dimension) < 2 or (walled and not keep_all) or len(x) - trained < 4:
         return plain
     x /= scale
     g *= scale

@@ -124,7 +124,10 @@ class Survey:
         bounded = self.target.bounded
         axes = np.eye(dimension)[generator.permutation(dimension)[: MOST_RAYS - 2]]
         slanted = generator.standard_normal((2 if dimension > 1 else 0, dimension)) / np.sqrt(dimension)
-        rays = np.vstack([axes, -axes, slanted, -slanted]) * home.scale
+        rays = np.vstack([axes, slanted]) * home.scale
+        if dimension > 1:
+            rays[-1] = np.where(bounded & ~bounded.all(), 0, home.scale.min())  # All locations move together.
+        rays = np.vstack([rays, -rays])
         limits = np.where(bounded, BOUNDED_REACH, FARTHEST * np.maximum(home.scale, 1))
         starts = list(chains.scan(0, home.position, rays, (limits / np.abs(rays)).min(axis=1)))[: MOST_SCOUTS - 4]
 

@@ -7,23 +7,28 @@ from posterity.compiler.passes.centring import centring_of, with_centring
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
 from posterity.inference.chains import Chains
-from posterity.inference.convergence import rough_rhat
+from posterity.inference.convergence import slowest_columns
 from posterity.inference.doubts import TOLERATED_DIVERGENCES
 from posterity.inference.draws import Draws
+from posterity.inference.improper import improper_doubt
 from posterity.inference.metric import Metric
 from posterity.inference.modes import Survey
 from posterity.inference.native.layout import BLOCKED_POSITION, STATISTICS
 from posterity.inference.sampler import EachChain, Sampler, State
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
-from posterity.inference.shape import blocked_doubt, improper_doubt, modes_doubt, relabelling_doubt
-from posterity.inference.warmup import COLUMN, Warmup
+from posterity.inference.shape import blocked_doubt, joined_modes, modes_doubt, relabelling_doubt
+from posterity.inference.stopping import shortfall
+from posterity.inference.summary import summarise
+from posterity.inference.warmup import COLUMN, STEP_ROUND_AGAIN, Warmup
 
 TARGET_ACCEPT = 0.9
 
 MOST_MENDS = 3
 LAST_MEND = 4 * DEFAULT_DRAWS  # Later, the draws that would be lost are worth more than a better tuning.
 FEWEST_DIVERGENCES = 3
-UNMIXED_RHAT = 1.15
+MIXING_CHECKS = (DEFAULT_DRAWS // 4, DEFAULT_DRAWS, LAST_MEND)
+EASY_STEPS = 3.0  # With fewer gradients in a transition, the posterior is nearly normal.
+SLOW_ENOUGH_TO_RECENTRE, SLOW_ENOUGH_TO_RETUNE = 1.0, 4.0
 TOLERATED_BLOCKING = 0.01
 
 
@@ -36,6 +41,7 @@ class Nuts(Sampler):
         self.chains = Chains(self)
         self.target_accept = settings.target_accept or TARGET_ACCEPT
         self.mends = 0
+        self.mode_groups = np.zeros(0, np.int64)
         self.relabelled: list[int] = []
 
     @property
@@ -47,8 +53,10 @@ class Nuts(Sampler):
         survey.run(each_chain)
         self.relabelled = survey.relabelled
         several = len(survey.modes) > 1
-        Warmup(self.chains, each_chain, self.target_accept, may_recentre=not several).run(self.settings.warmup)
+        warmup = Warmup(self.chains, each_chain, self.target_accept, several)
+        warmup.run(self.settings.warmup)
         self._begin_draws(np.array([mode.rows() for mode in survey.modes if several]))
+        self.mode_groups = joined_modes(warmup.positions, self.chains.modes)
 
     def _begin_draws(self, modes: NDArray) -> None:
         records = self.chains.records
@@ -61,41 +69,46 @@ class Nuts(Sampler):
         self.chains.advance(chain, self.settings.thin, positions, statistics, None)
 
     def mend(self, positions: NDArray, statistics: NDArray, each_chain: EachChain) -> bool:
-        """Divergences call for a smaller step. They, and chains that mix badly, call for a new centring and metric."""
-        chains, length = self.chains, positions.shape[1]
+        """Divergences call for a smaller step. They, and slow mixing, call for a new centring and metric."""
+        chains, length, modes = self.chains, positions.shape[1], self.chains.modes
         if self.mends >= MOST_MENDS or length > LAST_MEND or self.settings.warmup == 0:
             return False
-        diverging = statistics[:, :, COLUMN["diverging"]]
+        diverging, steps = statistics[:, :, COLUMN["diverging"]], statistics[:, :, COLUMN["n_steps"]].mean()
         diverged = diverging.sum() >= max(FEWEST_DIVERGENCES, 1 + int(TOLERATED_DIVERGENCES * diverging.size))
-        modes = chains.modes
+        slowness = 0.0
         if not diverged:
-            if self.mends or len(modes) or length != DEFAULT_DRAWS // 2:
+            if len(modes) or length not in MIXING_CHECKS or steps < EASY_STEPS * self.settings.thin:
                 return False
-            if not rough_rhat(positions[:, ::5, : chains.dimension]) > UNMIXED_RHAT:
+            if (slowness := _slowness(positions[:, :, : chains.dimension])) < SLOW_ENOUGH_TO_RECENTRE:
                 return False
-        if improper_doubt(self.target, positions):
+        if improper_doubt(self, positions):
             return False
-        self.mends += 1
-        if diverged:
-            self.target_accept = 1 - (1 - self.target_accept) / 3
+        target_accept = 1 - (1 - self.target_accept) / 3 if diverged else self.target_accept
+        warmup = Warmup(chains, each_chain, target_accept, several_modes=len(modes) > 0)
         chains.use_modes(np.empty(0))
-        warmup = Warmup(chains, each_chain, self.target_accept, may_recentre=not len(modes))
         if len(modes):
-            warmup.tune_trajectories(100)
+            warmup.begin()
+            warmup.tune_trajectories(STEP_ROUND_AGAIN)
         else:
-            warmup.run_again(positions, float(statistics[:, :, COLUMN["n_steps"]].mean()) / self.settings.thin)
+            retune = diverged or (slowness > SLOW_ENOUGH_TO_RETUNE and length >= DEFAULT_DRAWS and not self.mends)
+            if not warmup.run_again(positions, steps / self.settings.thin, only_to_recentre=not retune):
+                return False
+        self.mends, self.target_accept = self.mends + 1, target_accept
         self._begin_draws(modes)
         return True
 
     def futile(self, draws: Draws) -> bool:
-        return draws.positions is not None and improper_doubt(self.target, draws.positions) is not None
+        return draws.positions is not None and improper_doubt(self, draws.positions) is not None
 
     def doubts(self, draws: Draws) -> list[PosterityWarning]:
         chains, positions = self.chains, draws.positions
         assert positions is not None
-        if improper := improper_doubt(self.target, positions):
+        if improper := improper_doubt(self, positions):
             return [improper]
-        doubts = [modes_doubt(self.target, positions, chains.modes), relabelling_doubt(self.target, self.relabelled)]
+        doubts = [
+            modes_doubt(self.target, positions, chains.modes, self.mode_groups),
+            relabelling_doubt(self.target, self.relabelled),
+        ]
         if draws.length > 1 and (positions[:, 0, : chains.dimension] == positions[:, -1, : chains.dimension]).all():
             message = "The chains never moved. Check the model's density near the starting values, or give others."
             doubts.append(PosterityWarning("not_converged", message))
@@ -123,6 +136,7 @@ class Nuts(Sampler):
             "factor": metric.factor,
             "numbers": np.array([metric.rank, self.mends, self.target_accept]),
             "modes": chains.modes,
+            "mode_groups": self.mode_groups,
             "relabelled": np.array(self.relabelled, np.int64),
             "centring": centring_of(self.target),
             "blocked_positions": chains.rows[:, BLOCKED_POSITION].copy(),
@@ -138,5 +152,13 @@ class Nuts(Sampler):
         chains.connect()
         chains.use_metric(Metric(state["scale"], int(rank), state["factor"]))
         chains.use_modes(state["modes"])
+        self.mode_groups = np.array(state["mode_groups"], np.int64)
         chains.rows[:, BLOCKED_POSITION] = state["blocked_positions"]
         chains.restore(state)
+
+
+def _slowness(positions: NDArray) -> float:
+    """About how many times the default number of draws four chains would need, by a few coordinates."""
+    chains, length, dimension = positions.shape
+    draws = Draws.from_arrays({"x": positions[:, :, slowest_columns(positions, np.arange(dimension))]})
+    return shortfall(summarise(draws), None) * length / DEFAULT_DRAWS * min(1, chains / 4)

@@ -1,7 +1,6 @@
-"""Warnings about the shape of a posterior: infinite mass, separate modes, and regions of zero density."""
+"""Warnings about the shape of a posterior: separate modes, label switching and regions of zero density."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +9,8 @@ from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
 from posterity.inference.doubts import listed
 from posterity.inference.draws import element_labels
-from posterity.runtime.workspace import Status
 
-# With no end to its mass, a coordinate drifts further out than this, in mean or in sd.
-SUSPECT_SIZE = 10.0
-MOST_SUSPECTS = 6
-# A log scale overflows a little beyond 700, or 350 if it is squared, and a chain can go no further.
-OVERFLOW_START, OVERFLOW_END = 200.0, 750.0
-
+FREE_CROSSINGS = 2
 LEAST_MODE_SHARE = 0.005
 WELL_MIXED_CROSSINGS = 100
 
@@ -37,68 +30,30 @@ def coordinate_labels(target: Target, chosen: list[int]) -> list[str]:
     return list(dict.fromkeys(labels))
 
 
-def improper_doubt(target: Target, positions: NDArray) -> PosterityWarning | None:
-    """Follows the density far beyond the draws, in the directions in which they have strayed."""
-    points = positions.reshape(-1, positions.shape[2])
-    free = points[:: 1 + len(points) // 1000, : target.dimension]
-    sizes = np.abs(free).max(axis=0)
-    if not (suspects := [int(k) for k in np.argsort(-sizes)[:MOST_SUSPECTS] if sizes[k] > SUSPECT_SIZE]):
-        return None
-    entry, gradient, results = target.gradient_entry(), np.empty(target.dimension), np.empty(1)
-
-    def density_along(point: NDArray, move: NDArray) -> float:
-        moved = point.copy()
-        moved[: target.dimension] += move
-        return float(results[0]) if entry(moved, gradient, results) == Status.OK else -np.inf
-
-    def endless(point: NDArray, move: NDArray) -> bool:
-        """Mass is infinite where the density falls no faster than 1 / distance."""
-        start, near, far = (density_along(point, times * move) for times in (0, 10, 1000))
-        return near > start - 10 and far > near - math.log(100) - 0.01
-
-    found = []
-    for k in suspects:
-        point, axis = points[np.argmax(np.abs(points[:, k]))], np.zeros(target.dimension)
-        axis[k] = point[k]
-        overflows = OVERFLOW_START < abs(point[k]) < OVERFLOW_END and target.bounded[k]
-        level = overflows and density_along(point, -0.3 * axis) >= density_along(point, -0.7 * axis) - 0.01
-        if level or endless(point, axis):
-            found.append(k)
-    if not found and len(suspects) > 1:
-        found = _endless_ridge(free, points[-1], endless)
-    if not found:
-        return None
-    names = listed(coordinate_labels(target, sorted(found)))
-    return PosterityWarning(
-        "improper",
-        f"The posterior is improper: its density does not fall away however far out it is followed in {names}, "
-        f"so these figures mean nothing. Give {names} a proper prior, such as a wide normal.",
-    )
+def _nearest_modes(positions: NDArray, modes: NDArray) -> NDArray:
+    """`modes` are laid out as `native.jumps` says."""
+    dimension = positions.shape[2]
+    return np.argmin([np.square((positions - mode[0]) @ mode[2 + dimension :].T).sum(axis=2) for mode in modes], axis=0)
 
 
-def _endless_ridge(free: NDArray, point: NDArray, endless: Callable[[NDArray, NDArray], bool]) -> list[int]:
-    """The coordinates that drift together without end, along the line of the draws' greatest spread."""
-    centred = free - free.mean(axis=0)
-    centred /= np.abs(centred).max()
-    line = centred[np.argmax(np.square(centred).sum(axis=1))]
-    for _ in range(5):
-        line = centred.T @ (centred @ line)
-        line /= np.abs(line).max()
-    move = line * np.ptp(free[:, np.argmax(np.abs(line))])
-    if endless(point, 0.1 * move) or endless(point, -0.1 * move):
-        return np.flatnonzero(np.abs(line) > 0.01).tolist()
-    return []
+def joined_modes(positions: NDArray, modes: NDArray) -> NDArray:
+    """A number for each mode, the same for those between which these chains moved freely without jumps."""
+    groups = np.arange(len(modes))
+    if len(modes):
+        nearest = _nearest_modes(positions, modes)
+        crossings = np.zeros((len(modes), len(modes)))
+        np.add.at(crossings, (nearest[:, :-1], nearest[:, 1:]), 1)
+        for first, second in np.argwhere(np.minimum(crossings, crossings.T) >= FREE_CROSSINGS):
+            groups[groups == groups[second]] = groups[first]
+    return groups
 
 
-def modes_doubt(target: Target, positions: NDArray, modes: NDArray) -> PosterityWarning | None:
-    """`modes` are laid out as `native.jumps` says. They count as separate if few draws lie between them."""
+def modes_doubt(target: Target, positions: NDArray, modes: NDArray, groups: NDArray) -> PosterityWarning | None:
+    """Groups of modes count as separate if few draws lie between them."""
     if len(modes) < 2:
         return None
     centres, inverses = modes[:, 0], modes[:, 2 + target.dimension :]
-    distances = [
-        np.square((positions - c) @ inverse.T).sum(axis=2) for c, inverse in zip(centres, inverses, strict=True)
-    ]
-    nearest = np.argmin(distances, axis=0)
+    nearest = groups[_nearest_modes(positions, modes)]
     shares = np.bincount(nearest.ravel(), minlength=len(modes)) / nearest.size
     main, *others = (int(mode) for mode in np.argsort(-shares) if shares[mode] > LEAST_MODE_SHARE)
     apart, separation = [main], np.zeros(target.dimension)

@@ -22,6 +22,7 @@ GROWTH = 1.6
 FIRST_DEPTH = 3
 LONGEST_WARMUP = 1000
 STEP_ROUND = 120  # Transitions over all chains.
+STEP_ROUND_AGAIN = 100  # Transitions of each chain.
 MOST_RECORDED = 4_000_000  # Values in a round. Beyond that it is thinned.
 FITTING_SHARE = 0.04  # Of the time that the kept draws are expected to take.
 
@@ -32,6 +33,9 @@ SETTLED_RHAT = 1.2
 
 LARGEST_STEP = 1.5
 TOLERANCE = 4.0
+FINE = 4.0
+JIT = 0.0
+WALLED_SHARE = 0.1
 LARGEST_STIFFNESS = 2.0
 
 # A glide turns a standard normal through this angle. Further would help the mean, at the cost of the tails.
@@ -39,6 +43,7 @@ GLIDE_ANGLE = 2.25
 GLIDE_SHARE_OF_TREE = 0.4
 TREE_PERIOD, ROUGH_TREE_PERIOD = 16, 3
 ROUGH_TREE_TIME = 12.0
+LEAST_STEP_RATIO = 0.2  # If glides need a smaller step than this, beside trees, no step will make them work.
 # Where a coordinate's variance exceeds the metric's by more than chance, glides lengthen and its scale grows.
 CHANCE_EXCESS, GLIDE_POWER, SCALE_POWER = 1.3, 0.6, 0.4
 
@@ -54,22 +59,27 @@ class Round:
 
 
 class Warmup:
-    def __init__(self, chains: Chains, each_chain: EachChain, target_accept: float, may_recentre: bool):
-        self.chains, self.each_chain, self.may_recentre = chains, each_chain, may_recentre
+    def __init__(self, chains: Chains, each_chain: EachChain, target_accept: float, several_modes: bool):
+        self.chains, self.each_chain, self.several_modes = chains, each_chain, several_modes
         self.sampler, self.settings = chains.sampler, chains.sampler.settings
         self.step_cost = step_nanoseconds(chains.dimension, self.sampler.target.gradient_cost)
         # The draws that the next metric comes from.
         self.positions = np.empty((chains.count, 0, chains.size))
         self.gradients = np.empty((chains.count, 0, chains.dimension))
         self.roughness = math.inf
-        records = chains.records
+        self.walled = False  # Whether trajectories have often run into zero density.
         self.target_accept = target_accept
-        records["target_accept"] = target_accept**2  # Learning the metric needs less care than keeping draws.
+
+    def begin(self) -> None:
+        records = self.chains.records
+        records["fine_tolerance"], records["tree_jitter"] = FINE, 0
+        records["target_accept"] = self.target_accept**2  # Learning the metric needs less care than keeping draws.
         records["largest_step"], records["tolerance"], records["tree_period"] = LARGEST_STEP, TOLERANCE, 1
 
     def run(self, length: int | None) -> None:
         """For `length` transitions, or until more would gain little."""
         chains, records = self.chains, self.chains.records
+        self.begin()
         records["step_size"] = 0.5
         step_round = max(20, STEP_ROUND // chains.count) if length is None else length - int(0.8 * length)
         left = (LONGEST_WARMUP if length is None else length) - step_round
@@ -89,23 +99,27 @@ class Warmup:
         records["max_depth"] = self.settings.max_depth
         self.tune_trajectories(step_round + left)
 
-    def run_again(self, positions: NDArray, steps: float) -> None:
-        """Learn from a troubled run's own draws, which end where the chains stand."""
+    def run_again(self, positions: NDArray, steps: float, only_to_recentre: bool) -> bool:
+        """Learn from a troubled run's own draws, which end where the chains stand. False if nothing was changed."""
         chains = self.chains
         rows = max(16, min(300, MOST_RECORDED // (chains.count * chains.size)))
         self.positions = positions[:, :: -max(1, positions.shape[1] // rows)][:, ::-1].copy()
         if not self.recentre():
+            if only_to_recentre:
+                return False
             self.find_gradients()
+        self.begin()
         self.refit(steps)
-        self.tune_trajectories(100)
+        self.tune_trajectories(STEP_ROUND_AGAIN)
+        return True
 
-    def round(self, transitions: int, search: bool, learning_rate: float = 1.0) -> Round:
+    def round(self, transitions: int, search: bool) -> Round:
         chains, records = self.chains, self.chains.records
         thin = min(1 + transitions * chains.count * chains.size // MOST_RECORDED, max(1, transitions // 8))
         rows, spare = divmod(transitions, thin)
         widths = (chains.size, len(STATISTICS), chains.dimension)
         positions, statistics, gradients = (np.empty((chains.count, rows, width)) for width in widths)
-        records["learning_rate"], records["error_products"], records["error_squares"] = learning_rate, 0, 0
+        records["learning_rate"], records["error_products"], records["error_squares"] = 1, 0, 0
 
         def work(chain: int) -> None:
             if search:
@@ -114,7 +128,9 @@ class Warmup:
                 chains.advance(chain, spare, positions[chain, :1], statistics[chain], None)
             chains.advance(chain, thin, positions[chain], statistics[chain], gradients[chain])
 
+        blocked = records["blocked"].sum()
         self.each_chain(work)
+        self.walled = records["blocked"].sum() - blocked > WALLED_SHARE * transitions * chains.count
         records["learning_rate"] = 0
         self.sampler.warmed += transitions
         steps = statistics[:, :, COLUMN["n_steps"]].sum() / max(1, chains.count * rows * thin)
@@ -147,7 +163,8 @@ class Warmup:
     def recentre(self) -> bool:
         chains, sampler = self.chains, self.sampler
         if not (
-            learnt := self.may_recentre and relearn_centring(sampler.target, self.positions.reshape(-1, chains.size))
+            learnt := not self.several_modes
+            and relearn_centring(sampler.target, self.positions.reshape(-1, chains.size))
         ):
             return False
         sampler.target, self.positions = learnt[0], learnt[1].reshape(self.positions.shape)
@@ -171,7 +188,9 @@ class Warmup:
             allowed = FITTING_SHARE * DEFAULT_DRAWS * chains.count * steps * self.step_cost
             searched = affordable_directions(chains.dimension, chains.count * self.positions.shape[1], allowed)
         free = self.positions[:, :, : chains.dimension]
-        fit = fit_metric(free, self.gradients, chains.metric.scale, searched, self.step_cost, choice == "dense")
+        fit = fit_metric(
+            free, self.gradients, chains.metric.scale, searched, self.step_cost, choice == "dense", self.walled
+        )
         chains.use_metric(fit.metric)
         self.roughness = fit.roughness
 
@@ -182,7 +201,10 @@ class Warmup:
             return False
         if last.steps < SETTLED_SHRINKING * earlier_steps:
             return False
-        return rough_rhat(last.positions[:, :, : chains.dimension]) < SETTLED_RHAT + math.log(chains.dimension) / 50
+        return (
+            self.several_modes
+            or rough_rhat(last.positions[:, :, : chains.dimension]) < SETTLED_RHAT + math.log(chains.dimension) / 50
+        )
 
     def tune_trajectories(self, transitions: int) -> None:
         """Under the final metric, settle the integrator's stiffness, the length of a glide and the step size."""
@@ -194,14 +216,22 @@ class Warmup:
         trees = self.round(transitions // 3, search=True)
         stiffness = records["error_products"].sum() / records["error_squares"].sum()
         records["stiffness"] = min(stiffness, LARGEST_STIFFNESS) if stiffness > 0 else 0.0
-        if excess is not None and trees.steps:
+        if excess is not None and trees.steps and not self.walled:
             columns = trees.statistics[:, :, [COLUMN["tree_depth"], COLUMN["step_size"]]]
             tree_time = float(((2 ** columns[:, :, 0] - 1) * columns[:, :, 1]).mean())
             records["glide_time"] = max(GLIDE_ANGLE * excess.max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
             rough = tree_time > ROUGH_TREE_TIME or self.sampler.target.held
             records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
         records["target_accept"] = self.target_accept
-        last = self.round(transitions - transitions // 3, search=False, learning_rate=1.0)
+        tree_steps = records["step_size"].copy()
+        last = self.round(transitions - transitions // 3, search=False)
+        if (
+            np.log(records["step_size"] / tree_steps).mean() < math.log(LEAST_STEP_RATIO)
+            and records["tree_period"][0] > 1
+        ):
+            records["step_size"], records["tree_period"] = tree_steps, 1
+            return
+        records["tree_jitter"] = JIT
         if last.steps:
             late = np.log(last.statistics[:, last.statistics.shape[1] // 3 :, COLUMN["step_size"]]).mean(axis=1)
             alike = np.abs(late - np.sort(late)[len(late) // 2]) < math.log(3)

@@ -27,8 +27,7 @@ MOST_TRIALS = 50
 SUFFICIENT_RISE, SUFFICIENT_FLATTENING = 1e-4, 0.9  # Wolfe's conditions.
 LOST_MASS = 3.0
 
-FIRST_DISTANCE, DISTANCE_GROWTH = 4.0, 1.6
-DEEPEST_VALLEY = 1e6
+FIRST_DISTANCE, DISTANCE_GROWTH = 4.0, 1.5
 
 
 @routine
@@ -62,6 +61,7 @@ def rescale(chain: Record) -> float:
     gradient, base_gradient = as_doubles(row(chain, GRADIENT)), as_doubles(row(chain, BASE_GRADIENT))
     moves, changes = as_doubles(row(chain, MOVES)), as_doubles(row(chain, CHANGES))
     row(chain, DIRECTION)[chain.blocks - 1] = block_of(0.0)  # An overflow may have spread to the padding.
+    most_growth = 30.0
     for probe in range(PROBES):
         for i in range(chain.dimension):
             move = uniform(chain) - 0.5
@@ -73,7 +73,7 @@ def rescale(chain: Record) -> float:
             step_from_base(chain, length)
             if chain.log_density > -math.inf:
                 break
-            length *= -0.2
+            length, most_growth = -0.2 * length, 1.0
             if abs(length) < 1e-12 or chain.status != OK:
                 return 0.0
         for i in range(chain.dimension):
@@ -81,9 +81,11 @@ def rescale(chain: Record) -> float:
             changes[i] = change * change + (changes[i] if probe else 0.0)
     largest = 1.0
     for i in range(chain.dimension):
+        if i + 1 == chain.pinned:
+            continue
         # Where the density is straight, a scale stops growing once it spans one unit of log density.
         curvature = max(math.sqrt(changes[i] / moves[i]), min(1.0, abs(scale[i] * base_gradient[i])))
-        factor = min(max(1 / math.sqrt(curvature), 0.01), 30.0)
+        factor = min(max(1 / math.sqrt(curvature), 0.01), most_growth)
         scale[i] = min(max(scale[i] * factor, 1e-30), longest_move(chain, i))
         largest = max(largest, factor, 1 / factor)
     return math.log(largest)
@@ -94,12 +96,14 @@ def log_mass(chain: Record, log_density: float) -> float:
     """Learn the scales at the base, and estimate the log of the mass around it, less a constant."""
     for k in range(4):  # The same probes every time, so that estimates differ little by chance.
         chain.stream[k] = uint64(0x9E3779B97F4A7C15) * uint64(k + 1)
+    scale = as_doubles(chain.metric)
+    if chain.pinned:
+        scale[chain.pinned - 1] = 0.0
     for _ in range(MOST_RESCALINGS):
         if rescale(chain) < 1:
             break
-    scale = as_doubles(chain.metric)
     for i in range(chain.dimension):
-        log_density += math.log(scale[i])
+        log_density += math.log(scale[i]) if scale[i] else 0.0
     return log_density
 
 
@@ -216,20 +220,20 @@ def scan(chain: Record, centre: Pointer, rays: Pointer, reaches: Pointer, count:
     position, gradient, dimension = as_doubles(chain.position), as_doubles(row(chain, GRADIENT)), chain.dimension
     found_count = 0
     for k in range(count):
-        ray, distance, floor = shifted(rays, k * dimension), FIRST_DISTANCE, -math.inf
+        ray, distance, earlier = shifted(rays, k * dimension), FIRST_DISTANCE, math.inf
         while distance < reaches[k]:
             for i in range(dimension):
                 position[i] = centre[i] + distance * ray[i]
             evaluate(chain)
-            if not chain.log_density > floor:
+            if chain.log_density == -math.inf:
                 break
-            floor, slope = max(floor, chain.log_density - DEEPEST_VALLEY), 0.0
+            slope = 0.0
             for i in range(dimension):
                 slope += gradient[i] * ray[i]
-            if slope > 0:
+            if slope > 0 or chain.log_density > earlier:
                 for i in range(dimension):
                     found[found_count * dimension + i] = position[i]
                 found_count += 1
                 break
-            distance *= DISTANCE_GROWTH
+            distance, earlier = distance * DISTANCE_GROWTH, chain.log_density
     return found_count

@@ -204,7 +204,7 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
         parts *= 2
         chain.energy = start_energy
         error = abs(try_parts(chain, row(chain, BEFORE_POSITION), step, parts) - start_energy)
-        if error <= (chain.tolerance if parts < FINEST_PARTS else DIVERGENT_ERROR):
+        if error <= (chain.fine_tolerance if parts < FINEST_PARTS else DIVERGENT_ERROR):
             break
         if parts == FINEST_PARTS:
             if chain.log_density == -math.inf and abs(chain.finite_energy - start_energy) <= chain.tolerance:
@@ -218,7 +218,9 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
     log_density, energy = chain.log_density, chain.energy
     while parts > 1 and chain.status == OK:
         parts //= 2
-        if abs(try_parts(chain, row(chain, AFTER_POSITION), -step, parts) - energy) <= chain.tolerance:
+        if abs(try_parts(chain, row(chain, AFTER_POSITION), -step, parts) - energy) <= (
+            chain.fine_tolerance if parts > 1 else chain.tolerance
+        ):
             return False
     if chain.status != OK:
         return False
