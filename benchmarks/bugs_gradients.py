@@ -11,8 +11,8 @@ import numpy as np
 import posterity
 
 GROUPS, COLUMNS = 50, 5
-STAN_DATA = f"""data {{ int N; vector[N] x; vector[N] y; vector[N] w; array[N] int g; array[N] int hit; array[N] int count;
-                        matrix[N, {COLUMNS}] X; }}"""
+STAN_DATA = f"""data {{ int N; vector[N] x; vector[N] y; vector[N] w; array[N] int g; array[N] int hit;
+                        array[N] int count; matrix[N, {COLUMNS}] X; }}"""
 # Each is the BUGS loop, the rest of the BUGS model, Stan's parameters and Stan's model.
 MODELS = {
     "robust line": (

@@ -167,6 +167,13 @@ HIERARCHIES = {
     " [1, 2, 3] ~ normal(x[1], 0.1); }",
     "rows": "parameters { vector[2] m; vector<lower=0>[2] s; array[3] vector[2] x; } model { m ~ normal(0, 1);"
     " s ~ normal(0, 1); for (i in 1:3) { x[i] ~ normal(m, s); i ~ normal(x[i], 1); } }",
+    "walk": "model { for (t in 2:4) { x[t] ~ dnorm(m * x[t-1], tau) } x[1] ~ dnorm(0, 1); m ~ dnorm(0, 1)"
+    " tau ~ dgamma(2, 2); omega ~ dgamma(2, 2); for (t in 1:3) { y[1,t] ~ dnorm(x[t+1], omega) } }",
+    "walk in slices": "parameters { vector[5] x; real<lower=0> v; real<lower=0> e; } model { real s = sqrt(v);"
+    " x[3:] ~ normal(2 * x[2:4] - x[:3], s); x[1] ~ normal(0, s); v ~ normal(0, 1); e ~ normal(0, 1);"
+    " 1 ~ normal(x, e); }",
+    "walk in a loop": "transformed data { int n = 5; } parameters { real<lower=0> s; vector[n] x; } model {"
+    " for (t in 1:(n - 2)) x[t + 1] ~ normal(x[t], s); s ~ normal(0, 1); 1 ~ normal(x, 1); }",
     "nested": "model { for (j in 2:3) { for (i in 1:2) { x[i,j] ~ dnorm(a[j], tau); y[i,j] ~ dnorm(x[i,j], 1) }"
     " a[j] ~ dnorm(m, 2 * tau) } m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
 }
@@ -176,7 +183,7 @@ HIERARCHIES = {
 def test_recentre_is_a_change_of_variables(name):
     off, on = off_and_on("recentre", HIERARCHIES[name], y=np.ones((2, 3)))
     random, plain, centred = np.random.default_rng(3), compiled(off, jacobian=False), compiled(on)
-    assert len(centring_of(centred)) >= 9
+    assert len(centring_of(centred)) >= 12
     centred = with_centring(centred, random.uniform(0, 2, len(centring_of(centred))))
     position, names = random.normal(size=centred.dimension), unknown_names(off.program)
 
@@ -216,8 +223,8 @@ def test_centring_learns_how_much_the_data_say(noise):
     assert [coordinates[t < -1].std(), coordinates[t > 1].std()] == pytest.approx([1, 1], rel=0.4)
 
 
-def test_recentre_leaves_a_walk_and_a_bounded_node_alone():
-    for statement in ("for (t in 2:3) { x[t] ~ dnorm(x[t-1], tau) } x[1] <- 0", "x[3] ~ dnorm(0, tau) T(0,)"):
+def test_recentre_leaves_a_backward_walk_and_a_bounded_node_alone():
+    for statement in ("for (t in 2:4) { x[t] ~ dnorm(x[t+1], tau) } x[5] <- 0", "x[3] ~ dnorm(0, tau) T(0,)"):
         off, on = off_and_on("recentre", f"model {{ {statement}\n tau ~ dgamma(1, 1); y ~ dnorm(x[3], 1) }}", y=1)
         assert on is off
 

@@ -172,9 +172,9 @@ def test_colon_before_minus_warns():
 
 
 def test_a_spaced_range_that_fails_as_jags_reads_it_is_read_as_winbugs_does():
-    text = "for (i in 2 * k - 5 : k - 1) { a[i] <- sum(x[i + 1 : k]) }"
+    text = "for (i in 2 * k - k - 2 : k - 1) { a[i] <- sum(x[i + 1 : k]) }"
     assert forward(text, k=3, x=[1, 2, 4])["a"][0].tolist() == [6, 4]
-    assert "read as (2 * k - 5):(k - 1)" in translate(text, k=3, x=[1, 2, 4]).warnings[0].message
+    assert "read as (2 * k - k - 2):(k - 1)" in translate(text, k=3, x=[1, 2, 4]).warnings[0].message
     assert forward("for (i in 2 : k - 1) { a[i] <- i }", k=3)["a"][0].tolist() == [1, 2]
 
 

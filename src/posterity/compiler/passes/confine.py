@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import Unresolved
-from posterity.compiler.passes.pairing import Pairing, Placed, exchanged, name_of, tighter
+from posterity.compiler.passes.pairing import Pairing, Placed, exchanged, name_of, tighter, with_tables
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import root
 from posterity.languages.definition import Translation
@@ -44,12 +44,8 @@ def confine(translation: Translation) -> Translation:
             changes[each] = (replace(unknown, constraint=replace(constraint, arguments=ends)),)
     if not changes:
         return translation
-    variables = (
-        ir.Variable(name, ir.Type("real", x.ndim), tuple(map(ir.Literal, x.shape))) for name, x in tables.items()
-    )
-    program = translation.program
-    program = replace(program, data=(*program.data, *variables), definitions=exchanged(program.definitions, changes))
-    return replace(translation, program=program, data={**translation.data, **tables})
+    definitions = exchanged(translation.program.definitions, changes)
+    return with_tables(translation, replace(translation.program, definitions=definitions), tables)
 
 
 def _ends(law: ir.Law) -> Iterator[tuple[int, ir.Expression]]:

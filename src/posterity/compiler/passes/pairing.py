@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -153,6 +154,10 @@ class Pairing:
             rounds, _ = rounds.nested(loop.counter, *(np.array([self.size(end)]) for end in (loop.low, loop.high)))
         return rounds
 
+    def with_literal_ends(self, loops: tuple[ir.For, ...]) -> tuple[ir.For, ...]:
+        """As the loops around an `Unknown` may always be. Raises `Unresolved`."""
+        return tuple(replace(x, low=ir.Literal(self.size(x.low)), high=ir.Literal(self.size(x.high))) for x in loops)
+
     def elements(self, place: ir.Expression, rounds: Rounds) -> NDArray:
         """In each round, the position in its flattened variable of a place that is one number. Raises `Unresolved`."""
         base, indices = (place.base, place.indices) if isinstance(place, ir.Index) else (place, ())
@@ -173,6 +178,9 @@ class Pairing:
             return None
         row = DISTRIBUTIONS[law.family]
         names = unknown.renaming_to(factor)
+        if names is None and unknown.loops:
+            with suppress(Unresolved):
+                names = unknown.renaming_to(replace(factor, loops=self.with_literal_ends(factor.loops)))
         if names is not None and substituted(unknown.statement.place, names) == place:
             return Pair(unknown, factor, place, constraint and substituted(constraint, names), row)
         try:
@@ -257,6 +265,14 @@ def tighter(function: str, one: ir.Expression | None, other: ir.Expression | Non
 
 def drawn(loops: tuple[ir.For, ...], place: ir.Name | ir.Index, law: ir.Law) -> ir.Body:
     return nested(loops, (ir.Assign(place, ir.Draw(law, place.type, span=law.span), span=law.span),))
+
+
+def with_tables(translation: Translation, program: ir.Program, tables: Mapping[str, NDArray]) -> Translation:
+    """The translation with this program, which reads these arrays of reals besides its data."""
+    new = (ir.Variable(name, ir.Type("real", x.ndim), tuple(map(ir.Literal, x.shape))) for name, x in tables.items())
+    return replace(
+        translation, program=replace(program, data=(*program.data, *new)), data={**translation.data, **tables}
+    )
 
 
 def without_starts(translation: Translation, program: ir.Program, names: set[str]) -> Translation:

@@ -8,6 +8,7 @@ then x given its parents has the mean and the sd of a normal model's:
 
 The sampler moves (x - offset) / multiplier. That is the non-centred form where the scale is small and the centred form
 where it is large, so a funnel loses its neck even if both occur in one posterior. `centring` learns the numbers.
+Where x is seen through noise of unknown size, the precision may follow 1 / noise^2, which removes that funnel too.
 """
 
 import math
@@ -16,30 +17,32 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from posterity.analysis.graph.expressions import Unresolved, call, indexed, plus
+from posterity.analysis.graph.expressions import ONE, Unresolved, call, indexed, plus
+from posterity.analysis.graph.tidy import tidied
 from posterity.compiler.binding import declared_names
-from posterity.compiler.passes.centring import PREFIX, START
-from posterity.compiler.passes.pairing import Pair, Pairing, exchanged, name_of, nested
+from posterity.compiler.passes.centring import PREFIX, START, WALK_START
+from posterity.compiler.passes.pairing import Pair, Pairing, exchanged, name_of, nested, with_tables
+from posterity.compiler.passes.stretches import in_stretches
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import assigned_names, mentioned_names, walk
 from posterity.languages.definition import Translation
+from posterity.maths.distributions import DISTRIBUTIONS
 
 
 def recentre(translation: Translation) -> Translation:
-    pairing = Pairing(translation)
-    program, data = translation.program, dict(translation.data)
-    if not any(each.statement.constraint is None for each in pairing.unknowns):
+    program = translation.program
+    if not any(isinstance(node, ir.Unknown) and not node.constraint for node in walk(program.definitions)):
         return translation
-    statements = [(statement,) for statement in program.definitions]
-    order = _Order(program.definitions)
-    moving = order.descendants(name_of(each.statement.place) for each in pairing.unknowns)
-    jumping = order.descendants(
-        name_of(unknown.place)
-        for unknown in (each.statement for each in pairing.unknowns)
-        if unknown.held or unknown.place.type.element == "int"
-    )
-    tables: list[ir.Variable] = []
+    # The factors are only read here, so any form of the model will do, and the model itself stays as it was.
+    plain = replace(translation, program=replace(program, model=tidied((ir.Block(program.model),))))
+    pairing = Pairing(replace(plain, program=in_stretches(Pairing(plain))))
+    statements: list[ir.Body] = [(statement,) for statement in pairing.program.definitions]
+    order, unknowns = _Order(pairing.program.definitions), [each.statement for each in pairing.unknowns]
+    moving = order.descendants(name_of(unknown.place) for unknown in unknowns)
+    jumping = order.descendants(name_of(x.place) for x in unknowns if x.held or x.place.type.element == "int")
+    tables: dict[str, NDArray] = {}
     for pair in pairing.pairs():
         if pair.constraint or not pair.row.location_scale or pair.law.lower or pair.law.upper:
             continue
@@ -47,29 +50,47 @@ def recentre(translation: Translation) -> Translation:
         parents, top = mentioned_names((location, scale)), pair.unknown.top
         if not mentioned_names(scale) & moving or {pair.name, *parents} & jumping:
             continue
-        if exchanged(statements[top], {pair.unknown: ()}) or {location.type.rank, scale.type.rank} - {
-            0,
-            pair.place.type.rank,
-        }:
+        stands_alone = not exchanged(statements[top], {pair.unknown: ()})
+        if not stands_alone or not {location.type.rank, scale.type.rank} <= {0, pair.place.type.rank}:
             continue
         try:
-            ends = [(pairing.size(loop.low), pairing.size(loop.high)) for loop in pair.factor.loops]
-            shape = (*(max(high - low + 1, 0) for low, high in ends), *pairing.shape(pair.place))
-            if pair.name in parents and order.writers[pair.name][-1] == top and _reads_only_earlier(pair, pairing):
-                parents.remove(pair.name)
+            loops = pairing.with_literal_ends(pair.factor.loops)
+            shape = (*(pairing.rounds((loop,)).count for loop in loops), *pairing.shape(pair.place))
+            walks = pair.name in parents and order.writers[pair.name][-1] == top and _reads_only_earlier(pair, pairing)
         except Unresolved:
             continue
-        if 0 in shape or not order.put_after(top, parents):
+        if 0 in shape or not order.put_after(top, parents - ({pair.name} if walks else set())):
             continue
-        name = f"{PREFIX}{len(tables) + 1}"
-        data[name] = np.multiply.outer(START, np.ones(shape))
-        tables.append(ir.Variable(name, ir.Type("real", len(shape) + 1), tuple(map(ir.Literal, data[name].shape))))
-        statements[top] = _recentred(pair, ir.Name(name, tables[-1].type), ends, location, scale)  # type: ignore[assignment]
+        noise = _noise(pair, pairing, moving, jumping)
+        if noise and not order.put_after(top, mentioned_names(noise)):
+            noise = None
+        table = ir.Name(f"{PREFIX}{len(tables) + 1}", ir.Type("real", len(shape) + 1))
+        tables[table.name] = np.multiply.outer(WALK_START if walks else START, np.ones(shape))
+        constraint = _transform(table, loops, location, scale, noise)
+        statements[top] = nested(loops, (replace(pair.unknown.statement, place=pair.place, constraint=constraint),))
     if not tables:
         return translation
     definitions = tuple(statement for top in order.sorted() for statement in statements[top])
-    return replace(
-        translation, program=replace(program, data=(*program.data, *tables), definitions=definitions), data=data
+    return with_tables(translation, replace(program, definitions=definitions), tables)
+
+
+def _noise(pair: Pair, pairing: Pairing, moving: set[str], jumping: set[str]) -> ir.Expression | None:
+    """The scale of the factors that have the unknown in their location, if they share one that is itself unknown."""
+    scales = set()
+    for factor in pairing.factors:
+        law = factor.statement.law
+        positions = isinstance(law.family, str) and DISTRIBUTIONS[law.family].location_scale
+        own = name_of(factor.statement.value) == pair.name
+        if positions and not own and pair.name in mentioned_names(law.arguments[positions[0]]):
+            scales.add(law.arguments[positions[1]])
+    if len(scales) != 1:
+        return None
+    (scale,) = scales
+    read = mentioned_names(scale)
+    return (
+        scale
+        if not scale.type.rank and read & moving and not read & jumping and pairing.is_portable(scale, ())
+        else None
     )
 
 
@@ -85,24 +106,26 @@ def _reads_only_earlier(pair: Pair, pairing: Pairing) -> bool:
     return all(np.all(made_in[pairing.elements(read, rounds)] < np.arange(rounds.count)) for read in reads)
 
 
-def _recentred(
-    pair: Pair, table: ir.Name, ends: list[tuple[int, int]], location: ir.Expression, scale: ir.Expression
-) -> ir.Body:
-    loops = tuple(
-        replace(loop, low=ir.Literal(low), high=ir.Literal(high))
-        for loop, (low, high) in zip(pair.factor.loops, ends, strict=True)
-    )
-    turn = [plus(ir.Name(loop.counter, ir.INT), 1 - low) for loop, (low, _) in zip(loops, ends, strict=True)]
-    precision, centre, pull = (indexed(table, (ir.Literal(row), *turn)) for row in (1, 2, 3))
+def _transform(
+    table: ir.Name,
+    loops: tuple[ir.For, ...],
+    location: ir.Expression,
+    scale: ir.Expression,
+    noise: ir.Expression | None,
+) -> ir.Constraint:
+    """`centring` finds the location, the scale and the weight again by their places in these expressions."""
+    turn = [plus(ir.Name(loop.counter, ir.INT), call("subtract", ONE, loop.low)) for loop in loops]
+    precision, centre, pull, follows = (indexed(table, (ir.Literal(row), *turn)) for row in (1, 2, 3, 4))
     one = ir.Literal(1.0)
-    root_kept = call("inv_sqrt", call("add", one, call("multiply", precision, call("multiply", scale, scale))))
+    information = call("multiply", precision, call("multiply", scale, scale))
+    if noise:
+        weight = call("divide", one, call("multiply", noise, noise))
+        chosen = replace(call("greater", follows, ir.Literal(0.0)), type=ir.Type("int", follows.type.rank))
+        information = call("multiply", information, call("select", chosen, weight, one))
+    root_kept = call("inv_sqrt", call("add", one, information))
     informed = call("subtract", one, call("multiply", root_kept, root_kept))
     shift = call("multiply", informed, call("subtract", centre, call("multiply", pull, location)))
-    span = pair.unknown.statement.span
-    constraint = ir.Constraint(
-        "affine", (call("add", location, shift), call("multiply", scale, root_kept)), span=pair.law.span
-    )
-    return nested(loops, (ir.Unknown(pair.place, constraint, span=span),))
+    return ir.Constraint("affine", (call("add", location, shift), call("multiply", scale, root_kept)), span=scale.span)
 
 
 class _Order:

@@ -50,7 +50,8 @@ class BugsDefinition:
                 if self.as_winbugs:
                     return self.as_winbugs.translate(data)
             # A range that was misread is a likely cause of any fault in the structure.
-            fix = "; also see ".join(filter(None, [error.fix, *(warning.message for warning in self.warnings[:1])]))
+            doubts = [warning.message for warning in self.warnings[:1] if "a:b-1" not in (error.fix or "")]
+            fix = "; also see ".join(filter(None, [error.fix, *doubts]))
             raise type(error)(error.message, error.span, error.cause, fix or None) from None
         if not (self._last and _same(self._last, translation.program)):
             self._last = translation.program

@@ -132,8 +132,8 @@ class _Builder:
             return values
         counted = next(node for node in walk(values) if range_ends(node))
         message = (
-            f"{values.span}: in {values.span.text}, the range {counted.span.text} comes first, as in JAGS and R, so both"
-            " of its ends move. If only one should, as in WinBUGS, bracket it."
+            f"{values.span}: in {values.span.text}, the range {counted.span.text} comes first, as in JAGS and R,"
+            " so both of its ends move. If only one should, as in WinBUGS, bracket it."
         )
         self.warnings.append(PosterityWarning("model", message))
         match values:  # A shifted range is still a range, which makes a plain loop.

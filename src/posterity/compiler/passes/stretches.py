@@ -1,0 +1,74 @@
+"""Restates a program so that each stretch of a vector with a factor of its own is an `Unknown` of its own.
+
+Stan declares a walk `x` whole, and then writes `x[2:T] ~ normal(x[1:(T - 1)], s)` or the loop that says the same.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from posterity.analysis.graph.expressions import Unresolved, element
+from posterity.compiler.passes.pairing import Pairing, Placed, exchanged, name_of, nested
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import mentioned_names
+from posterity.maths.distributions import DISTRIBUTIONS
+
+STEP = ir.Name(":step", ir.INT)
+
+
+def in_stretches(pairing: Pairing) -> ir.Program:
+    """The model section is fit only for pairing, as it no longer checks that sizes agree."""
+    unknowns: dict[Placed, ir.Body] = {}
+    factors: dict[Placed, ir.Body] = {}
+    for unknown in pairing.unknowns:
+        vector, span = unknown.statement.place, unknown.statement.span
+        if not isinstance(vector, ir.Name) or vector.type != ir.Type("real", 1) or unknown.statement.constraint:
+            continue
+        if unknown.statement.held or vector.name not in pairing.variables:
+            continue
+        taken: set[int] = set()
+        stretches: list[tuple[bool, ir.Body]] = []
+        for factor in (factor for factor in pairing.factors if _is_on_a_part(factor.statement, vector)):
+            try:
+                loops, single = _one_number_a_round(factor, pairing)
+                elements = pairing.elements(single.value, pairing.rounds(loops))
+            except Unresolved:
+                continue
+            if np.all(np.diff(elements) == 1) and taken.isdisjoint(elements.tolist()):
+                taken.update(elements.tolist())
+                factors[factor] = nested(loops[len(factor.loops) :], (single,))
+                walks = vector.name in mentioned_names(single.law)
+                stretches.append(
+                    (walks, nested(pairing.with_literal_ends(loops), (ir.Unknown(single.value, span=span),)))
+                )  # type: ignore[arg-type]
+        if stretches:
+            rest = np.setdiff1d(np.arange(pairing.shape(vector)[0]), list(taken)) + 1
+            runs = [run for run in np.split(rest, np.flatnonzero(np.diff(rest) > 1) + 1) if len(run)]
+            slices = (ir.Slice(ir.Literal(int(run[0])), ir.Literal(int(run[-1]))) for run in runs)
+            body = [ir.Unknown(ir.Index(vector, (part,), vector.type, span=span), span=span) for part in slices]
+            # A walk comes last, as it reads the rest.
+            unknowns[unknown] = (*body, *(part for _, parts in sorted(stretches, key=lambda x: x[0]) for part in parts))
+    program = pairing.program
+    return replace(
+        program, definitions=exchanged(program.definitions, unknowns), model=exchanged(program.model, factors)
+    )
+
+
+def _is_on_a_part(factor: ir.Factor, vector: ir.Name) -> bool:
+    if not isinstance(factor.law.family, str) or not DISTRIBUTIONS[factor.law.family].location_scale:
+        return False
+    value = factor.value
+    return isinstance(value, ir.Index) and name_of(value) == vector.name
+
+
+def _one_number_a_round(factor: Placed, pairing: Pairing) -> tuple[tuple[ir.For, ...], ir.Factor]:
+    statement = factor.statement
+    if not pairing.is_portable(statement, factor.loops) or (statement.value.origin != 1 and statement.value.type.rank):
+        raise Unresolved
+    if not statement.value.type.rank:
+        return factor.loops, statement
+    if factor.loops:
+        raise Unresolved
+    loop = ir.For(STEP.name, ir.Literal(1), ir.Literal(pairing.shape(statement.value)[0]), (), span=statement.span)
+    law = replace(statement.law, arguments=tuple(element(argument, (STEP,)) for argument in statement.law.arguments))
+    return (loop,), replace(statement, value=element(statement.value, (STEP,)), law=law)
