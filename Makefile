@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 
 demo: $(VENV)/.package
 	rm -rf build/demo && mkdir -p build/demo
-	cd build/demo && "$(BIN)/posterity" example calibration
+	cd build/demo && "$(BIN)/posterity" example calibration > /dev/null
 	cd build/demo/calibration && "$(BIN)/posterity" fit line.stan standards.csv --seed 1
 
 test: $(VENV)/.tools

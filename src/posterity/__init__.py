@@ -15,6 +15,7 @@ _PUBLIC = {
     "model": "api.python_models",
     "sample": "api.sample",
     "compare": "api.compare",
+    "plain_model": "api.plain_models",
     "calibrate": "api.calibrate",
     "Error": "errors",
     "ModelError": "errors",

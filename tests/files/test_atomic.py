@@ -5,7 +5,7 @@ import errno
 import pytest
 
 from posterity.errors import UsageError
-from posterity.files.atomic import check_writable, replacing
+from posterity.files.atomic import check_writable, remove_leftovers, replacing
 
 
 def test_a_full_disk_keeps_the_earlier_file(write, tmp_path):
@@ -33,3 +33,12 @@ def test_outputs_that_cannot_be_written_are_known_beforehand(write, tmp_path):
     data = write("data.csv", "x\n1\n")
     with pytest.raises(UsageError, match="is an input"):
         check_writable(data, [str(data)])
+
+
+def test_only_a_files_own_leftovers_are_removed(tmp_path):
+    with replacing(tmp_path / "other.nc") as busy:
+        with replacing(tmp_path / "fit.nc") as temporary:
+            pass
+        temporary.write_text("left by a kill")
+        remove_leftovers(tmp_path / "fit.nc")
+        assert busy.exists() and not temporary.exists()

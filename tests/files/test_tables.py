@@ -114,12 +114,14 @@ def test_large_files_read_as_small_ones_do(last, monkeypatch):
     assert outcome(content) == plain
 
 
-def test_a_large_regular_file_is_left_to_arrow(monkeypatch):
+def test_a_large_regular_file_is_left_to_arrow(monkeypatch, write):
+    monkeypatch.setattr("posterity.files.text.MAPPED_BYTES", 1000)
     monkeypatch.setattr(delimited, "read_delimited_text", None)
-    values = np.random.default_rng(1).normal(size=40_000)
-    content = "x,y\n" + "".join(f"{value!r},\n" for value in values.tolist())
-    dataset = delimited.read_delimited(content.encode(), "t.csv", ["x"])
+    values = np.random.default_rng(1).normal(size=120_000)
+    content = "x,y,g\n" + "".join(f"{value!r},,{'ab'[value > 0]}\n" for value in values.tolist())
+    dataset = gather(write("t.csv", content))
     np.testing.assert_array_equal(dataset["x"], values)
+    np.testing.assert_array_equal(dataset["g"], 1 + (values > 0))
     assert np.isnan(dataset["y"]).all()
 
 

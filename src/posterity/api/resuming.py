@@ -14,7 +14,7 @@ from posterity.api.saved_fits import open_fit, recorded_settings, run_record, sa
 from posterity.api.settings import Settings
 from posterity.errors import PosterityWarning, UsageError
 from posterity.files import netcdf
-from posterity.files.atomic import replacing
+from posterity.files.atomic import remove_leftovers, replacing
 from posterity.inference.draws import Draws
 
 DATA_GROUPS = ("observed_data", "constant_data")
@@ -53,7 +53,10 @@ class Checkpoints:
 
 def finish(settings: Settings) -> None:
     """Once the fit is saved, its checkpoint is out of date."""
-    _beside(Path(settings.out or "")).unlink(missing_ok=True)
+    out = Path(settings.out or "")
+    _beside(out).unlink(missing_ok=True)
+    for path in (out, _beside(out)):
+        remove_leftovers(path)
 
 
 def resumed_settings(problem: Problem, settings: Settings, options: Mapping[str, Any]) -> Settings:

@@ -53,6 +53,8 @@ class Settings(SamplerSettings):
         super().__post_init__()
         if self.sampler not in SAMPLERS:
             raise UsageError(f"there is no sampler called {self.sampler!r}", fix=f"use one of {', '.join(SAMPLERS)}")
+        if self.history and self.sampler not in ("auto", "exact", "grid"):
+            raise UsageError(f"history needs an exact or grid posterior, and this run is by {self.sampler}")
         if self.resume and not str(self.out).lower().endswith(".nc"):
             raise UsageError("there is no saved run to resume", fix="name its .nc file with --out")
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,10 +31,21 @@ def replacing(path: os.PathLike | str) -> Iterator[Path]:
         temporary.replace(target)
 
 
+def remove_leftovers(path: Path) -> None:
+    """Delete the temporary files of writes to `path` that were killed."""
+    target = path.resolve()
+    for leftover in target.parent.glob(f"{_temporary_prefix(target)}*"):
+        leftover.unlink(missing_ok=True)
+
+
+def _temporary_prefix(target: Path) -> str:
+    return f".posterity-{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
 @contextmanager
 def _temporary_beside(path: os.PathLike | str) -> Iterator[Path]:
     target = Path(path).resolve()
-    temporary = target.parent / f".posterity-{os.urandom(4).hex()}{Path(path).suffix}"
+    temporary = target.parent / f"{_temporary_prefix(target)}{os.urandom(4).hex()}{Path(path).suffix}"
     try:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise UsageError(f"cannot write {path}", cause="it is read-only, or is not an ordinary file")

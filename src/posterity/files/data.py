@@ -9,7 +9,7 @@ from typing import Any
 from posterity.errors import DataError, UsageError
 from posterity.files import objects
 from posterity.files.dataset import Dataset
-from posterity.files.text import decode, read_bytes
+from posterity.files.text import Content, decode, read_bytes
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".tab")
@@ -46,13 +46,13 @@ def read_file(path: Path, sheet: str | int | None, wanted: Collection[str]) -> D
     return dataset
 
 
-def _parse(content: bytes, name: str, suffix: str, sheet: str | int | None, wanted: Collection[str]) -> Dataset:
-    if not content or content.isspace():
+def _parse(content: Content, name: str, suffix: str, sheet: str | int | None, wanted: Collection[str]) -> Dataset:
+    if len(content) < 100 and not content[:].strip():
         raise DataError(f"{name} is empty")
     if suffix in SPREADSHEETS:
         from posterity.files.spreadsheet import read_spreadsheet
 
-        return read_spreadsheet(content, name, wanted, sheet)
+        return read_spreadsheet(content[:], name, wanted, sheet)
     if suffix in SAVED_BY_R and not content[:64].isascii():
         raise DataError(f"{name} is in R's binary format", fix="write it from R with dump() or write.csv()")
     if suffix not in TABLES:

@@ -16,7 +16,7 @@ from posterity.files import layout
 from posterity.files.cells import MISSING_LABELS, Mark, decimal_mark, is_text, read_coded_cells
 from posterity.files.dataset import Dataset, Entry
 from posterity.files.layout import HEAD_ROWS, Header, Row
-from posterity.files.text import decode
+from posterity.files.text import Content, decode
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 ONE_COLUMN = "\x1f"  # A separator that no file has.
@@ -33,7 +33,7 @@ class Dialect:
     head: list[Row]  # The first rows below the header.
 
 
-def read_delimited(content: bytes, origin: str, wanted: Collection[str]) -> Dataset:
+def read_delimited(content: Content, origin: str, wanted: Collection[str]) -> Dataset:
     if len(content) > LARGE_BYTES and b"\0" not in content[:100]:
         head = content[: content.rfind(b"\n", 0, LARGE_BYTES) + 1]
         with suppress(DataError):
@@ -86,7 +86,7 @@ def _dialect(text: str, origin: str, wanted: Collection[str]) -> Dialect:
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
-def _read_regular(content: bytes, origin: str, dialect: Dialect) -> Dataset | None:
+def _read_regular(content: Content, origin: str, dialect: Dialect) -> Dataset | None:
     """Read with Arrow a file whose rows are all like its first. For any other, return `None`."""
     import pyarrow as arrow
     import pyarrow.csv
@@ -97,39 +97,60 @@ def _read_regular(content: bytes, origin: str, dialect: Dialect) -> Dataset | No
     names = [str(column) for column in range(len(dialect.head[0][1]))]
     text = arrow.dictionary(arrow.int32(), arrow.string())
     types = {name: arrow.float64() if _is_plain(dialect, int(name)) else text for name in names[:width]}
+    columns = [_Column(types[name] == text) for name in names[:width]]
     try:
-        table = pyarrow.csv.read_csv(
+        # Batch by batch, so that only the finished columns take up memory.
+        for batch in pyarrow.csv.open_csv(
             arrow.BufferReader(content),
-            pyarrow.csv.ReadOptions(skip_rows=header.row, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=b'"' in content),
+            pyarrow.csv.ReadOptions(skip_rows=header.row, column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=content.find(b'"') >= 0),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 null_values=MISSING_LABELS,
                 decimal_point="." if dialect.mark == Mark.POINT else ",",
             ),
-        )
+        ):
+            if any(values.null_count < len(values) for values in batch.columns[width:]):
+                return None
+            for column, values in zip(columns, batch.columns, strict=False):
+                column.extend(values)
     except arrow.ArrowInvalid:
         return None
-    if any(table[name].null_count < len(table) for name in names[width:]):
-        return None
 
-    def read_column(column: int) -> Entry:
-        values = table[column].combine_chunks()
-        if values.type != text:
-            return Entry(_as_numpy(values, np.float64))
-        distinct, codes = values.dictionary.to_pylist(), _as_numpy(values.indices, np.int32)
-        first = dialect.head[0][0]
+    def read_column(number: int) -> Entry:
+        column, first = columns[number], dialect.head[0][0]
+        if not column.is_text:
+            return Entry(column.array())
         return read_coded_cells(
-            distinct, codes, lambda index: header.place(origin, first + index, column), dialect.mark
+            list(column.codes), column.array(), lambda row: header.place(origin, first + row, number), dialect.mark
         )
 
     entries = list(map(read_column, range(width)))
     blank = np.logical_and.reduce([np.isnan(entry.array) for entry in entries[1:] or entries])
     if blank.any() and (np.isnan(entries[0].array[blank]).any() or entries[0].labels):
         return None  # An empty row, a comment or a note.
-    last = [str(table[column][-1]) for column in range(width)]
-    layout.refuse_total(origin, header.row + len(table), last, entries)
+    last = [list(column.codes)[column.array()[-1]] if column.is_text else "" for column in columns]
+    layout.refuse_total(origin, header.row + len(blank), last, entries)
     return layout.as_dataset(origin, header, entries)
+
+
+class _Column:
+    """Numbers, or the codes of distinct texts, gathered from Arrow's batches."""
+
+    def __init__(self, is_text: bool):
+        self.is_text = is_text
+        self.codes: dict[str, int] = {}
+        self.content = bytearray()
+
+    def extend(self, values: Any) -> None:
+        if not self.is_text:
+            self.content += _as_numpy(values, np.float64).data
+            return
+        codes = [self.codes.setdefault(cell, len(self.codes)) for cell in values.dictionary.to_pylist()]
+        self.content += np.array(codes, np.int32)[_as_numpy(values.indices, np.int32)].data
+
+    def array(self) -> NDArray:
+        return np.frombuffer(self.content, np.int32 if self.is_text else np.float64)
 
 
 def _as_numpy(values: Any, kind: type) -> NDArray:

@@ -73,12 +73,17 @@ class _PatientFile(io.FileIO):
 def write(path: Path, groups: Mapping[str, Group], record: Mapping[str, Any], attributes: Mapping[str, str]) -> None:
     with _PatientFile(path, "w+") as stream, h5netcdf.File(stream, "w") as file:
         file.attrs["posterity_format"] = FORMAT_VERSION
-        file.attrs["posterity_record"] = json.dumps(record)
+        file.attrs["posterity_record"] = _fixed(json.dumps(record))
         for name, group in groups.items():
             if group.arrays:
                 node = file.create_group(name)
                 node.attrs.update(attributes)
                 _write_group(node, group)
+
+
+def _fixed(text: str) -> np.bytes_:
+    """Text of variable length lives in a heap with no checksum, and HDF5 can loop for ever on a damaged one."""
+    return np.bytes_(text.encode())
 
 
 def _write_group(node: h5netcdf.Group, group: Group) -> None:
@@ -96,7 +101,7 @@ def _write_group(node: h5netcdf.Group, group: Group) -> None:
         if array.size:
             variable[...] = array
         if array.dtype.kind == "b":
-            variable.attrs["dtype"] = "bool"  # As xarray marks it, since netCDF has no such type.
+            variable.attrs["dtype"] = _fixed("bool")  # As xarray marks it, since netCDF has no such type.
 
 
 def read(path: Path, only: Collection[str] | None = None) -> tuple[dict[str, dict[str, NDArray]], dict[str, Any]]:
@@ -134,5 +139,7 @@ def _read_group(node: h5py.Group) -> dict[str, NDArray]:
             continue
         array = np.asarray(stored[()])
         renamed = name in ("chain_", "draw_") and name[:-1] in node
-        arrays[name[:-1] if renamed else name] = array.astype(bool) if stored.attrs.get("dtype") == "bool" else array
+        arrays[name[:-1] if renamed else name] = (
+            array.astype(bool) if stored.attrs.get("dtype") in ("bool", b"bool") else array
+        )
     return arrays

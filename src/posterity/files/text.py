@@ -1,21 +1,29 @@
 """Reading a user's file, as bytes or as text."""
 
 import json
+import mmap
 from pathlib import Path
 
 from posterity.errors import Source, UsageError
 
+Content = bytes | mmap.mmap
 
-def read_bytes(path: Path) -> bytes:
+# A larger file is mapped, which spares a copy of it in memory.
+MAPPED_BYTES = 1 << 24
+
+
+def read_bytes(path: Path) -> Content:
     try:
-        return path.read_bytes()
+        with path.open("rb") as stream:
+            large = path.stat().st_size > MAPPED_BYTES
+            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if large else stream.read()
     except OSError as error:
         raise UsageError(f"cannot read {path}", cause=error.strerror) from None
 
 
-def decode(content: bytes, name: str) -> Source:
+def decode(content: Content, name: str) -> Source:
     """UTF-8, or what a byte-order mark says. A stray byte stays visible, so that different labels stay different."""
-    text = content.decode(json.detect_encoding(content), "backslashreplace")
+    text = str(content, json.detect_encoding(content[:4]), "backslashreplace")
     return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
