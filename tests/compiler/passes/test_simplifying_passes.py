@@ -206,7 +206,6 @@ def test_recentre_is_a_change_of_variables(name):
     )
     relearnt, moved = relearn_centring(centred, positions)
     assert values(relearnt, moved) == pytest.approx(values(centred, positions))
-    assert relearn_centring(relearnt, moved) is None
 
 
 @pytest.mark.parametrize("noise", [0.05, 1, 20])
@@ -219,7 +218,9 @@ def test_centring_learns_how_much_the_data_say(noise):
     precision = np.exp(-2 * t) + noise**-2
     x = random.normal((3 * np.exp(-2 * t) + 5 / noise**2) / precision, precision**-0.5)
     positions = np.array([target.unconstrain({"t": a, "x": b}, np.zeros(2)) for a, b in zip(t, x, strict=True)])
-    coordinates = relearn_centring(target, positions)[1][:, 1]
+    target, positions = relearn_centring(target, positions) or (target, positions)
+    assert relearn_centring(target, positions) is None
+    coordinates = positions[:, 1]
     assert [coordinates[t < -1].std(), coordinates[t > 1].std()] == pytest.approx([1, 1], rel=0.4)
 
 

@@ -12,7 +12,7 @@ from posterity.languages.definition import Translation
 # `censor`, which removes jumps. `marginalise` is last because it hides factors that `recentre` looks for.
 PASS_NAMES = ("prune", "censor", "confine", "links", "hold", "recentre", "marginalise")
 
-_last_results: dict[int, Program] = {}
+_last_results: dict[tuple[int, frozenset[str]], Program] = {}
 
 
 def apply_passes(translation: Translation, disabled: Collection[str] = ()) -> Translation:
@@ -23,8 +23,9 @@ def apply_passes(translation: Translation, disabled: Collection[str] = ()) -> Tr
     if translation.program is original:
         return translation
     # Compiled code belongs to a program object, so a refit that ends in an equal program gets the same object.
-    if id(original) not in _last_results:
-        weakref.finalize(original, _last_results.pop, id(original), None)
-    if _last_results.get(id(original)) != translation.program:
-        _last_results[id(original)] = translation.program
-    return replace(translation, program=_last_results[id(original)])
+    key = (id(original), frozenset(disabled))
+    if key not in _last_results:
+        weakref.finalize(original, _last_results.pop, key, None)
+    if _last_results.get(key) != translation.program:
+        _last_results[key] = translation.program
+    return replace(translation, program=_last_results[key])
