@@ -252,8 +252,8 @@ def _gathered(graph: Graph, statements: list, reset: Any) -> Site:
         resets.append(Assign(Name(name, variable.type), graph.initial.get(name, blank)))
     body = rewrite((*resets, *statements), lambda node: () if isinstance(node, Unknown) else node)
     site = trace(Site(Block(body), Rounds()), graph.fixed)
-    wholes = {variable for place in site.writes if (variable := root(place))}
-    site.writes = {whole: replace(footprint(whole, site.rounds, graph.fixed), exact=False) for whole in wholes}
+    wholes = {whole for place in site.writes if (whole := root(place))}
+    site.writes = {each: replace(footprint(each, site.rounds, graph.fixed), exact=False) for each in wholes}
     return site
 
 

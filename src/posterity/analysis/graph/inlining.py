@@ -82,7 +82,8 @@ class Inliner:
         """Raises `Unresolved` if it cannot be done in little code."""
         if not isinstance(site.statement, Factor | Term):
             raise Unresolved
-        pending, done = [Piece(site, site.statement, site.rounds.take(rounds), rounds)], []
+        pending = [Piece(site, site.statement, site.rounds.take(rounds), rounds)]
+        done: list[Piece] = []
         while pending:
             piece = pending.pop()
             if len(pending) + len(done) >= MOST_PIECES or sum(1 for _ in walk(piece.statement)) > MOST_NODES:

@@ -35,7 +35,7 @@ class Lists:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def __getitem__(self, row: int) -> NDArray:
+    def __getitem__(self, row: int | np.integer) -> NDArray:
         return self.items[self.starts[row] : self.starts[row + 1]]
 
     @property

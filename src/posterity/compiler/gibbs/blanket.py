@@ -35,7 +35,7 @@ def flat(variable: Any) -> Stored:
     return Stored(variable.buffer, (variable.size,), variable.type, variable.offset)
 
 
-def ignore(_: Value) -> None:
+def ignore(_: Scalar) -> None:
     """Takes the terms and the rejections of code that is run only for what it assigns."""
 
 
@@ -130,7 +130,7 @@ class Unit:
                     self.lowering.run((reach.site.statement,))
 
     def score(self, trial: Block | None, reaches: Sequence[Reach] | None = None) -> Score:
-        """Refresh, and weigh. `trial` is the loop that tries values: terms that stay the same within it are left out."""
+        """Refresh, and weigh. Terms that stay the same within `trial`, the loop that tries values, are left out."""
         failures, log_density = Cell(0.0), Cell(0.0)
         for reach in self.update.blanket if reaches is None else reaches:
             for _ in self.rounds(reach):

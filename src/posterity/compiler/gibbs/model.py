@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +20,12 @@ from posterity.compiler.gibbs.starts import build_start
 from posterity.compiler.gibbs.sweep import MEMORY, Sweep
 from posterity.compiler.kernels import compiling
 from posterity.compiler.model import CompiledModel
+from posterity.compiler.specialisation import Specialisation
 from posterity.compiler.target import Entry
 from posterity.errors import Error, UsageError
 from posterity.ir.nodes import CurrentTarget, Data, Unknown
 from posterity.ir.traversal import walk
-from posterity.runtime.workspace import Status, aligned_empty
+from posterity.runtime.workspace import ALIGNMENT, Status, aligned_empty
 
 USE_NUTS = "use --sampler nuts"
 
@@ -35,6 +37,8 @@ RADII = (2.0, 0.4, 0.04, 0.001)
 FAIR_SHORTFALL = 3.0
 CLIMBING_SWEEPS = 20
 
+_last_sweeps: WeakKeyDictionary[Specialisation, Sweep] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True)
 class SweepEntry(Entry):
@@ -44,12 +48,15 @@ class SweepEntry(Entry):
 
 
 class GibbsModel(CompiledModel):
-    def __init__(self, model: CompiledModel, sweep: Sweep | None = None):
+    def __init__(self, model: CompiledModel):
         vars(self).update(vars(model))
         self._suited = dict(vars(self).pop("starts", {}))
         self._memories: list[tuple[np.random.Generator, NDArray]] = []
         with self._timed(), compiling():
-            self.sweep = sweep or self._planned()
+            if self.code not in _last_sweeps or not _last_sweeps[self.code].suits(self.data):
+                _last_sweeps[self.code] = self._planned()
+            self.sweep = _last_sweeps[self.code]
+        self._climbers: list[np.random.Generator] = []
         self._discrete = {name for name, each in self.sweep.graph.variables.items() if each.type.element == "int"}
 
     def _planned(self) -> Sweep:
@@ -77,13 +84,9 @@ class GibbsModel(CompiledModel):
         return {name: ", ".join(dict.fromkeys(descriptions)) for name, descriptions in found.items()}
 
     def with_data(self, changed: Data) -> GibbsModel:
-        model = super().with_data(changed)
-        same = (
-            model.code is self.code and not self.program.setup and self.sweep.graph.fixed.consulted.isdisjoint(changed)
-        )
-        result = GibbsModel(model, self.sweep if same else None)
+        result = GibbsModel(super().with_data(changed))
         result.starts = self._suited
-        result._memories = self._memories if same else []
+        result._memories = self._memories if result.sweep is self.sweep else []
         return result
 
     @property
@@ -107,10 +110,8 @@ class GibbsModel(CompiledModel):
 
     def _log_density(self, position: NDArray) -> float:
         results, entry = np.zeros(1), self.gradient_entry() if self.dimension else self.density_entry()
-        finite = entry(position, aligned_empty(8 * self.dimension + 64), results) == Status.OK and np.isfinite(
-            results[0]
-        )
-        return float(results[0]) if finite else -np.inf
+        status = entry(position, aligned_empty(8 * self.dimension + ALIGNMENT), results)
+        return float(results[0]) if status == Status.OK and np.isfinite(results[0]) else -np.inf
 
     def _widest_fair(self, positions: NDArray) -> NDArray:
         """Single-site moves may never recover from a start that is hopeless, as when a covariate is in thousands."""
@@ -122,7 +123,9 @@ class GibbsModel(CompiledModel):
         """Chains that begin apart disagree if the updates cannot get everywhere, and so the fit warns."""
         sweep = self.sweep.kernel.fast.entry(self._tables(self.sweep.new_memory()), generator)
         moving = self.unconstrain(dict(self.starts), position)
-        for _ in range(CLIMBING_SWEEPS):
+        first_try = all(generator is not other for other in self._climbers)
+        self._climbers += [generator] * first_try
+        for _ in range(CLIMBING_SWEEPS if first_try else 0):
             if self._log_density(moving) > -np.inf:
                 return moving
             if sweep(moving, None, np.zeros(1)) != Status.OK:

@@ -116,8 +116,8 @@ def _slice(
         phase.set(select(((now == SHRINK) & inside) | (now == GIVE_UP), DONE, upcoming))
         with when(phase.value != DONE):
             inner = left.value + (right.value - left.value) * variates.uniform()
-            end = select(upcoming == LEFT, left.value, right.value)
-            point.set(select(upcoming == SHRINK, inner, select(upcoming == GIVE_UP, start, end)))
+            outer = select(upcoming == LEFT, left.value, right.value)
+            point.set(select(upcoming == SHRINK, inner, select(upcoming == GIVE_UP, start, outer)))
 
     jump = tuning.jump.at() + tuning.rate * (abs(point.value - start) - tuning.jump.at())
     tuning.jump.assign(minimum(maximum(jump, JUMP_RANGE[0]), JUMP_RANGE[1]))

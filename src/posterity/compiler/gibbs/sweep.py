@@ -20,7 +20,7 @@ from posterity.compiler.lowering.unknowns import Unknowns
 from posterity.ir.kernel.arrays import Stored, zeros
 from posterity.ir.kernel.code import INT, REAL, Input, Value, constant
 from posterity.ir.kernel.staging import loop, maximum, select
-from posterity.ir.nodes import Program
+from posterity.ir.nodes import Data, Program
 from posterity.maths.constraints import free_size
 
 # A chain's own memory: the sweeps of tuning that are left, and then the mean jump of each slice-sampled coordinate.
@@ -49,6 +49,12 @@ class Sweep:
         self._memory_size = 1 + sum(
             each.units.count * size for each, size in zip(updates, self._coordinates, strict=True)
         )
+        names = {form.name for form in forms} & graph.fixed.consulted
+        self._relied_on = {name: np.array(graph.fixed.data[name]) for name in names}
+
+    def suits(self, data: Data) -> bool:
+        """Whether the plan holds for other data of the same forms."""
+        return all(np.array_equal(values, data[name], equal_nan=True) for name, values in self._relied_on.items())
 
     def _tuned_coordinates(self, update: Update) -> int:
         if update.method not in ("slice", "exchange"):

@@ -1,19 +1,20 @@
 """The target to sample: a compiled model that also has a sweep, if any of its unknowns are held."""
 
+import weakref
 from dataclasses import replace
 from typing import Any
 
 from posterity.compiler.model import CompiledModel, compile_model
-from posterity.ir.nodes import Unknown
+from posterity.ir.nodes import Program, Unknown
 from posterity.ir.traversal import rewrite
 from posterity.languages.definition import Translation
+
+_held_programs: dict[int, Program] = {}
 
 
 def sampling_target(translation: Translation, seed: int = 0, everything: bool = False) -> CompiledModel:
     """With `everything`, every unknown is held, so Gibbs updates do all of the sampling."""
-    program = translation.program
-    if everything:
-        program = replace(program, definitions=rewrite(program.definitions, _held))
+    program = _all_held(translation.program) if everything else translation.program
     model = compile_model(program, translation.data, seed=seed)
     if model.held:
         from posterity.compiler.gibbs.model import GibbsModel
@@ -21,6 +22,14 @@ def sampling_target(translation: Translation, seed: int = 0, everything: bool = 
         model = GibbsModel(model)
     model.starts = translation.starts
     return model
+
+
+def _all_held(program: Program) -> Program:
+    """Compiled code belongs to a program object, so a refit must get the same one."""
+    if id(program) not in _held_programs:
+        _held_programs[id(program)] = replace(program, definitions=rewrite(program.definitions, _held))
+        weakref.finalize(program, _held_programs.pop, id(program), None)
+    return _held_programs[id(program)]
 
 
 def _held(node: Any) -> Any:

@@ -34,6 +34,7 @@ from posterity.ir.nodes import (
     Factor,
     For,
     If,
+    Index,
     Literal,
     Name,
     Slice,
@@ -109,8 +110,8 @@ def summed_translation(translation: Translation, summation: Summation, counted: 
         sizes = summation.sizes[hubs]
         writer.tables |= {HUBS: spread(sizes)[0], LEANINGS: np.zeros(sizes.sum())}
         tables.append(Tables(hubs[:, None], np.ones((len(hubs), 1), np.int64), entries + starts_of(sizes)[:-1]))
-        part = indexed(WEIGHTS, (Slice(Literal(entries + 1)),))
-        filling, entries = (*filling, Assign(part, Name(LEANINGS, WEIGHTS.type))), entries + int(sizes.sum())
+        filling += (_set_weights(Slice(Literal(entries + 1)), Name(LEANINGS, WEIGHTS.type)),)
+        entries += int(sizes.sum())
     filling = (Declare(Variable(WEIGHTS.name, WEIGHTS.type, (Literal(entries),), reported=False)), *filling)
     plan = circuit(summation.sizes, tables, summation.order, entries)
     sums = [Literal(each) if isinstance(each, int) else writer.table(each) for each in plan.sums]
@@ -162,16 +163,20 @@ def _weights(piece: Piece, summation: Summation, writer: _Writer, start: int) ->
         values = lows[rows] + offsets[:, None] // strides[rows] % sizes[rows]
         counters = {**rounds.take(rows).counters, POSITION.name: start + 1 + np.arange(len(rows))}
         counters |= {name.name: column for name, column in zip(states, values.T, strict=True)}
-        body = writer.loops(Rounds(len(rows), counters), Assign(indexed(WEIGHTS, (POSITION,)), weight))  # type: ignore[arg-type]
+        body = writer.loops(Rounds(len(rows), counters), _set_weights(POSITION, weight))
     else:
         # With the states outside, what depends on them alone is lifted out, and the rounds run in vector lanes.
         base, strides = start + np.arange(len(first)), strides * len(first)
         position = plus(_affine(1 - int(lows[0] @ strides[0]), strides[0].tolist(), states), POSITION)
         rounds = Rounds(rounds.count, {**rounds.counters, POSITION.name: base})
-        body = writer.loops(rounds, Assign(indexed(WEIGHTS, (position,)), weight))  # type: ignore[arg-type]
+        body = writer.loops(rounds, _set_weights(position, weight))
         for name, low, size in zip(states, lows[0].tolist(), sizes[0].tolist(), strict=True):
             body = (For(name.name, Literal(low), Literal(low + size - 1), body),)
     return body, Tables(scope, strides[kinds], base[kinds]), int(entries.sum())
+
+
+def _set_weights(index: Expression | Slice, value: Expression) -> Assign:
+    return Assign(Index(WEIGHTS, (index,), value.type), value)
 
 
 def _log_weight(statement: Factor | Term) -> Expression:
