@@ -1,0 +1,196 @@
+"""Builds the nested sampler's levels, one above another, and tunes the moves in each.
+
+A population explores the top level, the best 1/e of what it passes through sets the next, and the population starts
+again from those. The masses that this gives are only a first guess, which the diffusion then replaces.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.errors import Error
+from posterity.evidence.estimates import log_sum, robust_scales
+from posterity.evidence.lanes import Lanes
+from posterity.evidence.native import layout
+from posterity.evidence.native.layout import (
+    CHANCES,
+    GAP,
+    LOG_LIKELIHOOD,
+    MOVE_COUNT,
+    POSITION,
+    SCALES,
+    STAY,
+    STEPS,
+    THRESHOLD,
+    TIE,
+)
+
+WALKERS, SAVES = 128, 4
+MOST_LEVELS = 3000
+MOST_EMPTY_LEVELS = 40
+ARCHIVE_NUMBERS = 12_800
+KEPT_PARTICLES = 8
+
+# Levels go on until all that lies above them, at the best likelihood seen, is this many nats below the evidence so
+# far. A phase change hides behind a dip that deepens with the dimension: 20 nats for Skilling's spike in 20.
+LEAST_DEPTH, DEPTH_A_DIMENSION, MOST_DEPTH = 30.0, 2.0, 100.0
+# Below this depth only something new can matter, so levels are twice as far apart.
+BARREN_DEPTH = 8.0
+
+# By move: the acceptance rate to aim at, and the first step length with the power of the dimension that divides it.
+RATES = np.array([0.4, 0.25, 0.25, 0.3, 0.5, 0.5, 0.4, 0.25, 0.25])
+FIRST_STEPS = np.array([2.0, 2.0, 1.5, 1.0, 0.7, 1.0, 2.0, 2.0, 1.5])
+FIRST_POWERS = np.array([0, 0.5, 0.5, 0.5, 0.5, 0, 0, 0.5, 0.5])
+LONGEST_STEPS = np.array([20.0, 20.0, 10.0, 2.0, 2.0, 1.0, 20.0, 20.0, 10.0])
+LEAST_TIME_SHARE = 0.025
+
+
+class OverBudget(Exception):
+    """The levels would cost more than they may."""
+
+
+class NothingFound(Exception):
+    """The likelihood was zero wherever the prior led."""
+
+    def __init__(self, reason: Error):
+        self.reason = reason
+
+
+class Levels:
+    """`log_masses` are the guesses, and `stock` has a few particles from each level."""
+
+    def __init__(self, lanes: Lanes, generator: np.random.Generator):
+        self.lanes, self.generator, size = lanes, generator, lanes.size
+        self.archive_size = int(np.clip(ARCHIVE_NUMBERS // size, 16, 64 if size <= 8 else 256))
+        self.charts = 2 if lanes.space.standardising else 1
+        self.table = np.zeros((64, SCALES + self.charts * size * (1 + self.archive_size)))
+        self.depth = min(MOST_DEPTH, LEAST_DEPTH + DEPTH_A_DIMENSION * size)
+        self.count, self.best, self.spent = 0, -math.inf, 0.0
+        self.log_masses: list[float] = []
+        self.log_shares: list[float] = []  # Of the evidence, between each level and the next.
+        self.stock: list[NDArray] = []
+        self.step_costs: list[float] = []
+        self.efficiencies = np.ones((MOVE_COUNT, 2))
+
+    @property
+    def thresholds(self) -> NDArray:
+        return self.table[: self.count, THRESHOLD]
+
+    @property
+    def seconds_each(self) -> float:
+        return WALKERS * self._steps_each * self.lanes.space.step_seconds
+
+    @property
+    def _steps_each(self) -> float:
+        return 8 + 3.0 * self.lanes.size
+
+    def build(self, seconds: float, hints: NDArray | None = None) -> None:
+        """`hints` are particles in places that should not be missed. One joins the population at each level."""
+        lanes, draws = self.lanes, self.lanes.space.draws
+        if self.seconds_each * (self.depth + lanes.size) / 2 > seconds:
+            raise OverBudget
+        survivors = lanes.particles_at(draws[self.generator.permutation(len(draws))[: SAVES * WALKERS]])
+        survivors[:, POSITION + lanes.space.joint.dimension :] += self.generator.uniform(
+            -0.5, 0.5, (len(survivors), lanes.space.joint.held)
+        )
+        self._add(-math.inf, 0.0, 0.0)
+        self.table[0, STEPS:SCALES] = FIRST_STEPS / lanes.size**FIRST_POWERS
+        self._choose_moves(self.table[0])
+        while True:
+            level = self.table[self.count - 1]
+            self._fit(level, survivors)
+            walkers = survivors[np.resize(self.generator.permutation(len(survivors)), WALKERS)]
+            if hints is not None and len(above := hints[hints[:, LOG_LIKELIHOOD] > level[THRESHOLD]]):
+                walkers[0] = above[self.generator.integers(len(above))]
+            samples = self._explore(level, walkers)
+            likelihoods = samples[:, LOG_LIKELIHOOD]
+            self.best = max(self.best, likelihoods.max())
+            whole = self.log_masses[-1] + float(log_sum(likelihoods)) - math.log(len(samples))
+            depth = float(log_sum(np.array([*self.log_shares, whole]))) - self.log_masses[-1] - self.best
+            if self.best == -math.inf and self.count > MOST_EMPTY_LEVELS:
+                raise NothingFound(self._why_zero(samples))
+            if depth > self.depth or self.count == MOST_LEVELS:
+                self.log_shares.append(whole)
+                return
+            if self.spent > seconds:
+                raise OverBudget
+            survivors = self._raise(level, samples, 2.0 if depth > BARREN_DEPTH else 1.0)
+
+    def _why_zero(self, samples: NDArray) -> Error:
+        reason = self.lanes.space.joint.explain(self.lanes.rounded(samples[0, POSITION:]))
+        message = f"the likelihood is zero at every draw from the prior: {reason.message}"
+        return type(reason)(
+            message, reason.span, reason.cause, reason.fix or "if it is not zero everywhere, use --method bridge"
+        )
+
+    def _add(self, threshold: float, tie: float, log_mass: float) -> None:
+        if self.count == len(self.table):
+            self.table = np.concatenate([self.table, np.zeros((len(self.table) // 2, self.table.shape[1]))])
+        level, previous = self.table[self.count], self.table[max(self.count - 1, 0)]
+        gap = threshold - previous[THRESHOLD] if math.isfinite(threshold) and self.count else math.inf
+        level[:] = previous
+        level[THRESHOLD], level[TIE], level[GAP] = threshold, tie, gap if 0 < gap < math.inf else 1.0
+        self.count += 1
+        self.log_masses.append(log_mass)
+        self.lanes.use_levels(self.table, self.count, self.archive_size)
+
+    def _raise(self, level: NDArray, samples: NDArray, compression: float) -> NDArray:
+        """Add the level that holds the best of the samples, and return those."""
+        likelihoods = samples[:, LOG_LIKELIHOOD]
+        ties = self.generator.standard_exponential(len(samples)) + level[TIE] * (likelihoods == level[THRESHOLD])
+        order = np.lexsort((ties, likelihoods))
+        cut = len(samples) - round(len(samples) * math.exp(-compression))
+        self.log_shares.append(self.log_masses[-1] + float(log_sum(likelihoods[order[:cut]])) - math.log(len(samples)))
+        last = order[cut - 1]
+        self._add(float(likelihoods[last]), ties[last], self.log_masses[-1] - compression)
+        return samples[order[cut:]]
+
+    def _fit(self, level: NDArray, particles: NDArray) -> None:
+        """Take the scales and the archive from these particles."""
+        positions, standardising = particles[:, POSITION:], self.lanes.space.standardising
+        charts = level[SCALES:].reshape(self.charts, 1 + self.archive_size, -1)
+        chosen = np.resize(self.generator.permutation(len(positions)), self.archive_size)
+        for chart, points in zip(
+            charts, [positions, standardising and standardising.standardised(positions)], strict=False
+        ):
+            scales = robust_scales(points)
+            chart[0] = np.where((scales > 0) & (scales < np.inf), scales, np.where(chart[0] > 0, chart[0], 1.0))
+            chart[1:] = points[chosen]
+
+    def _explore(self, level: NDArray, walkers: NDArray) -> NDArray:
+        cost = self._step_cost(level)
+        thin = math.ceil(self._steps_each / (SAVES * cost))
+        samples, tallies = self.lanes.explore(self.count - 1, walkers, SAVES, thin)
+        self.spent += len(samples) * thin * cost * self.lanes.space.step_seconds
+        tries = tallies[:, layout.TRIES]
+        trust = tries / (tries + 10)
+        rates = (tallies[:, layout.SUCCESSES] + 0.02 * tries + 1e-9) / ((RATES + 0.02) * tries + 1e-9)
+        level[STEPS:SCALES] = np.minimum(level[STEPS:SCALES] * rates.clip(0.15, 3) ** (0.7 * trust), LONGEST_STEPS)
+        gains = tallies[:, layout.TRAVEL :] / (np.maximum(tries, 1) * self.lanes.costs)[:, None]
+        gains /= np.maximum(gains.max(axis=0), 1e-300)
+        self.efficiencies += (0.6 * tries / (tries + 20))[:, None] * (gains - self.efficiencies)
+        self._choose_moves(level)
+        self._fit(level, samples)
+        self.stock.append(walkers[-KEPT_PARTICLES:].copy())
+        self.step_costs.append(self._step_cost(level))
+        return samples
+
+    def _choose_moves(self, level: NDArray) -> None:
+        """Half of the time goes to the moves that travel furthest, and half to those that change the likelihood most."""
+        possible = np.isfinite(self.lanes.costs)
+        possible[layout.REDRAW] &= self.log_masses[-1] > -8
+        merits = np.square(self.efficiencies) * possible[:, None] + 1e-300
+        times = (merits / merits.sum(axis=0)).mean(axis=1) + LEAST_TIME_SHARE
+        chances = np.cumsum(possible * times / self.lanes.costs)
+        level[CHANCES:STEPS] = chances / chances[-1]
+
+    def _step_cost(self, level: NDArray) -> float:
+        chances = np.diff(level[CHANCES:STEPS], prepend=0)
+        return float(chances @ np.where(chances > 0, self.lanes.costs, 0))
+
+    def weigh(self, log_masses: NDArray, weights: NDArray) -> None:
+        """Make particles spend these shares of their steps in the levels, if the masses are right."""
+        heights = np.log(weights) - log_masses
+        self.table[: self.count, STAY] = np.exp(heights - np.logaddexp.accumulate(heights))
+        self.table[0, STAY] = 1.0

@@ -1,0 +1,285 @@
+"""The methods as users choose them, and how `auto` checks one against another."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.errors import ModelError, UsageError
+from posterity.evidence.estimates import Estimate, unreliable
+from posterity.evidence.integrand import Integrand
+from posterity.evidence.levels import NothingFound, OverBudget
+from posterity.evidence.native.layout import LOG_LIKELIHOOD, POSITION
+from posterity.evidence.nested import Goals, NestedRun, NestedSampler
+from posterity.evidence.prior import target_value
+from posterity.evidence.quadrature import MOST_DIMENSIONS, quadrature
+from posterity.evidence.sampled import Sampled, edge_doubts
+from posterity.evidence.space import positions_in
+from posterity.inference.draws import Draws
+
+# Each error, and the seconds by the cost model that may be spent to reach it.
+NESTED_GOALS = ((0.03, 0.3), (0.1, 6.0), (0.25, 60.0))
+BRIDGE_GOALS = ((0.02, 0.5), (0.1, 10.0), (0.25, 60.0))
+SECONDS_FOR_A_GIVEN_ERROR = 600.0
+# A check has to find mass, rather than measure it.
+CHECK_ERROR, CHECK_SECONDS, BRIDGE_CHECK_SECONDS = 0.3, 4.0, 1.5
+QUADRATURE_SECONDS = 2.0
+AUTO_QUADRATURE_DIMENSIONS = 3
+WITNESSES = 1000
+AGREEMENT = 4.0  # Standard errors.
+LARGEST_GOOD_ERROR = 0.5
+
+# Mass counts as missed if it is this share of the draws' range outside that range.
+MARGIN = 0.3
+# Less than the first is what any finite run leaves out. Up to the second, the bridge is corrected for it.
+NOTICEABLE_SHARE, TOLERABLE_SHARE = 0.003, 0.05
+
+
+@dataclass
+class Outcome:
+    """`estimates` has the last one by each method, of which `chosen` is reported."""
+
+    chosen: Estimate
+    estimates: list[Estimate]
+    nested: NestedRun | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def agree(first: Estimate, second: Estimate) -> bool:
+    return abs(first.value - second.value) <= AGREEMENT * math.hypot(first.error, second.error) + 1e-4
+
+
+def _doubted(estimate: Estimate, message: str) -> Estimate:
+    return replace(estimate, doubts=(*estimate.doubts, unreliable(message)))
+
+
+def _disputed(estimate: Estimate, other: Estimate) -> Estimate:
+    message = (
+        f"Two methods disagree: {estimate.method} gives {estimate.value:.2f} ± {estimate.error:.2g}, and {other.method} "
+        f"{other.value:.2f} ± {other.error:.2g}. The lower has probably missed some of the mass. Look for separate modes, "
+        "or ask for longer runs with --error."
+    )
+    return replace(_doubted(estimate, message), error=max(estimate.error, abs(estimate.value - other.value) / 2))
+
+
+class Methods:
+    """Each public method gives the evidence of an integrand. With `error`, runs go on until they reach it."""
+
+    def __init__(self, integrand: Integrand, error: float | None = None):
+        self.integrand, self.error = integrand, error
+        self.sampler: NestedSampler | None = None
+        self.run: NestedRun | None = None
+        self.made: dict[str, Estimate] = {}
+        self.notes: list[str] = []
+
+    def _goals(self, defaults: Goals) -> Goals:
+        return defaults if self.error is None else ((self.error, SECONDS_FOR_A_GIVEN_ERROR),)
+
+    def _outcome(self, chosen: Estimate) -> Outcome:
+        if not math.isfinite(chosen.value):
+            raise ModelError(
+                f"the evidence could not be found by the {chosen.method} method", fix="try another --method"
+            )
+        if not chosen.doubts and chosen.error > max(LARGEST_GOOD_ERROR, self.error or 0):
+            chosen = _doubted(chosen, "The error is too large to be trusted itself. Ask for a longer run with --error.")
+        return Outcome(chosen, list(self.made.values()), self.run, self.notes)
+
+    def exact(self) -> Outcome | None:
+        """Where nothing is left once the discrete unknowns are summed out."""
+        joint = self.integrand.joint
+        if joint.dimension + joint.held:
+            return None
+        return self._outcome(Estimate("exact", target_value(joint)) - self.integrand.normaliser)
+
+    def nested(self) -> Outcome:
+        try:
+            return self._outcome(self._nested(self._goals(NESTED_GOALS)))
+        except OverBudget:
+            fix = "use --method bridge, or allow a longer run with --error"
+            raise UsageError("this model is too large for nested sampling", fix=fix) from None
+        except NothingFound as nothing:
+            raise nothing.reason from None
+
+    def quadrature(self) -> Outcome:
+        joint = self.integrand.joint
+        if joint.held or joint.dimension > MOST_DIMENSIONS:
+            cause = (
+                "some of its unknowns are discrete and cannot be summed out"
+                if joint.held
+                else f"it has {joint.dimension:,}"
+            )
+            raise UsageError(
+                f"quadrature takes up to {MOST_DIMENSIONS} real unknowns", cause=cause, fix="leave --method out"
+            )
+        return self._outcome(self._checked_quadrature(self._check(CHECK_SECONDS)))
+
+    def bridge(self) -> Outcome:
+        """A short nested run, if it is cheap, looks for mass that the draws missed."""
+        sampled, check = self._sampled(), self._check(BRIDGE_CHECK_SECONDS)
+        sampled.improve(self._goals(BRIDGE_GOALS))
+        estimate, missed = self._bridge(sampled)
+        if missed > TOLERABLE_SHARE:
+            message = f"The draws missed about {missed:.0%} of the posterior's mass, so bridge sampling is too low."
+            estimate = _doubted(estimate, f"{message} Leave --method out, or use --method nested.")
+        elif check and self.run and self.run.settled and not agree(estimate, check):
+            estimate = _disputed(estimate, check)
+        return self._outcome(_with_troubles(estimate, sampled))
+
+    def auto(self) -> Outcome:
+        joint, check = self.integrand.joint, self._check(CHECK_SECONDS)
+        if joint.dimension <= AUTO_QUADRATURE_DIMENSIONS and not joint.held:
+            estimate = self._checked_quadrature(check)
+            if (
+                check is None
+                or estimate.error <= (self.error or NESTED_GOALS[1][0])
+                or not agree(self.made["quadrature"], self.made["nested"])
+            ):
+                return self._outcome(estimate)
+        sampled = self._sampled()
+        if check is None:
+            return self._outcome(self._bridged_twice(sampled))
+        estimate, missed = self._bridge(sampled)
+        if missed <= TOLERABLE_SHARE and not any(trouble.kind == "multimodal" for trouble in sampled.troubles):
+            sampled.improve(self._goals(BRIDGE_GOALS)[: 2 if self.run and self.run.settled else None])
+            estimate, missed = self._bridge(sampled)
+            if (
+                _is_sound(estimate, missed, sampled)
+                and agree(estimate, check)
+                and estimate.error <= (self.error or 0.1)
+            ):
+                return self._outcome(estimate)
+        return self._outcome(self._dig(sampled, estimate, check))
+
+    def _dig(self, sampled: Sampled, estimate: Estimate, check: Estimate) -> Estimate:
+        """The bridge is in doubt, so the nested run goes on, taking in the draws if it was they that found more."""
+        hints = self._positions(sampled) if estimate.value > check.value and not agree(estimate, check) else None
+        try:
+            nested = self._nested(self._goals(NESTED_GOALS[1:]), hints)
+        except OverBudget:
+            nested = check
+        estimate, missed = self._bridge(sampled)
+        sound = _is_sound(estimate, missed, sampled)
+        if not agree(estimate, nested) and not estimate.doubts and (sound or estimate.value > nested.value + 0.5):
+            higher = estimate.value > nested.value or nested.doubts
+            return _disputed(estimate, nested) if higher else _disputed(nested, estimate)
+        if sound and (estimate.error < nested.error or nested.doubts):
+            return estimate
+        if nested.doubts and missed <= TOLERABLE_SHARE and estimate.error < nested.error:
+            return _with_troubles(estimate, sampled)
+        if missed > TOLERABLE_SHARE:
+            self.notes.append(
+                f"The default sampler's draws missed about {missed:.0%} of the posterior's mass, which nested sampling "
+                "found. A fit of this model may miss it too."
+            )
+        return nested
+
+    def _nested(self, goals: Goals, hints: NDArray | None = None) -> Estimate:
+        integrand, settings = self.integrand, self.integrand.settings
+        self.sampler = self.sampler or NestedSampler(
+            integrand.space, settings.seed, settings.threads, integrand.progress
+        )
+        self.run = run = self.sampler.run(goals, hints)
+        doubts = edge_doubts(integrand.joint, run.positions[run.resampled(WITNESSES)], "posterior")
+        self.made["nested"] = replace(run.estimate, doubts=run.estimate.doubts + doubts) + integrand.nested_offset
+        return self.made["nested"]
+
+    def _check(self, seconds: float) -> Estimate | None:
+        try:
+            return self._nested(((CHECK_ERROR, seconds),))
+        except (OverBudget, NothingFound):
+            return None
+
+    def _checked_quadrature(self, check: Estimate | None) -> Estimate:
+        estimate = self._quadrature()
+        if check is None or agree(estimate, check):
+            return estimate
+        check, estimate = self._nested(NESTED_GOALS[:2]), self._quadrature()
+        if agree(estimate, check):
+            return estimate
+        return _disputed(estimate, check) if estimate.value > check.value else _disputed(check, estimate)
+
+    def _quadrature(self) -> Estimate:
+        integrand = self.integrand
+        draws = self.run.positions[self.run.resampled(WITNESSES)] if self.run else self._positions(self._sampled())
+        seconds = QUADRATURE_SECONDS if self.error is None else SECONDS_FOR_A_GIVEN_ERROR / 20
+        estimate = quadrature(integrand.joint, draws, seconds, self.error and self.error / 2)
+        doubts = estimate.doubts + edge_doubts(integrand.joint, draws, "posterior")
+        self.made["quadrature"] = replace(estimate, doubts=doubts) - integrand.normaliser
+        return self.made["quadrature"]
+
+    def _sampled(self) -> Sampled:
+        self.integrand.normaliser  # noqa: B018 - An improper prior is refused before anything is sampled.
+        return self.integrand.sample(self.integrand.settings)
+
+    def _positions(self, sampled: Sampled) -> NDArray:
+        positions = positions_in(self.integrand.joint, sampled.target, sampled.draws, WITNESSES)
+        return positions[np.isfinite(positions).all(axis=1)]
+
+    def _bridge(self, sampled: Sampled) -> tuple[Estimate, float]:
+        """With the share of the posterior that the nested run found and the draws did not."""
+        if sampled.improper:
+            raise ModelError("the evidence is infinite", cause=sampled.improper.message)
+        rows = sampled.positions.reshape(-1, sampled.positions.shape[2])
+        estimate = sampled.estimate - self.integrand.normaliser
+        estimate = replace(estimate, doubts=estimate.doubts + edge_doubts(sampled.target, rows, "posterior"))
+        missed, error = self._missed(sampled) if self.run else (0.0, 0.0)
+        if NOTICEABLE_SHARE < missed <= TOLERABLE_SHARE:
+            estimate += Estimate("nested", -math.log1p(-missed), error)
+        self.made["bridge"] = estimate
+        return estimate, missed
+
+    @np.errstate(all="ignore")
+    def _missed(self, sampled: Sampled) -> tuple[float, float]:
+        """The nested run's weight outside the draws' range, in any real coordinate or the likelihood, and its error."""
+        assert self.run and self.sampler
+        run, reals = self.run, self.integrand.joint.dimension
+        particles = self.sampler.lanes.particles_at(self._positions(sampled))
+        if not len(particles):
+            return 0.0, 0.0
+        seen = particles[:, [LOG_LIKELIHOOD, *range(POSITION, POSITION + reals)]]
+        low, high = seen.min(axis=0), seen.max(axis=0)
+        margin = MARGIN * (high - low) + 1e-9 * (1 + abs(high))
+        weighty = run.weights > 1e-6 / len(run.weights)
+        found = np.column_stack([run.log_likelihoods[weighty], run.positions[weighty, :reals]])
+        outside = ((found < low - margin) | (found > high + margin)).any(axis=1)
+        shares = np.bincount(run.particles[weighty], run.weights[weighty] * outside, run.particles.max() + 1)
+        missed = float(shares.sum())
+        return missed, math.hypot(shares.std() * math.sqrt(len(shares)), missed * run.estimate.error)
+
+    def _bridged_twice(self, sampled: Sampled) -> Estimate:
+        """Where nested sampling costs too much, the check is a second run that starts from draws of the prior."""
+        sampled.improve(self._goals(BRIDGE_GOALS))
+        first, settings = self._bridge(sampled)[0], self.integrand.settings
+        again = self.integrand.sample(replace(settings, seed=settings.seed ^ 2**30, inits=self._prior_starts()))
+        second = replace(self._bridge(again)[0], method="a second bridge")
+        self.made = {"bridge": first, "second": second}
+        self.notes.append(
+            "Nested sampling would have taken long, so the check was a second set of chains, started from the prior. "
+            "If the posterior may have a narrow or distant mode, use --method nested too."
+        )
+        if second.doubts or agree(first, second):
+            return _with_troubles(first, sampled)
+        return _disputed(first, second) if first.value > second.value else _disputed(second, first)
+
+    def _prior_starts(self) -> tuple[dict[str, NDArray], ...]:
+        """The likeliest draws of the prior, one for each chain."""
+        assert self.sampler
+        joint, chains = self.integrand.joint, self.integrand.settings.chains
+        particles = self.sampler.lanes.particles_at(self.integrand.space.draws)
+        best = particles[np.argsort(-particles[:, LOG_LIKELIHOOD])[:chains]]
+        if len(best) < chains or not (best[:, LOG_LIKELIHOOD] > -np.inf).all() or joint.held:
+            return ()
+        values = Draws(joint.outputs, joint.write(best[:, POSITION:], np.random.default_rng(0))[None])
+        names = [output.name for output in joint.outputs if output.unknown]
+        return tuple({name: values[name][0, chain] for name in names} for chain in range(chains))
+
+
+def _is_sound(estimate: Estimate, missed: float, sampled: Sampled) -> bool:
+    return missed <= TOLERABLE_SHARE and not estimate.doubts and not sampled.troubles
+
+
+def _with_troubles(estimate: Estimate, sampled: Sampled) -> Estimate:
+    for trouble in sampled.troubles:
+        estimate = _doubted(estimate, f"Bridge sampling is only as good as the draws. {trouble.message}")
+    return estimate

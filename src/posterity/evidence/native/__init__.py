@@ -1,0 +1,1 @@
+"""The routines of the nested sampler, which are compiled once for each installation."""

@@ -1,0 +1,196 @@
+"""The prior as a whole: that it is proper, its normaliser, and draws from it.
+
+Where the unknowns can be drawn forward, the normaliser is the mean weight of the draws, and equal weights give it in
+closed form. Otherwise the prior is sampled and integrated like a posterior.
+"""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.compiler.gibbs.target import sampling_target
+from posterity.compiler.model import CompiledModel
+from posterity.compiler.passes import apply_passes
+from posterity.compiler.target import Target
+from posterity.errors import ModelError, Span
+from posterity.evidence.estimates import Estimate, log_sum, unreliable
+from posterity.evidence.quadrature import quadrature
+from posterity.evidence.sampled import Sampled, edge_doubts
+from posterity.evidence.simulation import Recipe, Simulated, Simulator
+from posterity.evidence.space import density_cost, positions_in
+from posterity.inference.doubts import listed
+from posterity.inference.joint import Joint
+from posterity.inference.sampler import random_stream
+from posterity.inference.settings import Settings
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import walk
+from posterity.languages.definition import Translation
+from posterity.runtime.workspace import Status
+
+STREAM = 14
+TRIAL_DRAWS, FIRST_DRAWS, MOST_DRAWS, MOST_NUMBERS = 16, 2048, 200_000, 10_000_000
+KEPT_DRAWS = 512
+SAME_WEIGHT = 1e-9
+WANTED_ERROR, WANTED_REACH_ERROR, LEAST_EFFECTIVE_DRAWS = 0.003, 0.01, 1000
+SAMPLING_GOALS = ((0.005, 0.3), (0.03, 5.0), (0.2, 30.0))
+QUADRATURE_DIMENSIONS, QUADRATURE_SECONDS = 2, 0.2
+LOST_RHAT = 1.2
+# A flat density is proper on these.
+COMPACT = ("unit_vector", "cholesky_factor_corr", "row_stochastic_matrix", "column_stochastic_matrix")
+CLOSED_FORM = "closed form"
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """`reach` is the log of the share of the prior that floating point can hold: half, for a gamma(0.001, 0.001)."""
+
+    normaliser: Estimate
+    draws: NDArray
+    simulator: Simulator | None = None
+    reach: Estimate = Estimate(CLOSED_FORM, 0.0)
+
+
+def declaration_of(program: ir.Program, name: str) -> Span | None:
+    spans = (node.span for node in walk(program.definitions) if isinstance(node, ir.Unknown) and name in _names(node))
+    declared = (node.variable for node in program.definitions if isinstance(node, ir.Declare))
+    return next((each.span for each in declared if each.name == name and each.span), None) or next(spans, None)
+
+
+def _names(unknown: ir.Unknown) -> set[str]:
+    return {node.name for node in walk(unknown.place) if isinstance(node, ir.Name)}
+
+
+def improper(names: list[str], span: Span | None, cause: str) -> ModelError:
+    fix = f"give {listed(names)} a proper prior that says which values are plausible; the evidence depends on its width"
+    return ModelError(f"the prior of {listed(names)} is improper, so the model has no evidence", span, cause, fix)
+
+
+def refuse_flat_priors(recipe: Recipe) -> None:
+    stated = {drawn.name for drawn in recipe.drawn.values()} | recipe.weighed
+    flat = [
+        name
+        for name, unknowns in recipe.unknowns.items()
+        if name not in stated and not any(each.constraint and each.constraint.kind in COMPACT for each in unknowns)
+    ]
+    if flat:
+        cause = f"no statement gives {flat[0]} a distribution, and a flat one over an unbounded range has infinite mass"
+        raise improper(flat, declaration_of(recipe.program, flat[0]), cause)
+
+
+def study_prior(translation: Translation, recipe: Recipe, target: CompiledModel, settings: Settings) -> Prior:
+    """`translation` holds the prior alone. `target` is that prior after any passes, and the draws are its positions."""
+    if not target.dimension + target.held:
+        return Prior(Estimate(CLOSED_FORM, target_value(target)), np.zeros((1, 0)))
+    if recipe.complete and (prior := _simulated(recipe, target, random_stream(settings.seed, STREAM))):
+        return prior
+    simplified = sampling_target(apply_passes(translation), settings.seed)
+    sampled = Sampled(simplified, Settings(seed=settings.seed + 1, cores=settings.cores))
+    return sampled_prior(sampled, target, translation.program)
+
+
+def target_value(target: Target) -> float:
+    """Of a density with no coordinates. Where it is zero, the reason is raised."""
+    if (value := float(Joint([target]).values(np.zeros((1, 0)))[0])) == -math.inf:
+        raise target.explain(np.zeros(0))
+    return value
+
+
+def _simulated(recipe: Recipe, target: CompiledModel, generator: np.random.Generator) -> Prior | None:
+    """None if the draws cannot be made, or their weights cannot be trusted."""
+    simulator = Simulator(recipe, target)
+    most = max(KEPT_DRAWS, int(min(MOST_DRAWS, MOST_NUMBERS / (simulator.size + density_cost(target) / 20))))
+    count = TRIAL_DRAWS
+    while True:
+        drawn = simulator.draw(count, generator)
+        if (drawn.statuses > Status.REJECTED).any() or (drawn.undrawn & ~drawn.extreme).any():
+            return None
+        log_weights, lost = _judged(drawn, target)
+        possible = log_weights > -np.inf
+        equal = not possible.any() or np.ptp(log_weights[possible]) < SAME_WEIGHT * (1 + abs(log_weights.max()))
+        if recipe.weighed and not equal:
+            return None
+        (mass, effective), reach = _mean_weight(log_weights, lost), _reach(lost)
+        shortfall = min(max(mass.error / WANTED_ERROR, reach.error / WANTED_REACH_ERROR), 1e3) ** 2
+        wanted = min(most, FIRST_DRAWS if count == TRIAL_DRAWS else int(count * shortfall))
+        if wanted < 2 * count:
+            break
+        count = wanted
+    if equal and possible.any() and (possible | lost).all():
+        mass = Estimate(CLOSED_FORM, float(np.median(log_weights[possible])))
+    elif effective < min(LEAST_EFFECTIVE_DRAWS, count / 2):
+        return None
+    chances = np.exp(log_weights - log_sum(log_weights))
+    rows = np.searchsorted(np.cumsum(chances), (np.arange(KEPT_DRAWS) + 0.5) / KEPT_DRAWS)
+    return Prior(mass, drawn.positions[rows], simulator if equal else None, reach)
+
+
+def _judged(drawn: Simulated, target: CompiledModel) -> tuple[NDArray, NDArray]:
+    """The log weights, which are minus infinity where the prior is zero, and which of those are only out of reach."""
+    whole = (drawn.statuses == Status.OK) & np.isfinite(drawn.log_weights)
+    whole[whole] = Joint([target]).values(drawn.positions[whole]) > -np.inf
+    return np.where(whole, drawn.log_weights, -np.inf), ~whole & drawn.extreme
+
+
+def _mean_weight(log_weights: NDArray, lost: NDArray) -> tuple[Estimate, float]:
+    """With the effective number of draws. Those that are out of reach are taken to weigh as the others do."""
+    if log_weights.max() == -np.inf:
+        return Estimate("simulation", -math.inf, math.inf), 0.0
+    weights = np.exp(log_weights[~lost] - log_weights.max())
+    error = weights.std() / weights.mean() / math.sqrt(len(weights))
+    estimate = Estimate("simulation", float(log_weights.max() + np.log(weights.mean())), float(error))
+    return estimate, float(weights.sum() ** 2 / np.square(weights).sum())
+
+
+def _reach(lost: NDArray) -> Estimate:
+    held = max(1, int((~lost).sum()))
+    return Estimate("simulation", math.log(held / len(lost)), math.sqrt(lost.mean() / held))
+
+
+def _with_draws(normaliser: Estimate, sampled: Sampled, target: Target) -> Prior:
+    draws = positions_in(target, sampled.target, sampled.draws, 2 * KEPT_DRAWS)
+    lost = ~np.isfinite(draws).all(axis=1)
+    lost[~lost] = Joint([target]).values(draws[~lost]) == -np.inf
+    return Prior(normaliser, draws[~lost], None, _reach(lost))
+
+
+def sampled_prior(sampled: Sampled, target: Target, program: ir.Program | None = None) -> Prior:
+    """From a run on the prior, in whatever coordinates."""
+    source, names = sampled.target, [output.name for output in sampled.target.outputs if output.unknown]
+    if not source.dimension + source.held:
+        return _with_draws(Estimate(CLOSED_FORM, target_value(source)), sampled, target)
+    if not _astray(sampled):
+        sampled.improve(SAMPLING_GOALS)
+    if sampled.improper:
+        said = re.split(r"followed in |, so ", sampled.improper.message)[1]
+        guilty = [name for name in names if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", said)] or names
+        cause = f"its density does not fall away, however far out it is followed in {said}"
+        raise improper(guilty, program and declaration_of(program, guilty[0]), cause)
+    if guilty := _astray(sampled):
+        raise ModelError(
+            f"the prior of {listed(guilty)} cannot be integrated, so the evidence is unknown",
+            program and declaration_of(program, guilty[0]),
+            "chains on the prior alone drift apart, as they do when it is improper",
+            "give each unknown a proper distribution of its own, in one statement",
+        )
+    rows, normaliser = sampled.positions.reshape(-1, sampled.positions.shape[2]), sampled.estimate
+    if source.dimension <= QUADRATURE_DIMENSIONS and not source.held:
+        normaliser = min(normaliser, quadrature(source, rows, QUADRATURE_SECONDS), key=lambda each: each.error)
+    doubts = edge_doubts(source, rows, "prior")
+    if normaliser.doubts or (sampled.troubles and normaliser.method == "bridge"):
+        doubts += (
+            unreliable(
+                "The prior's normaliser had to be sampled, and that went badly, so the evidence may be off by more than "
+                "its error. Give each unknown a proper distribution of its own, in one statement, and it is exact."
+            ),
+        )
+    return _with_draws(replace(normaliser, doubts=doubts), sampled, target)
+
+
+def _astray(sampled: Sampled) -> list[str]:
+    summary = sampled.result.summary
+    labels = [label for label, rhat in zip(summary.labels, summary.rhat, strict=True) if rhat > LOST_RHAT]
+    unknowns = {output.name for output in sampled.target.outputs if output.unknown}
+    return [name for name in dict.fromkeys(label.partition("[")[0] for label in labels) if name in unknowns]

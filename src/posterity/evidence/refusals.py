@@ -1,0 +1,78 @@
+"""Models that have a posterior but no evidence, or none that means what it seems to."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from posterity.analysis.provenance import users_name
+from posterity.analysis.split import Part, Split
+from posterity.errors import ModelError
+from posterity.inference.doubts import listed
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import root
+
+# For each family that a trick uses, the value that it is given.
+TRICKS = {"poisson": 0, "poisson_log": 0, "bernoulli": 1, "binomial": 1}
+
+
+def refuse_unsuitable(split: Split) -> None:
+    split.require_clear()
+    if not split.of("likelihood"):
+        raise ModelError(
+            "the model explains no observations, so it has no evidence",
+            cause="no statement has data on its left side",
+            fix="check that the data give the observations under the names that the model uses",
+        )
+    for statement in split.priors_that_read_observations():
+        raise ModelError(
+            f"this {'bound' if isinstance(statement, ir.Unknown) else 'prior'} reads the observations, so the model has no evidence",
+            statement.span,
+            f"the evidence is the probability of {listed(list(split.observations))} before they are seen",
+            "use fixed numbers here, chosen without looking at the observations",
+        )
+
+
+def refuse_tricks(split: Split, data: Callable[[], ir.Data], given: ir.Data, observed: Collection[str]) -> None:
+    """`data` gives the program's, with what its setup computes, and `given` are the user's."""
+    for part in split.of("likelihood"):
+        if (name := _trick_name(part, split, data, given)) is None or name in observed:
+            continue
+        assert isinstance(part.statement, ir.Factor)
+        values = "ones" if TRICKS[str(part.statement.law.family)] else "zeros"
+        how = f"add --observed {name}" if name in given else "give them as data, and name them with --observed"
+        raise ModelError(
+            f"this looks like the {values} trick, whose arbitrary constant would go into the evidence",
+            part.statement.span,
+            f"every value of {name} is {values[:-1]}" if name else f"its left side is always {values[:-1]}",
+            f"state the distribution of the real observations; or, if these {values} are real observations, {how}",
+        )
+
+
+def _trick_name(part: Part, split: Split, data: Callable[[], ir.Data], given: ir.Data) -> str | None:
+    """The name of the zeros or ones, which is empty for a literal."""
+    factor = part.statement
+    if not isinstance(factor, ir.Factor) or factor.law.family not in TRICKS:
+        return None
+    value = TRICKS[str(factor.law.family)]
+    if factor.law.family == "binomial" and not _all_are(factor.law.arguments[0], 1, data, given):
+        return None
+    if not _all_are(factor.value, value, data, given):
+        return None
+    if variable := root(factor.value):
+        return users_name(variable.name)
+    # A literal is a real observation in `1 ~ bernoulli(p)`, and in a branch on one, as in a hurdle model.
+    chosen = set(map(users_name, part.sighting.control.conditions)) & set(split.observations)
+    return "" if part.sighting.arguments.values and not chosen else None
+
+
+def _all_are(expression: ir.Expression, value: int, data: Callable[[], ir.Data], given: ir.Data) -> bool:
+    if isinstance(expression, ir.Call) and expression.function in ("rep_array", "fill"):
+        expression = expression.arguments[0]  # type: ignore[assignment]
+    if isinstance(expression, ir.Literal):
+        return expression.value == value
+    if (variable := root(expression)) is None:
+        return False
+    name = users_name(variable.name)
+    values = np.asarray(given[name] if name in given else data().get(variable.name, np.nan), float)
+    values = values[~np.isnan(values)]
+    return bool(values.size and (values == value).all())

@@ -1,0 +1,351 @@
+"""Draws every unknown forward from the prior, in a kernel, with the weight that bounds and other terms give the draw.
+
+Nothing is put in order beforehand. Unknowns start as NaN, and the prior is run again and again: a factor draws its
+left side once its arguments are numbers, and again if they have changed since. Without a cycle, a run comes in which
+nothing is drawn.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.analysis.provenance import Provenance
+from posterity.compiler.lowering.indexing import Place
+from posterity.compiler.lowering.statements import Lowering
+from posterity.compiler.lowering.unknowns import Unconstraining, Unknowns
+from posterity.compiler.lowering.variables import as_array
+from posterity.compiler.model import CompiledModel
+from posterity.compiler.target import Entry
+from posterity.evidence.native.layout import EXTREME, LOG_WEIGHT, SPARE_RESULTS, UNDRAWN
+from posterity.ir import nodes as ir
+from posterity.ir.kernel.arrays import Array, Stored, element_of, empty, shape_of
+from posterity.ir.kernel.code import INT, REAL, RESULTS, Value, staged
+from posterity.ir.kernel.faults import require, require_same_shape
+from posterity.ir.kernel.staging import Cell, each, is_nan, maximum, minimum, repeat_while, to_real, when
+from posterity.ir.traversal import rewrite, root, walk
+from posterity.maths.distributions import DISTRIBUTIONS, laws
+from posterity.maths.distributions.family import Distribution
+from posterity.maths.distributions.tails import log_mass
+from posterity.maths.functions import FUNCTIONS
+from posterity.maths.special.gamma import lgamma
+from posterity.runtime.precompiled import load_routines
+
+MOST_RUNS = 500
+# A draw beyond these may have left the range of floating point on its way, in itself or in what depends on it.
+TINY, HUGE, CLOSE = 1e-100, 1e100, 1e-15
+ORDERED = ("ordered", "positive_ordered")
+FLATTENINGS = ("to_vector", "to_row_vector", "flatten", "flatten_by_column")
+# The density of the first repeats along the whole line. The others are confined to a part of their constraint.
+NEVER_DRAWN = ("von_mises", "dirichlet_pinned", "sample", "hmm_latent")
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """A factor that gives `place` its values. `cut` says whether a declared lower and upper bound may cut its law."""
+
+    place: ir.Name | ir.Index
+    name: str
+    row: Distribution
+    law: ir.Law
+    cut: tuple[bool, bool]
+    kind: str | None
+
+
+def _name(place: ir.Node) -> str:
+    variable = root(place)
+    return variable.name if variable else ""
+
+
+def _left_side(factor: ir.Factor) -> Any:
+    operands = (*factor.law.arguments, factor.law.lower, factor.law.upper)
+    match factor.value:
+        case ir.Call(function, (ir.Name() as variable,)) if function in FLATTENINGS:
+            return factor.value if any(operand and operand.type.rank for operand in operands) else variable
+    return factor.value
+
+
+def _kind(unknown: ir.Unknown) -> str | None:
+    return (
+        unknown.constraint.kind if unknown.constraint and unknown.constraint.kind not in ("affine", "bounds") else None
+    )
+
+
+def declared_bounds(unknown: ir.Unknown) -> tuple[Any, ...]:
+    if unknown.constraint and unknown.constraint.kind == "bounds":
+        return unknown.constraint.arguments
+    return (ir.Literal(0.0) if _kind(unknown) == "positive_ordered" else None), None
+
+
+def _last_length(place: ir.Expression) -> ir.Expression:
+    return ir.Call("length", (place, ir.Literal(place.type.rank - 1)), ir.INT)
+
+
+def _flat_law(unknown: ir.Unknown) -> ir.Law | None:
+    """A law over the whole range of an unknown, where that is bounded."""
+    lower, upper = declared_bounds(unknown)
+    if lower and upper:
+        return ir.Law("discrete_range" if unknown.place.type.element == "int" else "uniform", (lower, upper))
+    if _kind(unknown) == "simplex":
+        ones = ir.Call("fill", (ir.Literal(1.0), _last_length(unknown.place)), ir.Type("real", 1))
+        return ir.Law("dirichlet", (ones,))
+    return ir.Law("lkj_corr", (ir.Literal(1.0),)) if _kind(unknown) == "corr_matrix" else None
+
+
+def _with_flat_laws(program: ir.Program) -> ir.Program:
+    """An unknown with no factor gets one, and a term that takes its density away again."""
+    stated = {_name(_left_side(node)) for node in walk(program) if isinstance(node, ir.Factor)}
+
+    def rule(node: Any) -> Any:
+        if isinstance(node, ir.Unknown) and _name(node.place) not in stated and (law := _flat_law(node)):
+            return node, ir.Factor(node.place, law), ir.Term(ir.Call("negate", (ir.Density(node.place, law),), ir.REAL))
+        return node
+
+    return replace(program, definitions=rewrite(program.definitions, rule))
+
+
+def _may_cut(declared: Any, edges: tuple[Any, Any], sign: int) -> bool:
+    """A wrong no costs only precision, as a draw outside its bounds is rejected in any case."""
+    literal = isinstance(declared, ir.Literal)
+    inside = (literal and isinstance(edge, ir.Literal) and sign * declared.value <= sign * edge.value for edge in edges)
+    return declared is not None and declared not in edges and not any(inside)
+
+
+def _as_drawn(factor: ir.Factor, unknowns: list[ir.Unknown]) -> _Drawn | None:
+    law, place = factor.law, _left_side(factor)
+    row = DISTRIBUTIONS[law.family] if isinstance(law.family, str) else None
+    if not row or not row.draw or row.name in NEVER_DRAWN or len(kinds := set(map(_kind, unknowns))) != 1:
+        return None
+    (kind,) = kinds
+    if place.type.element != ("int" if row.discrete else "real") or place.type.rank < row.rank:
+        return None
+    if kind != row.support.constraint and not (kind in ORDERED and row.support.constraint is None):
+        return None
+    if len(law.arguments) < len(row.parameters):
+        if row.discrete:
+            return None
+        law = replace(law, arguments=(*law.arguments, _last_length(place)))
+    edges = list(zip(row.support.bounds(law.arguments), (law.lower, law.upper), strict=True))
+    lower, upper = (
+        any(_may_cut(declared_bounds(unknown)[side], edges[side], sign) for unknown in unknowns)
+        for side, sign in ((0, 1), (1, -1))
+    )
+    return _Drawn(place, _name(place), row, law, (lower, upper), kind)
+
+
+class Recipe:
+    """Which factors of a prior draw which unknowns. The others, and all terms, go into the weight."""
+
+    def __init__(self, prior: ir.Program):
+        provenance = Provenance(_with_flat_laws(prior))
+        self.program = program = provenance.program
+        self.unknowns: dict[str, list[ir.Unknown]] = {}
+        for node in walk(program.definitions):
+            if isinstance(node, ir.Unknown):
+                self.unknowns.setdefault(_name(node.place), []).append(node)
+        outside_functions = {id(node) for node in walk(program.definitions + program.model)}
+        self.drawn: dict[int, _Drawn] = {}
+        self.weighed: set[str] = set()  # The unknowns that other statements read, whose weights may have no bound.
+        self.dependent: set[str] = set()  # Those whose laws read unknowns.
+        for seen in provenance.sightings.values():
+            statement, drawn = seen.statement, None
+            if isinstance(statement, ir.Factor) and id(statement) in outside_functions:
+                name = _name(_left_side(statement))
+                if name in self.unknowns and name not in seen.control.unknowns:
+                    drawn = _as_drawn(statement, self.unknowns[name])
+            if drawn:
+                self.drawn[id(statement)] = drawn
+                self.dependent |= {drawn.name} if seen.arguments.unknowns else set()
+            elif not isinstance(statement, ir.Unknown):
+                self.weighed |= (seen.value | seen.arguments | seen.control).unknowns
+
+    @property
+    def complete(self) -> bool:
+        return {drawn.name for drawn in self.drawn.values()} == set(self.unknowns)
+
+
+class _Forward(Lowering):
+    """Beside each unknown, arrays of its shape hold its bounds, and the run and the arguments of its last draw."""
+
+    SHADOWS = {"lower": -math.inf, "upper": math.inf, "free": 0.0, "visited": 0.0, "arguments": math.nan}
+
+    def __init__(self, recipe: Recipe, scope: dict[str, Any], results: Stored):
+        super().__init__(recipe.program, scope)
+        self.recipe, self.results, self.prints = recipe, results, False
+        self.runs, self.changes, self.weight, self.missing = Cell(0), Cell(1), Cell(0.0), Cell(0)
+        self.add_term, self.on_unknown = lambda term: self.weight.add(to_real(term)), self._note_unknown
+        self.shadows: dict[str, dict[str, Stored]] = {}
+
+    def simulate(self) -> None:
+        def declares_unknown(statement: ir.Statement) -> bool:
+            return isinstance(statement, ir.Declare) and statement.variable.name in self.recipe.unknowns
+
+        definitions = self.program.definitions
+        self.builder.on_rejection = lambda condition: None  # What has not been drawn yet fails every check.
+        self.run(tuple(filter(declares_unknown, definitions)))
+        for name in self.recipe.unknowns:
+            self.shadows[name] = {fact: empty(shape_of(self.scope[name])) for fact in self.SHADOWS}
+            for fact, value in self.SHADOWS.items():
+                self.shadows[name][fact].assign(value)
+        with repeat_while(lambda: (self.changes.value > 0) & (self.runs.value < MOST_RUNS)), self.binding({}):
+            self.runs.set(self.runs.value + 1)
+            self.changes.set(0)
+            self.weight.set(0.0)
+            self.run(tuple(statement for statement in definitions if not declares_unknown(statement)))
+            self.run(self.program.model)
+        for shadows in self.shadows.values():
+            for indices in each(shadows["free"].shape):
+                drawn = (shadows["visited"].at(*indices) == self.runs.value) & ~is_nan(
+                    shadows["arguments"].at(*indices)
+                )
+                with when((shadows["free"].at(*indices) > 0) & ~drawn):
+                    self.missing.set(1)
+        self.results[LOG_WEIGHT] = self.weight.value
+        self.results[UNDRAWN] = to_real(self.missing.value + self.changes.value)
+        self.builder.on_rejection = None
+        require(self.missing.value + self.changes.value == 0, "")
+
+    def _shadows_of(self, place: ir.Name | ir.Index) -> dict[str, Place]:
+        return {fact: self.part_of(place, shadow, {}) for fact, shadow in self.shadows[_name(place)].items()}
+
+    def _note_unknown(self, node: ir.Unknown) -> None:
+        place, shadows = self.place(node.place), self._shadows_of(node.place)
+        shadows["free"].assign(1.0)
+        for fact, bound in zip(("lower", "upper"), declared_bounds(node), strict=True):
+            if bound is not None:
+                value = as_array(self.evaluate(bound))
+                require_same_shape(value.shape, place.shape[place.rank - value.rank :], "")
+                for indices in each(place.shape):
+                    shadows[fact].part(*indices).assign(value.at(*indices[place.rank - value.rank :]))
+        if place.type == INT:  # An int cannot be NaN, and may be used as an index before it is drawn.
+            lower, _ = declared_bounds(node)
+            with when(self.runs.value == 1):
+                place.assign(shadows["lower"] if lower else 1)
+
+    def add_log_terms(self, node: ir.Factor | ir.Density, kind: str, add: Callable[[Value], None]) -> None:
+        if (drawn := self.recipe.drawn.get(id(node))) is None:
+            return super().add_log_terms(node, kind, add)
+        law, row = drawn.law, drawn.row
+        place, shadows = self.place(drawn.place), self._shadows_of(drawn.place)
+        operands = [
+            None if operand is None else self.evaluate(operand) for operand in (*law.arguments, law.lower, law.upper)
+        ]
+        ranks, batch = [*(parameter.rank for parameter in row.parameters), 0, 0], place.shape[: place.rank - row.rank]
+        batched = [len(shape_of(operand)) > rank for operand, rank in zip(operands, ranks, strict=True)]
+        for operand, rank, has_batch in zip(operands, ranks, batched, strict=True):
+            if has_batch:
+                require_same_shape(operand.shape[: operand.rank - rank], batch, "")
+        changes = self.changes.value
+        for indices in each(batch):
+            members = [
+                (operand.part(*indices) if rank else operand.at(*indices)) if has_batch else operand
+                for operand, rank, has_batch in zip(operands, ranks, batched, strict=True)
+            ]
+            self._member(drawn, place.part(*indices), {k: v.part(*indices) for k, v in shadows.items()}, members)
+        if drawn.kind in ORDERED and isinstance(drawn.place, ir.Name) and not row.rank and not any(batched):
+            # Sorted, alike draws have the ordered part of their law, which is one part in K!.
+            for indices in each(place.shape[:-1]):
+                self.weight.add(-lgamma(to_real(place.shape[-1] + 1)))
+                with when(self.changes.value > changes):
+                    place.part(*indices).assign(FUNCTIONS["sort_asc"](place.part(*indices).copy()).copy())
+
+    def _member(self, drawn: _Drawn, place: Any, shadows: dict[str, Any], operands: list[Any]) -> None:
+        row, (*arguments, lower, upper) = drawn.row, operands
+        first = [staged(0)] * row.rank
+        narrows = any(drawn.cut) and not row.discrete and not row.rank and not any(map(shape_of, arguments))
+        least, most = lower, upper
+        if narrows and drawn.cut[0]:
+            least = shadows["lower"].at() if lower is None else maximum(lower, shadows["lower"].at())
+        if narrows and drawn.cut[1]:
+            most = shadows["upper"].at() if upper is None else minimum(upper, shadows["upper"].at())
+        for indices in each(place.shape):
+            with when((shadows["free"].at(*indices) == 0) | (shadows["visited"].at(*indices) == self.runs.value)):
+                self.missing.set(1)  # An element that is no unknown, or has a second factor.
+        shadows["visited"].assign(self.runs.value)
+        digest = _digest([*arguments, least, most])
+        with when(~is_nan(digest) & (place.size > 0)):
+            with when(digest != shadows["arguments"].at(*first)):
+                self.builder.on_rejection = None
+                value = laws.draw(row, [laws.Argument(argument) for argument in arguments], least, most, None)
+                require_same_shape(shape_of(value), place.shape, "")
+                place.assign(value.stored() if isinstance(value, Array) else value)
+                self._inspect(place, shadows, row, arguments)
+                self.builder.on_rejection = lambda condition: None
+                shadows["arguments"].assign(digest)
+                self.changes.set(self.changes.value + 1)
+            if narrows:
+                reals = list(map(to_real, arguments))
+                self.weight.add(log_mass(row, reals, least, most) - log_mass(row, reals, lower, upper))
+
+    def _inspect(self, place: Any, shadows: dict[str, Any], row: Distribution, arguments: list[Any]) -> None:
+        for indices in each(place.shape):
+            value, lower, upper = (array.at(*indices) for array in (place, shadows["lower"], shadows["upper"]))
+            if not row.discrete:
+                near = minimum(abs(value - lower), abs(upper - value)) <= CLOSE * abs(value)
+                diagonal = staged(True) if row.rank < 2 else indices[0] == indices[1]
+                with when(~(abs(value) < HUGE) | near | ((abs(value) < TINY) & diagonal)):
+                    self.results[EXTREME] = 1.0
+            require(~((value < lower) | (value > upper)), "")
+
+
+def _digest(operands: list[Any]) -> Value:
+    """A number that changes when any operand does, and is NaN if any is."""
+    digest = Cell(0.0)
+    for operand in operands:
+        for indices in each(shape_of(operand)) if operand is not None else ():
+            value = to_real(element_of(operand, indices))
+            digest.set(0.9137 * digest.value + minimum(HUGE, maximum(-HUGE, value)))
+    return digest.value
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """`extreme` draws came near the limits of floating point. `undrawn` ones left some unknown without a value."""
+
+    positions: NDArray
+    log_weights: NDArray
+    statuses: NDArray
+    undrawn: NDArray[np.bool_]
+    extreme: NDArray[np.bool_]
+
+
+class Simulator:
+    """Gives positions of `target`, whose program is the recipe's prior after any passes."""
+
+    def __init__(self, recipe: Recipe, target: CompiledModel):
+        self.recipe, self.target, self.size = recipe, target, target.dimension + target.held
+        self.code = target.custom_code(self._build)
+
+    def _build(self, lowering: Lowering, unknowns: Unknowns) -> None:
+        results = Stored(unknowns.buffer(RESULTS), (SPARE_RESULTS,), REAL, self.size)
+        forward = _Forward(self.recipe, lowering.scope, results)
+        forward.simulate()
+        given = {name: as_array(forward.scope[name]) for name in self.recipe.unknowns}
+        Unconstraining(lowering, given, self.target.dimension, False).buffers = unknowns.buffers
+        lowering.add_term, lowering.prints = lambda term: None, False
+        lowering.builder.on_rejection = lambda condition: None
+        lowering.run(self.target.program.definitions)
+        unknowns.totals = {False: self.target.dimension, True: self.target.held}
+
+    def entry(self, generator: np.random.Generator) -> Entry:
+        return self.code.entry(self.target.data, generator)
+
+    def draw(self, count: int, generator: np.random.Generator) -> Simulated:
+        rows, statuses = call_on_rows(self.entry(generator), np.zeros((1, self.size + 1)), count, self.size)
+        figures = rows[:, self.size :]
+        return Simulated(
+            rows[:, : self.size], figures[:, LOG_WEIGHT], statuses, figures[:, UNDRAWN] > 0, figures[:, EXTREME] > 0
+        )
+
+
+def call_on_rows(entry: Entry, positions: NDArray, count: int, size: int) -> tuple[NDArray, NDArray]:
+    """The rows that an entry writes, and its statuses. A single position serves for all."""
+    positions, step = np.ascontiguousarray(positions), positions.shape[1] * (len(positions) > 1)
+    rows, statuses = np.zeros((count, size + SPARE_RESULTS)), np.zeros(count, np.int64)
+    load_routines("posterity.evidence.native.particles").call_rows(
+        entry.address, entry.workspace.address, positions, step, rows, rows.shape[1], count, statuses
+    )
+    return rows, statuses
