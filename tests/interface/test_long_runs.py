@@ -27,6 +27,12 @@ def test_an_extended_run_equals_a_longer_one(run, line):
     assert_same("fit.nc", "whole.nc")
 
 
+def test_resuming_with_no_state_gives_what_a_plain_run_does(run, write):
+    arguments = ["fit", write("coin.bug", "model { p ~ dbeta(1, 1)\n k ~ dbin(p, 10) }"), "--set", "k=4", "--json"]
+    for _ in range(2):
+        assert run(*arguments, "--out", "fit.nc", "--resume").json["sampler"] == "exact"
+
+
 class Killed(BaseException):
     pass
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from posterity.api.fit import Fit
 from posterity.api.problem import Problem
-from posterity.api.saved_fits import open_fit, recorded_settings, run_record, save, saved_data
+from posterity.api.saved_fits import STATE, open_fit, recorded_settings, run_record, save, saved_data
 from posterity.api.settings import Settings
 from posterity.errors import PosterityWarning, UsageError
 from posterity.files import netcdf
@@ -62,21 +62,21 @@ def finish(settings: Settings) -> None:
 def resumed_settings(problem: Problem, settings: Settings, options: Mapping[str, Any]) -> Settings:
     """The settings of the saved run, which those that were given must not contradict.
 
-    A run that was killed before it saved anything starts again.
+    Where no sampler's state was saved (an early kill, an exact solution), the work is done again.
     """
     path = _latest(settings)
     if path is None:
-        return settings
-    groups, saved = netcdf.read(path, DATA_GROUPS)
+        return replace(settings, resume=False)
+    groups, saved = netcdf.read(path, [*DATA_GROUPS, STATE])
     if "model" not in saved:
         raise UsageError(f"{path} holds no run of a model, so it cannot be resumed")
     if difference := _difference(problem, settings, options, saved, saved_data(groups)):
         fix = "repeat the first command, changing only --draws, --until-ess or --cores; or leave out --resume"
         raise UsageError(f"{settings.out} cannot be resumed", cause=difference, fix=fix)
     earlier = recorded_settings(saved["settings"])
-    own = ["cores", "out", "resume", "progress", "proposal", "proposal_log_density"]
+    own = ["cores", "out", "progress", "proposal", "proposal_log_density"]
     own += MAY_DIFFER if settings.draws or settings.until_ess else ()
-    return replace(earlier, **{name: getattr(settings, name) for name in own})
+    return replace(earlier, resume=STATE in groups, **{name: getattr(settings, name) for name in own})
 
 
 def _difference(

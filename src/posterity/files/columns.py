@@ -37,7 +37,7 @@ def assemble(names: Sequence[Element], values: NDArray, origin: str) -> tuple[di
         arrays[name], masks[name] = np.full((*values.shape[:2], *shape), np.nan), np.zeros(shape, bool)
         for index, column in columns.items():
             place = tuple(along - 1 for along in index)
-            arrays[name][:, :, *place] = values[:, :, column]
+            np.moveaxis(arrays[name], (0, 1), (-2, -1))[place] = values[:, :, column]
             masks[name][place] = True
     return arrays, masks
 
