@@ -19,14 +19,13 @@ SAVED_FIELDS = (
     "transitions",
     "evaluations",
     "blocked",
+    "strained",
     "step_size",
     "stiffness",
     "glide_time",
     "tree_period",
     "max_depth",
     "tolerance",
-    "fine_tolerance",
-    "tree_jitter",
     "largest_step",
 )
 
@@ -102,7 +101,7 @@ class Chains:
         return [sweep.memory for sweep in self.sweeps if sweep and hasattr(sweep, "memory")]
 
     def end_tuning(self) -> None:
-        self.records["transitions"] = self.records["blocked"] = 0
+        self.records["transitions"] = self.records["blocked"] = self.records["strained"] = 0
         for memory in self._sweep_memories:
             memory[0] = 0
 

@@ -29,6 +29,7 @@ FEWEST_DIVERGENCES = 3
 MIXING_CHECKS = (DEFAULT_DRAWS // 4, DEFAULT_DRAWS, LAST_MEND)
 EASY_STEPS = 3.0  # With fewer gradients in a transition, the posterior is nearly normal.
 SLOW_ENOUGH_TO_RECENTRE, SLOW_ENOUGH_TO_RETUNE = 1.0, 4.0
+TOLERATED_STRAIN = 0.012  # Steps divided in more than two, for each transition. Tails beyond them are seldom reached.
 TOLERATED_BLOCKING = 0.01
 
 
@@ -75,6 +76,8 @@ class Nuts(Sampler):
             return False
         diverging, steps = statistics[:, :, COLUMN["diverging"]], statistics[:, :, COLUMN["n_steps"]].mean()
         diverged = diverging.sum() >= max(FEWEST_DIVERGENCES, 1 + int(TOLERATED_DIVERGENCES * diverging.size))
+        strained = chains.records["strained"].sum() / chains.records["transitions"].sum()
+        diverged |= strained > TOLERATED_STRAIN
         slowness = 0.0
         if not diverged:
             if len(modes) or length not in MIXING_CHECKS or steps < EASY_STEPS * self.settings.thin:

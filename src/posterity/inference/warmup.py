@@ -32,9 +32,7 @@ SETTLED_SHRINKING = 0.6
 SETTLED_RHAT = 1.2
 
 LARGEST_STEP = 1.5
-TOLERANCE = 4.0
-FINE = 4.0
-JIT = 0.0
+EARLY_TOLERANCE, TOLERANCE = 4.0, 1.2  # For the energy error of one step.
 WALLED_SHARE = 0.1
 LARGEST_STIFFNESS = 2.0
 
@@ -72,9 +70,8 @@ class Warmup:
 
     def begin(self) -> None:
         records = self.chains.records
-        records["fine_tolerance"], records["tree_jitter"] = FINE, 0
         records["target_accept"] = self.target_accept**2  # Learning the metric needs less care than keeping draws.
-        records["largest_step"], records["tolerance"], records["tree_period"] = LARGEST_STEP, TOLERANCE, 1
+        records["largest_step"], records["tolerance"], records["tree_period"] = LARGEST_STEP, EARLY_TOLERANCE, 1
 
     def run(self, length: int | None) -> None:
         """For `length` transitions, or until more would gain little."""
@@ -222,7 +219,7 @@ class Warmup:
             records["glide_time"] = max(GLIDE_ANGLE * excess.max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
             rough = tree_time > ROUGH_TREE_TIME or self.sampler.target.held
             records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
-        records["target_accept"] = self.target_accept
+        records["target_accept"], records["tolerance"] = self.target_accept, TOLERANCE
         tree_steps = records["step_size"].copy()
         last = self.round(transitions - transitions // 3, search=False)
         if (
@@ -231,7 +228,6 @@ class Warmup:
         ):
             records["step_size"], records["tree_period"] = tree_steps, 1
             return
-        records["tree_jitter"] = JIT
         if last.steps:
             late = np.log(last.statistics[:, last.statistics.shape[1] // 3 :, COLUMN["step_size"]]).mean(axis=1)
             alike = np.abs(late - np.sort(late)[len(late) // 2]) < math.log(3)

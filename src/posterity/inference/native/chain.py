@@ -105,7 +105,7 @@ def transition(chain: Record) -> None:
         angle = min(time / steps, 1.3 * step)
         glide(chain, angle - angle**3 / 25, steps)
     else:
-        grow_tree(chain, step * math.exp(-chain.tree_jitter * uniform(chain)))
+        grow_tree(chain, step)
     chain.transitions += 1
     if chain.learning_rate:
         change = chain.learning_rate * (chain.acceptance - chain.target_accept)

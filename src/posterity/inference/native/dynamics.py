@@ -193,6 +193,14 @@ def try_parts(chain: Record, start: Pointer, step: float, parts: int) -> float:
     return chain.energy
 
 
+@inlined
+def allowed_error(chain: Record, parts: int) -> float:
+    """A step that has had to be divided is held to more, since the next ones will be as hard."""
+    if parts == FINEST_PARTS:
+        return DIVERGENT_ERROR
+    return chain.tolerance if parts == 1 else 0.5 * chain.tolerance
+
+
 @routine
 def divide_step(chain: Record, step: float, start_energy: float) -> bool:
     """Take a failed step again in 2, 4, ... parts, as in WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu, 2025).
@@ -204,11 +212,12 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
         parts *= 2
         chain.energy = start_energy
         error = abs(try_parts(chain, row(chain, BEFORE_POSITION), step, parts) - start_energy)
-        if error <= (chain.fine_tolerance if parts < FINEST_PARTS else DIVERGENT_ERROR):
+        if error <= allowed_error(chain, parts):
             break
+        chain.strained += parts == 2
         if parts == FINEST_PARTS:
             if chain.log_density == -math.inf and abs(chain.finite_energy - start_energy) <= chain.tolerance:
-                chain.blocked += 1
+                chain.blocked, chain.strained = chain.blocked + 1, chain.strained - 1
                 copy(chain, as_blocks(chain.position), row(chain, BLOCKED_POSITION))
             else:
                 chain.diverging = 1
@@ -218,9 +227,7 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
     log_density, energy = chain.log_density, chain.energy
     while parts > 1 and chain.status == OK:
         parts //= 2
-        if abs(try_parts(chain, row(chain, AFTER_POSITION), -step, parts) - energy) <= (
-            chain.fine_tolerance if parts > 1 else chain.tolerance
-        ):
+        if abs(try_parts(chain, row(chain, AFTER_POSITION), -step, parts) - energy) <= allowed_error(chain, parts):
             return False
     if chain.status != OK:
         return False

@@ -12,6 +12,7 @@ CHAIN = np.dtype(
         ("stream", "u8", 4),  # The state of an SFC64 generator.
         ("transitions", "i8"),
         ("evaluations", "i8"),
+        ("strained", "i8"),  # Steps that had to be divided in more than two.
         ("blocked", "i8"),  # Trajectories that ran into zero density.
         ("exploring", "i8"),  # A search goes where the posterior may never reach, so a fault counts as zero density.
         ("pinned", "i8"),  # If not 0, a climb leaves the coordinate with this 1-based number where it is.
@@ -20,8 +21,6 @@ CHAIN = np.dtype(
         ("glide_time", "f8"),  # The mean length of a trajectory of fixed length.
         ("tree_period", "i8"),  # One transition in this many builds a tree; the others glide.
         ("max_depth", "i8"),
-        ("fine_tolerance", "f8"),
-        ("tree_jitter", "f8"),
         ("tolerance", "f8"),  # A step whose energy error is larger is taken again in parts.
         # Tuning, which is off while `learning_rate` is 0.
         ("learning_rate", "f8"),
