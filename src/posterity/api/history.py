@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from posterity.api.study import Posterior
 
 MOST_STEPS = 1000  # A longer history is written at this many of its steps.
+MOST_TERMS = 20_000_000  # Each step goes over the observations again.
 MOST_COLUMNS = 8
 
 
@@ -50,6 +51,7 @@ class History(Result, Sequence):
 
     def steps(self, most: int = MOST_STEPS) -> list[int]:
         """All of the steps or, of a long history, the first ones and then ever fewer."""
+        most = min(most, max(MOST_TERMS // len(self), SHORT_ROWS))
         if len(self) <= most:
             return list(range(len(self)))
         later = np.geomspace(most // 3, len(self) - 1, most - most // 3).round().astype(int)

@@ -165,7 +165,8 @@ def _integrated(
     posterior: Posterior, target: CompiledModel, columns: list[int], positions: NDArray, rows: NDArray
 ) -> dict[int, Any]:
     """The figures of those derived quantities that involve no random draws, and whose tails a sum can capture."""
-    most = min(MOST_NODES, MOST_NODE_VALUES // rows.shape[1])
+    steps = (rows[1:, columns] == rows[:-1, columns]).any()  # A sum over a step needs many more nodes.
+    most = min(MOST_NODES if steps else 2 * FEWEST_NODES, MOST_NODE_VALUES // rows.shape[1])
     nodes = posterior.nodes(most) if most >= FEWEST_NODES else None
     if nodes is None:
         return {}

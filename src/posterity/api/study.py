@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from posterity.analysis.split import Split, split_program
 from posterity.api.problem import Problem
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.errors import Error
-from posterity.inference.coordinates import Coordinates, coordinates_of
+from posterity.inference.coordinates import Coordinates, coordinates_of, survey_of
 from posterity.inference.joint import Joint
 from posterity.ir.nodes import Data, Program
 
@@ -23,12 +23,23 @@ if TYPE_CHECKING:
 
     Posterior = Conjugate | Grid
 
+REMEMBERED_PROGRAMS = 16
+
 
 @dataclass(frozen=True, eq=False)
 class Parts:
     """The programs derived from one program. Batches share them, and with them their compiled code."""
 
-    split: Split
+    program: Program
+    observed: tuple[str, ...]
+
+    @cached_property
+    def split(self) -> Split:
+        return split_program(self.program, self.observed)
+
+    @cached_property
+    def survey(self) -> Program:
+        return survey_of(self.program)
 
     @cached_property
     def prior(self) -> Program:
@@ -43,6 +54,17 @@ class Parts:
         from posterity.analysis.observations import first_observations, observation_count
 
         return first_observations(self.split), observation_count(self.split)
+
+
+@lru_cache(REMEMBERED_PROGRAMS)
+def _parts(identity: int, program: Program, observed: tuple[str, ...]) -> Parts:
+    return Parts(program, observed)
+
+
+def parts_of(problem: Problem) -> Parts:
+    """The same for the same program, so that many fits of one model compile once. Equal ones may differ in spans."""
+    program = problem.translation.program
+    return _parts(id(program), program, tuple(problem.observed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +112,12 @@ class Method:
     def batch(self, problem: Problem, seed: int) -> Batch:
         program = problem.translation.program
         if program not in self.programs:
-            self.programs[program] = Parts(split_program(program, problem.observed))
+            self.programs[program] = parts_of(problem)
         return Batch(problem, self.programs[program], seed)
 
 
 def coordinates_for(problem: Problem, seed: int) -> Coordinates:
-    return coordinates_of(problem.translation.program, problem.translation.data, seed)
+    return coordinates_of(problem.translation.program, problem.translation.data, seed, parts_of(problem).survey)
 
 
 @dataclass(frozen=True, eq=False)

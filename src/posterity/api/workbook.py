@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from posterity.api.study import Study
 
 # Spreadsheet programs, and the writer, grow slow past these.
-MOST_DRAW_CELLS = 2_000_000
+MOST_DRAW_CELLS = 1_000_000
 MOST_FORMULAS = 100_000
 MOST_TOSS_ROWS = 5000
 MOST_VALUES = 1000

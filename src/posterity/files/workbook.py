@@ -1,10 +1,12 @@
 """Writes an xlsx workbook of text, numbers, live formulas and charts."""
 
+import io
 import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
@@ -56,8 +58,8 @@ def column_name(column: int) -> str:
 def write_workbook(path: str | os.PathLike, sheets: Sequence[Sheet]) -> None:
     import xlsxwriter
 
-    options = {"constant_memory": True, "use_future_functions": True}
-    with open(path, "wb") as file, xlsxwriter.Workbook(file, options) as book:
+    content = io.BytesIO()  # So that a full disk raises Python's own error.
+    with xlsxwriter.Workbook(content, {"in_memory": True, "use_future_functions": True}) as book:
         book.set_properties({"created": datetime(2000, 1, 1)})  # The same fit gives the same bytes.
         styles = {name: book.add_format(style) for name, style in STYLES.items()}
         for sheet in sheets:
@@ -74,6 +76,7 @@ def write_workbook(path: str | os.PathLike, sheets: Sequence[Sheet]) -> None:
                 page.data_validation(sheet.whole_numbers, {"validate": "integer", "criteria": ">=", "value": 0})
             for chart in sheet.charts:
                 page.insert_chart(chart.corner, _drawn(book, chart))
+    Path(path).write_bytes(content.getbuffer())
 
 
 def _write(page: Any, row: int, column: int, value: Any, formula: str | None, style: Any) -> None:

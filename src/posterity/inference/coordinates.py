@@ -65,13 +65,18 @@ def constraint_kinds(program: Program) -> set[str]:
     return {node.constraint.kind for node in walk(program.definitions) if isinstance(node, Unknown) and node.constraint}
 
 
-def coordinates_of(program: Program, data: Data, seed: int = 0) -> Coordinates:
-    """Found by running the part of the definitions that the data settle, with each coordinate's number as its value."""
+def survey_of(program: Program) -> Program:
+    """The part of the definitions that the data settle, reporting the facts of each unknown in place of its value."""
+    uncertain = {name for name, reads in Provenance(replace(program, model=())).scope.items() if reads.unknowns}
+    definitions = _survey(program.definitions, set(unknown_names(program)), uncertain)
+    return replace(program, definitions=definitions, model=(), generated=())
+
+
+def coordinates_of(program: Program, data: Data, seed: int = 0, survey: Program | None = None) -> Coordinates:
+    """The survey is run with each coordinate's number as its value. One that is given again is not compiled again."""
     names = unknown_names(program)
     declared = {node.variable.name: node.variable for node in program.definitions if isinstance(node, Declare)}
-    uncertain = {name for name, reads in Provenance(replace(program, model=())).scope.items() if reads.unknowns}
-    survey = replace(program, definitions=_survey(program.definitions, set(names), uncertain), model=(), generated=())
-    target = compile_model(survey, data, seed=seed)
+    target = compile_model(survey or survey_of(program), data, seed=seed)
     size = target.dimension + target.held
     row = target.write(np.arange(size, dtype=float)[None], np.random.default_rng(0))[0]
     ranges, shapes = column_ranges(target.outputs), {output.name: output.shape for output in target.outputs}

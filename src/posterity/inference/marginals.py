@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PROBABILITY = 0.95
-BISECTIONS = 45
+BISECTIONS = 32
 
 Figures = tuple[NDArray, NDArray, NDArray, NDArray]  # Mean, sd, and the ends of the highest-density interval.
 
@@ -71,7 +71,7 @@ class Marginal(ABC):
         tails = np.array([0 * low, 0 * low + spare, low])
         ends = np.array([self.quantile(tails), self.quantile(np.minimum(tails + probability, 1))])
         widths = np.nan_to_num(ends[1] - ends[0], nan=np.inf)
-        widths[2] *= np.where((low > 1e-12) & (high < spare - 1e-12), 1 - 1e-12, 2)
+        widths[2] *= np.where((low > 1e-10) & (high < spare - 1e-10), 1 - 1e-12, 2)
         shortest = np.take_along_axis(ends, widths.argmin(axis=0)[None, None], axis=1)[:, 0]
         return shortest[0], shortest[1]
 
@@ -204,7 +204,7 @@ def mapped_hdi(values: NDArray, weights: NDArray) -> tuple[float, float]:
     """Of a function of a real unknown, from its values at fine nodes. It may be smooth, or take a few values only."""
     distinct, back = np.unique(values, return_inverse=True)
     masses = np.bincount(back, weights) / weights.sum()
-    if masses.max() > 1e-3:
+    if masses.max() > 1e-2:
         return weighted_hdi(distinct, masses)
     return smooth_hdi(lambda probability: np.interp(probability, np.cumsum(masses) - masses / 2, distinct))
 

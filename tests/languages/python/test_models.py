@@ -13,6 +13,7 @@ from posterity import distributions
 from posterity.distributions import (
     Bernoulli,
     Beta,
+    Binomial,
     Categorical,
     Dirichlet,
     Flat,
@@ -186,6 +187,31 @@ def test_missing_covariates_and_gaps_in_a_series_are_unknowns():
     assert near(fit, "y[2,1]", 1) and near(fit, "y[3,1]", 0)
 
 
+def test_an_unknown_number_of_trials_gets_a_start():
+    @posterity.model
+    def thinned(y):
+        n = ~Poisson(40, size=2)
+        y = ~Binomial(n, 0.75)
+
+    assert near(thinned.fit({"y": [35, 20]}, seed=1), "n[2]", 30)
+
+
+def test_text_serves_as_categories_but_never_as_numbers():
+    @posterity.model
+    def shares(answer):
+        p = ~Dirichlet([1, 1])
+        answer = ~Categorical(p)
+
+    @posterity.model
+    def masked(x):
+        mu = ~Normal(0, 1, size=3)
+        observe(0, Normal(mu[x > 0].sum(), 1))
+
+    assert shares.fit({"answer": ["yes", "no", "yes"]}).summary()["p[yes]"]["mean"] == pytest.approx(0.6)
+    with pytest.raises(posterity.Error, match="not a number"):
+        masked.fit({"x": ["low", "high", "low"]})
+
+
 def test_absent_optional_data_are_simulated():
     assert line.fit({"x": X}, seed=1, draws=1000)["y"].shape == (4, 1000, 4)
 
@@ -249,6 +275,7 @@ HEAD = "import math, numpy as np, posterity\nfrom posterity.distributions import
         ("for i in range(3): y[i] = ~Normal(y[i - 1], 1)", "it is -1"),
         ("h = np.zeros(3); h[1:] = ~Normal(h[:-1], 1)", "np.empty"),
         ("h = np.empty(3); h[:2] = ~Normal(0, 1); h[1:] = ~Normal(0, 1)", "h[1] is given"),
+        ("y = ~Normal(mu * (g == 'north'), 1)", "is text"),
         ("y[0] = 1", "cannot be changed"),
         ("y = ~Normal(nu, 1)", "NameError"),
         ("y = ~Normal(mu, -1)", "must be positive"),

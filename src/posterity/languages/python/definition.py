@@ -117,16 +117,29 @@ class PythonDefinition:
         masks = {variable: _reported(trace, holder) for variable, holder in trace.holders.items()}
 
         def shown(node: Node) -> Node:
-            return (
-                replace(node, reported=masks[node.name]) if isinstance(node, Variable) and node.name in masks else node
-            )
+            if isinstance(node, Name) and node.name in masks:
+                return replace(node, span=None)  # Messages then use its name, not the text of its distribution.
+            if isinstance(node, Variable) and node.name in masks:
+                return replace(node, reported=masks[node.name])
+            return node
 
         program = Program(variables, (), *(renamed(rewrite(part, shown), names) for part in parts))
         names |= {value._node.name: name for name, value in derived.items() if isinstance(value._node, Name)}
-        indices = {(index, (names[array], axis)) for index, (array, axis) in trace.indices if array in names}
+        picking = {index for index, _ in trace.indices}
+        pairs = trace.indices | {pair for pair in trace.sized if pair[0] in picking}
+        indices = {(index, (names.get(array, array), axis)) for index, (array, axis) in pairs}
         unread = [name for name, value in trace.arguments.items() if name in data and not value.read]
         warnings = (PosterityWarning("data", f"the model takes {name} and never uses it") for name in unread)
-        return Translation(program, tables, tuple(warnings)), Axes(indices=frozenset(indices))
+        return Translation(program, tables, tuple(warnings), _starts(trace)), Axes(indices=frozenset(indices))
+
+
+def _starts(trace: Trace) -> Data:
+    """An unknown number of trials has zero density below what was counted, and no slope leads out from there."""
+    count = trace.largest_count
+    able = (
+        holder for holder in trace.holders.values() if holder.counts and holder.counts[0] < count <= holder.counts[1]
+    )
+    return {holder.name: np.full(holder.array.shape, float(count)) for holder in able}
 
 
 def _same(first: Program, second: Program) -> bool:
@@ -148,7 +161,7 @@ def _argument(trace: Trace, name: str, value: Any) -> Any:
     whole = name not in trace.lessons.reals and bool(exact.all())
     trace.data[name] = array = array.astype(np.int64 if whole else float)
     result = trace.arguments[name] = Traced(Name(name, type_of(array)), array.shape, Origin(frozenset([name])), array)
-    result.boolean = np.asarray(value).dtype == bool
+    result.boolean, result.codes_of = np.asarray(value).dtype == bool, name
     return completed(name, result, trace.lessons.imputed[name]) if name in trace.lessons.imputed else result
 
 

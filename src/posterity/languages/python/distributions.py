@@ -58,7 +58,8 @@ class Distribution:
         self.arguments = [traced(argument) for argument in self._in_order(arguments, named)]
         self.lower, self.upper = (None if end is None else traced(end) for end in (lower, upper))
         self.size = None if size is None else whole_numbers(size, "a size")
-        self.size_origin = size.origin.data if isinstance(size, Traced) else frozenset()
+        lengths = size if isinstance(size, list | tuple) else [size]
+        self.size_data = [length.origin.data if isinstance(length, Traced) else frozenset() for length in lengths]
         self.constraint, self.name = constraint, name
         if constraint is not None and constraint not in CONSTRAINTS:
             raise trace.error(f"there is no constraint {constraint!r}", fix=f"use one of {', '.join(CONSTRAINTS)}")

@@ -144,7 +144,8 @@ def read(base: Traced, key: Any) -> Traced:
     if base.fixed and not (selection.origin.loops and shape):
         known = selection.of(base.known)  # type: ignore[arg-type]
     result = result_of(selection.node(), shape, [base, *map(_value, selection.picks)], known)
-    result.boolean, result.site = base.boolean, None  # NumPy would write through to the base.
+    result.boolean, result.codes_of = base.boolean, base.codes_of
+    result.site = None  # It cannot be assigned to, as NumPy would write through to the base.
     return result
 
 
@@ -184,15 +185,20 @@ def _index(item: Any, base: Traced, axis: int) -> Traced:
     trace, size, index = current(), base.shape[axis], traced(item)
     if index.fixed and not index.origin.data and np.any((index.known < 0) & (index.known >= -size)):  # type: ignore[operator]
         index = traced(np.where(index.known < 0, index.known + size, index.known))  # type: ignore[operator]
+    note_codes(index, base, axis)
     if index.known is not None:
         _check(index, size)
     if index.element != "int":
         if index.known is None and index.origin.random:
             raise trace.error("an index must be a whole number, and this one is real", fix="use a discrete unknown")
         index = as_int(index)
-    if len(index.origin.data) == 1 and isinstance(base._node, Name):
-        trace.indices.add((min(index.origin.data), (base._node.name, axis)))
     return index
+
+
+def note_codes(codes: Traced, array: Traced, axis: int) -> None:
+    """Data that pick elements may be given as text, and their labels then name those elements in results."""
+    if codes.codes_of and isinstance(array._node, Name):
+        current().indices.add((codes.codes_of, (array._node.name, axis)))
 
 
 def _check(index: Traced, size: int) -> None:

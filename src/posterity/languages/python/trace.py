@@ -57,6 +57,7 @@ class Holder:
     name: str
     array: Any
     drawable: bool = True  # Whether its factors say how to simulate it.
+    counts: tuple[float, float] | None = None  # The bounds of whole numbers, where they are plain.
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Trace:
         self.priors_stated: dict[int, Prior] = {}  # By the factor's id.
         self.unused: dict[int, tuple[Site, Any]] = {}  # Distributions and draws that nothing has taken up yet.
         self.indices: set[tuple[str, tuple[str, int]]] = set()  # Data that pick along an axis of a variable.
+        self.sized: set[tuple[str, tuple[str, int]]] = set()  # Data whose largest code gives an axis its length.
+        self.largest_count = 0  # Of the observations whose number of trials is unknown.
         self.arguments: dict[str, Any] = {}
         self.code: Any = None  # That of the model's function.
         self.frame: Any = None  # Its frame, whose names outlive the call.

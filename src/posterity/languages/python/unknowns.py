@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from posterity.ir.nodes import Constraint, Draw, Expression, Factor, If, Literal, Name, Type, Unknown
 from posterity.languages.python.distributions import Distribution
-from posterity.languages.python.indexing import Selection, select
+from posterity.languages.python.indexing import Selection, note_codes, select
 from posterity.languages.python.loops import rolled
 from posterity.languages.python.trace import Again, Holder, Prior, current
 from posterity.languages.python.values import Origin, Traced, element_at, tabulated, traced
+from posterity.maths.distributions.family import Given
 
 RANDOM = Origin(random=True)
 
@@ -25,7 +26,18 @@ def state(value: Traced, distribution: Distribution) -> None:
     if counted and distribution.element == "real" and not value.origin.data <= trace.lessons.reals:
         trace.lessons.reals |= value.origin.data  # Measurements that happen to be whole numbers.
         raise Again
-    trace.emit(Factor(value.node, distribution.fitted(value.shape).law(), span=trace.span()))
+    fitted = distribution.fitted(value.shape)
+    if distribution.spelling in ("Categorical", "CategoricalLogit"):
+        note_codes(value, distribution.arguments[0], distribution.arguments[0].ndim - 1)
+    bound = distribution.row.support.upper
+    if (
+        distribution.element == "int"
+        and isinstance(bound, Given)
+        and distribution.arguments[bound.position].origin.random
+    ):
+        counts = [value.known] if value.known is not None else [trace.data[name] for name in value.origin.data]
+        trace.largest_count = int(max([trace.largest_count, *(np.nanmax(count, initial=0) for count in counts)]))
+    trace.emit(Factor(value.node, fitted.law(), span=trace.span()))
 
 
 def _hold(array: Traced, name: str) -> Holder:
@@ -63,8 +75,9 @@ def new_unknown(name: str, distribution: Distribution) -> Traced:
     whole = Traced(variable, shape, RANDOM)
     whole.scope = trace.scopes[0]
     _hold(whole, name)
-    if not trace.loops:
-        trace.indices |= {(data, (variable.name, 0)) for data in distribution.size_origin}
+    for axis, names in enumerate(distribution.size_data, len(trace.loops)):
+        counted = (name for name in names if trace.data[name].max(initial=-1) + 1 == shape[axis])
+        trace.sized |= {(name, (variable.name, axis)) for name in counted}
     place = select(whole, tuple(loop.counter for loop in trace.loops))
     _latent(place, distribution)
     return whole[place.picks[: len(trace.loops)]] if trace.loops else whole
@@ -72,7 +85,11 @@ def new_unknown(name: str, distribution: Distribution) -> Traced:
 
 def _latent(place: Selection, distribution: Distribution) -> None:
     fitted = distribution.fitted(place.shape)
-    current().emit(Unknown(place.node(), fitted.confinement(), span=current().span()))
+    trace, constraint = current(), fitted.confinement()
+    trace.emit(Unknown(place.node(), constraint, span=trace.span()))
+    ends = constraint.arguments if constraint and fitted.element == "int" else ()
+    if ends and isinstance(ends[0], Literal) and (ends[1] is None or isinstance(ends[1], Literal)):
+        trace.holders[_variable(place.base)].counts = (ends[0].value, ends[1].value if ends[1] else np.inf)
     _prior(place, fitted)
 
 

@@ -40,8 +40,11 @@ def _module(name: str) -> Any:
 
 def _operator(function: Callable, reflected: bool = False) -> Callable:
     def method(self: Traced, other: Any) -> Any:
-        if other is None or isinstance(other, str):
+        if other is None:
             return NotImplemented
+        if isinstance(other, str):
+            fix = "labels arrive as codes from 0, in sorted order; compare with the code, or give a column of 0 and 1"
+            raise current().error(f"a model computes with numbers, and {other!r} is text", fix=fix)
         return function(other, self) if reflected else function(self, other)
 
     return method
@@ -61,6 +64,7 @@ class Traced:
         self.known: Any = known
         self.site: Site | None = None  # Where it was made, if it may be assigned to.
         self.boolean = known is not None and known.dtype == bool
+        self.codes_of: str | None = None  # The data, if these are some of their elements, unchanged.
         self.blank = False  # From `np.empty`.
         self.given: Traced | None = None  # For data whose gaps are unknowns, the data as they came.
         self.written: NDArray | None = None  # For a blank array, how often each element was assigned.
@@ -289,7 +293,9 @@ def broadcast(value: Traced, batch: Shape, event: int = 0) -> Traced:
         node: Expression = call("fill", value.element, len(shape), value.node, *sizes(batch))
     else:
         node = tabulated(batch, lambda indices: element_at(value, indices, event))
-    return result_of(node, shape, [value], np.broadcast_to(value.known, shape) if value.fixed else None)  # type: ignore[arg-type]
+    result = result_of(node, shape, [value], np.broadcast_to(value.known, shape) if value.fixed else None)
+    result.codes_of = value.codes_of
+    return result
 
 
 def common_shape(values: list[Traced]) -> Shape:
