@@ -53,7 +53,7 @@ class RepeatedSweeps(Sweeps):
         self.chains.end_tuning()
         # With k sweeps between them, draws are worth tanh(k / memory) each. This k nearly maximises worth over cost.
         keeping = DRAW_NANOSECONDS + VALUE_NANOSECONDS * self.target.held
-        self.repeats = math.ceil(memory * np.clip(np.cbrt(1.5 * keeping / (self.sweep_cost * memory)), 0.35, 1.5))
+        self.repeats = math.ceil(memory * np.clip(np.cbrt(1.5 * keeping / (self.sweep_cost * memory)), 0.15, 1.5))
 
     def _pilot(self, each_chain: EachChain, thin: int) -> float:
         """The least effective size, as a share of the draws. A value that never moves says nothing against it."""

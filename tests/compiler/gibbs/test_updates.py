@@ -275,3 +275,11 @@ def test_a_model_that_reads_the_log_density_is_refused():
 def test_an_index_that_overruns_is_explained():
     with pytest.raises(ModelError, match="an index into alpha is out of range"):
         gibbs("n ~ dpois(2); y[1] ~ dnorm(alpha[n + 1], 1)")
+
+
+@pytest.mark.parametrize("rate", [20, 730, 1e7])
+def test_a_count_of_any_size(rate):
+    """The middle one straddles the end of the table of factorials."""
+    seen = round(0.3 * rate * 0.7)
+    fit = gibbs("n ~ dpois(0.7 * rate); seen ~ dbin(0.3, n)", rate=rate, seen=seen)
+    assert_law(fit, "n", stats.poisson(0.49 * rate, loc=seen))

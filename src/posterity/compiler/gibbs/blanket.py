@@ -9,6 +9,7 @@ from typing import Any
 
 from posterity.analysis.graph.blankets import Reach
 from posterity.analysis.graph.sites import Confined
+from posterity.compiler.gibbs.factorials import looked_up
 from posterity.compiler.gibbs.plan import Update
 from posterity.compiler.gibbs.tables import Tables
 from posterity.compiler.loops.summands import summands
@@ -157,7 +158,7 @@ class Unit:
         def add(term: Scalar) -> None:
             for part, factor in summands(to_real(term)):
                 if matters(part):
-                    weight.add(part * factor)
+                    weight.add(looked_up(part) * factor)
 
         def demand(condition: Value) -> None:
             if matters(condition):
