@@ -107,6 +107,11 @@ class CompiledModel(Target):
         with self._timed():
             return self._prepared[0].gradient.nanoseconds * self._prepared[0].parts
 
+    @property
+    def density_cost(self) -> float:
+        with self._timed():
+            return self._prepared[0].value.nanoseconds * self._prepared[0].parts
+
     def _entry(self, gradient: bool) -> Entry:
         with self._timed():
             code, tables = self._prepared

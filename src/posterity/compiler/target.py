@@ -60,6 +60,11 @@ class Target(ABC):
         """A guess at the nanoseconds that a gradient takes. No clock is read, so choices that rest on it repeat."""
         return 1000.0
 
+    @property
+    def density_cost(self) -> float:
+        """The same for the log density alone."""
+        return self.gradient_cost
+
     @abstractmethod
     def gradient_entry(self) -> Entry:
         """A new entry that writes the log density to `results[0]` and its `dimension` derivatives to `gradient`.

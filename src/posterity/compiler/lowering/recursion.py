@@ -87,6 +87,7 @@ class Callee:
         with Builder(explains, differentiates=self.is_adjoint) as builder:
             lowering, total = type(self.caller)(self.caller.program, {}), Cell(0.0)
             lowering.callees, lowering.add_term, lowering.prints = self.caller.callees, total.add, self.prints
+            lowering.counts_jacobians = self.caller.counts_jacobians
             position = builder.shared_buffer("input", ZERO, REAL, POSITION)
             results = lowering.inline(
                 self.function, _unpacked(position, [name.type for name in self.function.parameters])

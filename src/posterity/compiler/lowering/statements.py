@@ -72,6 +72,7 @@ class Lowering(ExpressionLowering):
         self.assigned = assigned_names(program)
         self.add_term: Callable[[Value], None] = self.add_to_density
         self.on_unknown: Callable[[nodes.Unknown], object] | None = None
+        self.counts_jacobians = True  # Those that the user writes.
         self.prints = not self.builder.explains
         self.loops: list[tuple[Value, Value]] = []  # The counter and the count of each open `For`.
         self._flags: dict[Exit, Cell] = {}
@@ -148,7 +149,7 @@ class Lowering(ExpressionLowering):
                 self.on_unknown(node)
             case nodes.Factor():
                 self.add_log_terms(node, "log_density", self.add_term)
-            case nodes.Term():
+            case nodes.Term() if self.counts_jacobians or not node.jacobian:
                 value = self.evaluate(node.value)
                 for indices in each(shape_of(value)):
                     self.add_term(element_of(value, indices))
