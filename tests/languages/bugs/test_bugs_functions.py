@@ -107,6 +107,11 @@ def test_every_named_function_is_tried():
     assert [name for name in plain if f"{name}(" not in tried] == []
 
 
+def test_products_of_counts_do_not_overflow():
+    found = forward("u ~ dunif(1, 1 + 1e-12); a <- u * prod(1:30); b <- 1e9 * 1e9 * 1e9 * u")
+    assert [found["a"][0], found["b"][0]] == pytest.approx([2.652528598121911e32, 1e27])
+
+
 def test_a_long_sum_keeps_its_signs():
     signs = np.random.default_rng(1).choice([-1, 1], 500)
     terms = "".join(f" {'+' if sign > 0 else '-'} {k} * one" for k, sign in enumerate(signs))

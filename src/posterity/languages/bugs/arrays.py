@@ -14,13 +14,13 @@ from posterity.errors import ModelError, Span
 from posterity.languages.bugs.families import Shape
 from posterity.languages.bugs.syntax import Loop, Relation, range_ends
 
-MAX_ELEMENTS = 50_000_000
+MAX_ELEMENTS, MAX_EDGES = 50_000_000, 100_000_000
 NOBODY = -1
 
 
-def check_count(count: float, what: str, span: Span) -> None:
-    if count > MAX_ELEMENTS:
-        raise ModelError(f"{what} is too large", span, f"it comes to {count:,.0f}, and the limit is {MAX_ELEMENTS:,}")
+def check_count(count: float, what: str, span: Span, limit: int = MAX_ELEMENTS) -> None:
+    if count > limit:
+        raise ModelError(f"{what} is too large", span, f"it comes to {count:,.0f}, and the limit is {limit:,}")
 
 
 def is_whole(values: NDArray) -> NDArray:

@@ -30,6 +30,8 @@ def index(base: ir.Expression, *indices: ir.Expression | ir.Slice | int) -> ir.E
 
 
 def as_int(value: ir.Expression) -> ir.Expression:
+    if isinstance(value, ir.Literal) and value.value % 1 == 0 and abs(value.value) < 2**53:
+        return ir.Literal(int(value.value), span=value.span)
     return value if value.type.element == "int" else call("to_int", value)
 
 

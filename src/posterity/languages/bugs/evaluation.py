@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from posterity.errors import ModelError
 from posterity.languages.bugs import faults
-from posterity.languages.bugs.arrays import Array, Batch, check_count, dropped, is_whole, shape_words
+from posterity.languages.bugs.arrays import MAX_EDGES, Array, Batch, check_count, dropped, is_whole, shape_words
 from posterity.languages.bugs.families import Shape
 from posterity.languages.bugs.functions import FUNCTIONS, MEASURES, elementwise
 from posterity.languages.bugs.syntax import Call, Counter, Expression, Number, Variable, loops_used
@@ -171,11 +171,8 @@ class Evaluator:
                     positions, definite = self.candidates(variable, axis, batch), False
             if not extents[-1]:
                 raise faults.empty_index(variable, index, batch)
-            check_count(
-                max(len(elements), len(positions)) * elements.shape[1] * positions.shape[1] / 4,
-                "what this reads",
-                variable.span,
-            )
+            count = max(len(elements), len(positions)) * elements.shape[1] * positions.shape[1]
+            check_count(count, "the number of elements that this reads", variable.span, MAX_EDGES)
             elements = elements[:, :, None] * size + (positions - 1)[:, None, :]
             elements = elements.reshape(len(elements), -1)
         return Selection(array, elements, tuple(extents), definite)

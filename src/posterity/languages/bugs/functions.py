@@ -76,6 +76,8 @@ def _rows(values: NDArray) -> NDArray:
 
 def _reduction(whole_array: str, pair: str, compute: np.ufunc) -> Function:
     def build(*arrays: ir.Expression) -> ir.Expression:
+        if whole_array == "prod":  # A product of many counts would overflow an int.
+            arrays = tuple(call("to_real", x) if x.type.element == "int" else x for x in arrays)
         return reduce(partial(call, pair), (call(whole_array, x) if x.type.rank else x for x in arrays))
 
     def on_data(*arrays: NDArray) -> NDArray:

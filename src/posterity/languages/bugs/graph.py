@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.languages.bugs import faults
-from posterity.languages.bugs.arrays import NOBODY, Batch, Nodes, dropped, is_whole
+from posterity.languages.bugs.arrays import MAX_EDGES, NOBODY, Batch, Nodes, check_count, dropped, is_whole
 from posterity.languages.bugs.checks import NodeCheck
 from posterity.languages.bugs.evaluation import Evaluator, Ragged, Selection, Value, uniform
 from posterity.languages.bugs.families import Shape, family_name
@@ -60,6 +60,7 @@ class Graph(Evaluator):
         self.vertex_count = layout.vertex_count
         self.hubs: list[range] = []
         self._edges: list[tuple[NDArray, NDArray]] = []
+        self._edge_count = 0
         self._member = np.full(layout.vertex_count + 1, len(layout.nodes), np.int32)  # The last serves NOBODY.
         for position, nodes in enumerate(layout.nodes):
             self._member[nodes.batch.vertices] = position
@@ -177,6 +178,8 @@ class Graph(Evaluator):
             readers = self.shared_vertices(batch, np.zeros(len(batch), np.int32), 1)
         owners, readers, owned = np.broadcast_arrays(owners, readers[:, None], owned)
         self._edges.append((owners[owned], readers[owned]))
+        self._edge_count += len(self._edges[-1][0])
+        check_count(self._edge_count, "the number of links between nodes", variable.span, MAX_EDGES)
 
     def _distinct(self, members: NDArray) -> list[Nodes | None]:
         return [self._members[position] for position in np.flatnonzero(np.bincount(members.ravel()))]

@@ -294,7 +294,8 @@ class Layout:
     def _fold_all(self) -> bool:
         progress = False
         while any([self._fold(folding) for folding in self._foldings]):  # noqa: C419 - every one must be tried.
-            self._foldings = [folding for folding in self._foldings if len(folding.rows)]
+            # Passes alternate in direction, so that relations written last to first take two of them.
+            self._foldings = [folding for folding in reversed(self._foldings) if len(folding.rows)]
             progress = True
         return progress
 

@@ -19,7 +19,8 @@ from posterity.languages.bugs.syntax import Call, Counter, Expression, Loop, Num
 from posterity.languages.bugs.traits import Traits
 
 Scope = dict[Loop, ir.Expression]
-LARGEST_INT_LITERAL = 2**31 - 1
+# Numbers in BUGS are doubles. A larger one stays real, so that no product of a few of them overflows an int.
+LARGEST_INT_LITERAL = 10_000
 
 
 class Inputs:

@@ -133,8 +133,9 @@ class _Scheduler:
             for task in tasks:
                 times[task.rounds.batch.vertices] = sign * task.rounds.batch.counters[loop]
             into_hub = self.unit[readers] >= len(self.tasks)
-            for _ in units[len(tasks) :]:  # A hub is ready with its last member, which may be a hub.
-                np.maximum.at(times, readers[into_hub], times[sources[into_hub]])
+            members, hubs = sources[into_hub], readers[into_hub]
+            while np.any(times[members] > times[hubs]):  # A hub is ready with its last member, which may be a hub.
+                np.maximum.at(times, hubs, times[members])
             if np.all(times[sources] <= times[readers]):
                 together = times[sources] == times[readers]
                 steps = self._arrange(units, sources[together], readers[together], depth + 1)
