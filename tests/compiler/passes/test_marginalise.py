@@ -147,9 +147,26 @@ def test_every_state_of_a_sharp_change_point_is_found():
         ("c <- 2 * a; y ~ dnorm(step(c - 1) * b, 1); x ~ dnorm(c, 1)", {"a"}),
         ("y ~ dnorm(a + b, 1); flag <- step(a)", set()),
         ("n ~ dpois(2); y ~ dnorm(step(n - 1) * a + b, 1)", set()),
+        ("u ~ dnorm(0, 1) T(a, ); y ~ dnorm(round(u) + b, 1)", {"a", "u"}),
         ("n ~ dpois(2); u ~ dunif(0, n + 1); v ~ dunif(0, u); y ~ dnorm(a + b + v, 1)", {"u", "v"}),
     ],
 )
 def test_reals_are_held_only_where_gradients_fail(text, held):
     program = hold(translated(f"a ~ dnorm(0, 1); b ~ dnorm(0, 1); {text}", {"y": 1.0, "x": 0.0})[2]).program
     assert {root(node.place).name for node in walk(program) if isinstance(node, Unknown) and node.held} == held
+
+
+@pytest.mark.parametrize("no_pass", [(), ("hold",), ("marginalise",)])
+def test_a_bound_that_reads_a_discrete_unknown(no_pass):
+    model, data, _ = translated("k ~ dcat(w); u ~ dunif(0, k); y ~ dnorm(u, 4)", {"w": [1, 1, 1], "y": 1.5})
+    k = np.arange(1, 4)
+    weights = (stats.norm.cdf(k, 1.5, 0.5) - stats.norm.cdf(0, 1.5, 0.5)) / k
+    assert_mean(model.fit(data, sampler="nuts", seed=1, no_pass=no_pass), "k", weights @ k / weights.sum())
+
+
+@pytest.mark.parametrize("no_pass", [(), ("hold",)])
+def test_a_rounded_real_on_against_off(no_pass):
+    model, data, _ = translated("u ~ dnorm(0, 1); y ~ dnorm(round(u), 1); r <- round(u)", {"y": 1.0})
+    whole = np.arange(-8, 9)
+    weights = (stats.norm.cdf(whole + 0.5) - stats.norm.cdf(whole - 0.5)) * stats.norm.pdf(1, whole)
+    assert_mean(model.fit(data, sampler="nuts", seed=1, no_pass=no_pass), "r", weights @ whole / weights.sum())

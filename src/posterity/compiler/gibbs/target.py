@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from posterity.compiler.model import CompiledModel, compile_model
+from posterity.compiler.passes.hold import hold
 from posterity.ir.nodes import Program, Unknown
 from posterity.ir.traversal import rewrite
 from posterity.languages.definition import Translation
@@ -14,7 +15,7 @@ _held_programs: dict[int, Program] = {}
 
 def sampling_target(translation: Translation, seed: int = 0, everything: bool = False) -> CompiledModel:
     """With `everything`, every unknown is held, so Gibbs updates do all of the sampling."""
-    program = _all_held(translation.program) if everything else translation.program
+    program = _all_held(translation.program) if everything else hold(translation, at_jumps=False).program
     model = compile_model(program, translation.data, seed=seed)
     if model.held:
         from posterity.compiler.gibbs.model import GibbsModel

@@ -16,14 +16,15 @@ JUMPS = frozenset({
 JUMPING_FAMILIES = frozenset({"interval"})
 
 
-def hold(translation: Translation) -> Translation:
+def hold(translation: Translation, at_jumps: bool = True) -> Translation:
+    """Holding a real at a jump is a matter of speed. Holding one whose bounds are held is needed for a right answer."""
     program = translation.program
     unknowns = [node for node in walk(program.definitions) if isinstance(node, Unknown)]
     discrete = {_name(each) for each in unknowns if each.place.type.element == "int" or each.held}
     body = program.definitions + program.model
-    if not discrete and not any(_jumping(body)):
+    if not discrete and not (at_jumps and any(_jumping(body))):
         return translation
-    if any(isinstance(node, CurrentTarget) for node in walk(program)):
+    if not discrete and any(isinstance(node, CurrentTarget) for node in walk(program)):
         return translation  # It stands for the whole density, which Gibbs updates never compute.
 
     parents: dict[str, set[str]] = {}
@@ -34,12 +35,13 @@ def hold(translation: Translation) -> Translation:
         jumps.setdefault(name, set()).update(_jumping(value))
         ancestors.setdefault(name, set()).update(mentioned_names(value))
     weighed = _closure(mentioned_names(program.model), ancestors)
-    held = _closure({*_jumping(program.model), *(name for each in weighed for name in jumps.get(each, ()))}, parents)
-    held = (held & set(map(_name, unknowns))) | discrete
+    jumping = _closure({*_jumping(program.model), *(name for each in weighed for name in jumps.get(each, ()))}, parents)
+    names = set(map(_name, unknowns))
+    held = discrete | (jumping & names if at_jumps else set())
 
-    # A held value that moved would shift every real whose coordinates it scales.
-    bounds = [(_name(each), _closure(mentioned_names(each.constraint or ()), ancestors)) for each in unknowns]
-    while more := {name for name, read in bounds if read & held} - held:
+    # A held value that moved would shift every real whose coordinates it scales. Its own bounds are walls to NUTS.
+    bounds = [(_name(each), names & _closure(mentioned_names(each.constraint or ()), ancestors)) for each in unknowns]
+    while more := {each for name, read in bounds if held & {name, *read} for each in (name, *read)} - held:
         held |= more
     if held == discrete:
         return translation
