@@ -51,13 +51,13 @@ def _one_by_one(split: Split, each: Callable[[Factor | Term], Body]) -> Program:
             raise UsageError("these observations cannot be taken one by one, as a function states them", statement.span)
         if not isinstance(statement, Factor) or not isinstance(statement.law.family, str):
             return counted(statement)
-        return (_members(statement, counted, f"observations:{next(numbers)}"),)
+        return (members(statement, counted, f"observations:{next(numbers)}"),)
 
     program = split.rewritten(rule)
     return replace(program, model=(Declare(Variable(NUMBER.name, INT, reported=False), Literal(0)), *program.model))
 
 
-def _members(factor: Factor, counted: Callable[[Factor], Body], stem: str) -> Block:
+def members(factor: Factor, counted: Callable[[Factor], Body], stem: str) -> Block:
     law, row = factor.law, DISTRIBUTIONS[str(factor.law.family)]
     slots = [factor.value, *law.arguments, law.lower, law.upper]
     events = [row.rank, *(parameter.rank for parameter in row.parameters[: len(law.arguments)]), 0, 0]
