@@ -1,11 +1,13 @@
+import signal
 import threading
 
 import numpy as np
 import pytest
 
+from posterity.compiler.model import compile_model
 from posterity.errors import DataError, ModelError
 from posterity.runtime.workspace import Status
-from tests.compiler.models import compiled
+from tests.compiler.models import compiled, translated
 
 
 def at(body, position=0.5, functions="", **data):
@@ -76,6 +78,15 @@ def test_an_endless_loop_can_be_stopped():
     entry = model.density_entry()
     threading.Timer(0.01, entry.workspace.stop).start()
     assert entry(position, None, np.zeros(1)) == Status.STOPPED
+
+
+def test_an_endless_loop_in_the_setup_heeds_ctrl_c():
+    text = "data { real x; } transformed data { real y = 0; while (y < x) y = sin(y); }"
+    translation = translated(text, x=-1.0)
+    model = compile_model(translation.program, translation.data)
+    threading.Timer(0.05, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.with_data({"x": np.array(2.0)})
 
 
 def test_a_guarded_or_unreached_fault_is_no_fault():

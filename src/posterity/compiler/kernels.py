@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
@@ -17,6 +18,7 @@ from posterity.compiler.loops.simplify import simplify
 from posterity.compiler.lowering.inputs import DTYPES, laid_out
 from posterity.compiler.lowering.variables import UNASSIGNED_INT, as_array
 from posterity.compiler.native.machine import NativeCode
+from posterity.compiler.target import Entry
 from posterity.errors import ModelError
 from posterity.ir.kernel.arrays import Operand
 from posterity.ir.kernel.builder import Builder
@@ -74,6 +76,16 @@ def built(build: Callable[[], object], explains: bool = False, differentiates: b
     with Builder(explains, differentiates) as builder:
         build()
     return builder.root
+
+
+def interruptibly(call: Callable[[], Any], entry: Entry) -> Any:
+    """Python takes Ctrl-C only in its main thread, and only between native calls, so this one gets another thread."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(call).result()
+        except KeyboardInterrupt:
+            entry.workspace.stop()
+            raise
 
 
 def fault_in(heard: Transcript) -> ModelError:
@@ -149,9 +161,14 @@ class Kernel:
     ) -> list[Any]:
         """Run once, and return what it said. A rejection or a fault raises."""
         replay = deepcopy(generator) if self.fast.draws else None
-        with listening() as heard:
-            if self.fast.entry(tables, generator)(position, None, results) == Status.OK:
-                return heard.pieces
+        entry = self.fast.entry(tables, generator)
+
+        def call() -> list[Any] | None:
+            with listening() as heard:
+                return heard.pieces if entry(position, None, results) == Status.OK else None
+
+        if (pieces := interruptibly(call, entry) if self.fast.may_not_end else call()) is not None:
+            return pieces
         raise self.explain(tables, position, results, replay) or fault_in(Transcript())
 
 

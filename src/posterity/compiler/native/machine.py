@@ -98,7 +98,7 @@ class NativeCode:
         processor = host()
         module = Module(kernel, processor.width, processor.masks_are_free, hot, held_offset, rows)
         self.tables = {op.detail.name: (op.type, op.args[0].constant) for op in module.tables}
-        self.nanoseconds = module.nanoseconds
+        self.nanoseconds, self.may_not_end = module.nanoseconds, module.may_not_end
         self._scratch_bytes, self._uses_arena = module.scratch_bytes, module.uses_arena
         self.draws = any(symbol.startswith("numpy.random") for symbol in module.symbols)
         library = llvm.JITLibraryBuilder().add_current_process().export_symbol(ENTRY_NAME)

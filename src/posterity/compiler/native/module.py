@@ -50,6 +50,7 @@ class Module:
     ):
         self.masks_are_free = masks_are_free
         self.declarations: dict[str, str] = {}
+        self.may_not_end = False  # Whether it has a `while` or a recursion, and so heeds the stop flag.
         self.symbols: set[str] = set()
         self.tables: list[Value] = []
         self._held_offset = held_offset

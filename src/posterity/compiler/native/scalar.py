@@ -128,6 +128,7 @@ class ScalarWriter:
         return head
 
     def _heed_stop(self) -> None:
+        self.module.may_not_end = True
         flag = self.function.let(f"load volatile i64, ptr {self.memory.context(Slot.STOP_FLAG)}")
         self.function.leave_unless(self.function.let(f"icmp eq i64 {flag}, 0"), "stopped")
 
