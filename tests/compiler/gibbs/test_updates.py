@@ -283,3 +283,11 @@ def test_a_count_of_any_size(rate):
     seen = round(0.3 * rate * 0.7)
     fit = gibbs("n ~ dpois(0.7 * rate); seen ~ dbin(0.3, n)", rate=rate, seen=seen)
     assert_law(fit, "n", stats.poisson(0.49 * rate, loc=seen))
+
+
+def test_a_mean_of_other_unknowns_is_fresh_in_each_update():
+    fit = gibbs(
+        "for (j in 1:2) { b[j] ~ dnorm(0, 1) }" + each("a[i] ~ dnorm(0, 1); y[i] ~ dnorm(a[i] + mean(b) * mean(x), 1)")
+    )
+    labels = [f"a[{i}]" for i in range(1, 9)] + ["b[1]", "b[2]"]
+    assert_regression(fit, labels, np.hstack([np.eye(8), np.full((8, 2), X.mean() / 2)]))

@@ -72,11 +72,11 @@ class Unit:
     def __init__(self, lowering: Lowering, tables: Tables, update: Update, index: Value, slopes: dict[str, Stored]):
         self.lowering, self.tables, self.update, self.index, self.slopes = lowering, tables, update, index, slopes
         self.width = update.units.width
-        changed = {written.name for reach in update.blanket for written in reach.site.writes.values()}
+        changed = update.changed
         self._unchanged = {
             variable.buffer
             for name, variable in lowering.scope.items()
-            if isinstance(variable, Stored) and name not in changed and name not in update.units.names
+            if isinstance(variable, Stored) and name not in changed
         }
 
     def element(self, column: int | Value) -> Stored:

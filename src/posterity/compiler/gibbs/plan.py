@@ -50,6 +50,11 @@ class Update:
         return constraint if constraint and constraint.kind != "affine" else None
 
     @property
+    def changed(self) -> set[str]:
+        """The variables that it writes to."""
+        return {written.name for reach in self.blanket for written in reach.site.writes.values()} | {*self.units.names}
+
+    @property
     def description(self) -> str:
         if self.conjugacy is None:
             return self.method

@@ -9,6 +9,7 @@ from posterity.analysis.graph.dependencies import Graph, unknown_elements, unkno
 from posterity.analysis.graph.summable import is_held
 from posterity.compiler.gibbs import conjugate, searches
 from posterity.compiler.gibbs.blanket import Unit, flat, ignore, listening
+from posterity.compiler.gibbs.invariants import SweepLowering
 from posterity.compiler.gibbs.normal import draw_normal
 from posterity.compiler.gibbs.plan import Update
 from posterity.compiler.gibbs.slopes import needs_slopes
@@ -73,7 +74,7 @@ class Sweep:
         return memory
 
     def _build(self) -> None:
-        lowering = Lowering(self.program, scope_of(self.forms))
+        lowering = SweepLowering(self.program, scope_of(self.forms))
         lowering.prints = False
         unknowns = Unknowns(lowering, jacobian=False)
         memory = Stored(
@@ -88,7 +89,8 @@ class Sweep:
             lowering.run(self.program.definitions + self.program.model)
             used = 1
             for update, size in zip(self.updates, self._coordinates, strict=True):
-                self._run(lowering, update, Stored(memory.buffer, (update.units.count, size), REAL, used), rate)
+                with lowering.lifting(update):
+                    self._run(lowering, update, Stored(memory.buffer, (update.units.count, size), REAL, used), rate)
                 used += update.units.count * size
         self._store(lowering, unknowns.buffers[True])
         unknowns.finish()
