@@ -2,8 +2,8 @@
 
 python benchmarks/python_models.py --peers ENVIRONMENT/bin/python [--repeats 3]
 
-Each makes 4 chains of 1,000 draws with its default NUTS, one chain after another, which is the cheapest way for all
-three. A first run fills each tool's cache of compiled code and is not counted.
+Each makes 4 chains of 1,000 draws with its default NUTS, one chain after another. A first run
+fills each tool's cache of compiled code and is not counted.
 """
 
 import argparse

@@ -6,7 +6,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from posterity.errors import UsageError
+from posterity.errors import Error, UsageError
 from posterity.ir.nodes import Unknown
 from posterity.ir.traversal import walk
 
@@ -30,7 +30,7 @@ def attempt(problem: Problem, settings: Settings) -> SolvedFit | None:
         return None
     try:
         return _solved(problem, settings, quick=True)
-    except UsageError:
+    except Error:  # A fault of the model or of its data is met again in sampling, at a point that matters.
         return None
 
 

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from inspect import getsource
 from pathlib import Path
 from runpy import run_path
+from textwrap import dedent
 from traceback import extract_tb
 
 from posterity.api.model import Model
@@ -18,8 +20,10 @@ def model(function: Callable) -> Model:
 
     `mu = ~Normal(0, 1)` is an unknown, and the same for an argument observes it. What it returns is reported too.
     """
-    definition = PythonDefinition(function)
-    made = Model(definition, definition.source if definition.source.text else None, function.__name__)
+    definition, source = PythonDefinition(function), None
+    with suppress(OSError):  # Fits and reports show it, so it is the function alone, not the script around it.
+        source = Source(definition.source.name, dedent(getsource(function)))
+    made = Model(definition, source, function.__name__)
     made.__doc__ = function.__doc__
     return made
 
@@ -50,6 +54,7 @@ def load(path: Path) -> Model:
     if not chosen:
         cause = f"they are {', '.join(models)}"
         raise UsageError(f"{path} holds several models", cause=cause, fix=f"add a line such as model = {min(models)}")
+    chosen[0].source = source
     return chosen[0]
 
 

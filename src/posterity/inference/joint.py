@@ -46,7 +46,7 @@ class Joint:
             if target not in self._entries:
                 self._entries[target] = target.gradient_entry()
             part = np.zeros(len(position))
-            if self._entries[target](position, part, result) != Status.OK or not np.isfinite(result[0]):
+            if self._entries[target](position, part, result) != Status.OK or not np.isfinite(result[0] + part.sum()):
                 raise target.explain(position)
             total, gradient = total + count * result[0], gradient + count * part
         return total, gradient

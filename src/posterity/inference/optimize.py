@@ -97,7 +97,7 @@ def find_summit(target: Target, settings: Settings) -> Summit:
     position, factor, converged = _newton(surface, position, np.diag(np.minimum(scales[best], 1 + abs(position))))
     height, regular, drifts = surface(position)[0], [], []
     if not converged:  # The gradient does not vanish at a kink, but climbs from different places still meet there.
-        return Summit(position, height, np.count_nonzero(heights > height - AGREEMENT) > 1, None, [], rival, False)
+        return Summit(position, height, bool(sum(heights > height - AGREEMENT) > 1), None, [], rival, False)
     for column in surface.turned(position, factor).T:
         fall = height - max(surface(position + sign * column)[0] for sign in (1, -1))
         if LEAST_FALL < fall < MOST_FALL:

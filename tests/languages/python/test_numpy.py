@@ -121,6 +121,19 @@ def written_out(v, m, t, g):
     return {"total": sum(parts) + total + sum(v[i] for i in range(4)) + counts["rounds"] + last + k}
 
 
+def in_place(v, m, t, g):
+    def add(total, term):
+        total += term
+
+    first, second, third = v * 2, np.zeros(4), np.ones(4)
+    alias = first
+    add(first, 1)
+    for i in range(3):
+        add(second, m[i])
+        third *= m[i]
+    return {"alias": alias, "second": second, "third": third}
+
+
 def copied_data(v, m, t, g):
     scaled = g.copy() * 1.0
     scaled[scaled > 1] = 5
@@ -130,7 +143,7 @@ def copied_data(v, m, t, g):
     return {"both": running + (2 if scaled[0] == 5 else 3)}
 
 
-@pytest.mark.parametrize("function", [carried, filled, stepped, written_out, copied_data])
+@pytest.mark.parametrize("function", [carried, filled, stepped, written_out, in_place, copied_data])
 def test_loops_mean_what_they_mean_in_python(function):
     found = evaluated(function)
     for name, expected in function(V, M, T, G).items():

@@ -84,7 +84,7 @@ class PythonDefinition:
         arguments = {name: _argument(trace, name, data.get(name, one.default)) for name, one in self.parameters.items()}
         trace.code = self.function.__code__
         try:
-            result = traceable(self.function)(**arguments)  # type: ignore[arg-type]
+            result = traceable(self.function)(**arguments)
             trace.unroll([loop.site for loop in trace.loops[-1:] if loop.site], "it is left early")
             return _derived(trace, result)
         except Error:

@@ -184,7 +184,7 @@ class Distribution:
         def folded(node: Node) -> Node:
             match node:
                 case Call("length", (array, Literal(axis))) if array in operands:
-                    return Literal(operands[array].shape[int(axis)])  # type: ignore[index]
+                    return Literal(operands[array].shape[int(axis)])
                 case Call("subtract", (Literal(left), Literal(right))):
                     return Literal(left - right)
             return node

@@ -142,7 +142,7 @@ def read(base: Traced, key: Any) -> Traced:
     base, shape = selection.base, selection.shape
     known = None
     if base.fixed and not (selection.origin.loops and shape):
-        known = selection.of(base.known)  # type: ignore[arg-type]
+        known = selection.of(base.known)
     result = result_of(selection.node(), shape, [base, *map(_value, selection.picks)], known)
     result.boolean, result.codes_of = base.boolean, base.codes_of
     result.site = None  # It cannot be assigned to, as NumPy would write through to the base.
@@ -183,8 +183,8 @@ def _without_masks(item: Any, base: Traced) -> list[Any]:
 
 def _index(item: Any, base: Traced, axis: int) -> Traced:
     trace, size, index = current(), base.shape[axis], traced(item)
-    if index.fixed and not index.origin.data and np.any((index.known < 0) & (index.known >= -size)):  # type: ignore[operator]
-        index = traced(np.where(index.known < 0, index.known + size, index.known))  # type: ignore[operator]
+    if index.fixed and not index.origin.data and np.any((index.known < 0) & (index.known >= -size)):
+        index = traced(np.where(index.known < 0, index.known + size, index.known))
     note_codes(index, base, axis)
     if index.known is not None:
         _check(index, size)

@@ -148,7 +148,7 @@ def _note_assignment(selection: Selection, value: Traced) -> None:
     positions = selection.of(np.arange(array.size).reshape(array.shape)) if array.blank or array.fixed else None
     if array.fixed and value.fixed and positions is not None and not selection.origin.loops:
         array.known = np.array(array.known, array.dtype)
-        array.known.flat[positions] = np.broadcast_to(value.known, positions.shape)  # type: ignore[arg-type]
+        array.known.flat[positions] = np.broadcast_to(value.known, positions.shape)
     else:
         array.known = None
     count_writes(selection, positions)
@@ -168,7 +168,7 @@ def _store_draw(selection: Selection, distribution: Distribution) -> None:
             raise trace.error(f"{name} gets its prior piece by piece, so it cannot be replaced")
         fill(name, selection, distribution)
     elif name in parameters(frame) and not array.origin.random:
-        known = selection.of(array.known) if array.fixed else None  # type: ignore[arg-type]
+        known = selection.of(array.known) if array.fixed else None
         if known is not None and np.isnan(known).any():
             _impute(array, distribution)
         state(Traced(selection.node(), selection.shape, array.origin), distribution)

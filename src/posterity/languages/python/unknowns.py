@@ -145,7 +145,7 @@ def count_writes(place: Selection, positions: NDArray | None) -> None:
 
 def completed(name: str, given: Traced, element: Any) -> Traced:
     """A copy of data whose gaps are to be unknowns."""
-    trace, gaps = current(), np.isnan(given.known)  # type: ignore[arg-type]
+    trace, gaps = current(), np.isnan(given.known)
     start = traced(np.where(gaps, 0, given.known).astype(int), given.origin) if element == "int" else given
     array = Traced(trace.declare(name, Type(element, given.ndim), given.shape, start.node), given.shape, given.origin)
     array.given, array.written = given, np.zeros(given.shape, np.int64)
@@ -158,7 +158,7 @@ def observe_part(place: Selection, distribution: Distribution) -> None:
     trace, array = current(), place.base
     assert array.given is not None
     positions, fitted = _positions(place), distribution.fitted(place.shape)
-    missing = np.isnan(array.given.known).ravel()[positions]  # type: ignore[arg-type]
+    missing = np.isnan(np.take(array.given.known, positions))
     count_writes(place, positions)
     if not missing.any():
         state(Traced(place.node(array.given), place.shape, array.given.origin), fitted)

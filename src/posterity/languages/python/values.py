@@ -50,6 +50,20 @@ def _operator(function: Callable, reflected: bool = False) -> Callable:
     return method
 
 
+def _in_place(function: Callable) -> Callable:
+    def method(self: Traced, other: Any) -> Traced:
+        result = function(self, other)
+        if self.site is None or not self.shape or result.shape != self.shape:
+            return result
+        if self.blank or self.scope is not result.scope:
+            self[...] = result
+        else:  # Other names for this array see the change, and the program needs no assignment.
+            vars(self).update(vars(result))
+        return self
+
+    return method
+
+
 class Traced:
     """`known` holds the numbers wherever the data settle them.
 
@@ -182,6 +196,8 @@ class Traced:
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
     __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, True)
     __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, True)
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
