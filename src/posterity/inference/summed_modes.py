@@ -6,17 +6,22 @@ Each of its states may have a narrow mode of its own, which no search of the sum
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.compiler.passes.marginalise import restrictions
+from posterity.compiler.passes.marginalise import HUBS, restrictions
 from posterity.inference.chains import Chains
 
-MOST_STATES = 48
+MOST_STATES, MOST_DIMENSIONS = 48, 400
 ITERATIONS, TOLERANCE = 150, 0.01
 # A peak that is this much lower than the highest, in log density, is not worth a closer look.
 DEEPEST = 25.0
 
 
+def has_state_peaks(chains: Chains) -> bool:
+    """Such a model is searched for modes up to a higher dimension than others are."""
+    return chains.dimension <= MOST_DIMENSIONS and HUBS in getattr(chains.sampler.target, "data", {})
+
+
 def state_peaks(chains: Chains, home: NDArray, scales: NDArray) -> list[NDArray]:
-    """The peak for each state, climbed from `home` by chain 0. `scales` is the view of that chain's scales."""
+    """The peak for each state, highest first, climbed from `home` by chain 0. `scales` is a view of its scales."""
     target, records = chains.sampler.target, chains.records
     own, peaks = (records["entry"][0], records["workspace"][0]), []
     try:
@@ -29,5 +34,5 @@ def state_peaks(chains: Chains, home: NDArray, scales: NDArray) -> list[NDArray]
                 peaks.append((float(records["log_density"][0]), chains.positions[0].copy()))
     finally:
         records["entry"][0], records["workspace"][0] = own
-    highest = max((height for height, _ in peaks), default=0.0)
-    return [position for height, position in peaks if height > highest - DEEPEST]
+    peaks.sort(key=lambda peak: -peak[0])
+    return [position for height, position in peaks if height > peaks[0][0] - DEEPEST]
