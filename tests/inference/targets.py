@@ -1,58 +1,43 @@
-"""Targets written by hand, so that the samplers are tested apart from the compiler."""
+"""Small targets for the samplers' tests, and a check of draws against known moments."""
+
+from functools import cache
 
 import numpy as np
-from numba import carray, cfunc, njit, types
 
-from posterity.compiler.target import Entry, Output, Target
-from posterity.errors import ModelError
-from posterity.runtime.workspace import Workspace
+import posterity
+from posterity.compiler.model import compile_model
+from posterity.inference.convergence import effective_size
 
-DOUBLES = types.CPointer(types.float64)
-
-
-class Handwritten(Target):
-    """`function(x, gradient)` returns the log density: minus infinity to reject, and plus infinity for a fault."""
-
-    gradient_cost = 200.0
-
-    def __init__(self, function, dimension, held=0):
-        self.dimension, self.held = dimension, held
-        self.outputs = (Output("x", (dimension + held,)), Output("noise", (), unknown=False))
-        compiled = njit(error_model="numpy")(function)
-
-        @cfunc(types.int64(types.voidptr, DOUBLES, DOUBLES, DOUBLES), error_model="numpy")
-        def entry(context, position, gradient, results):
-            results[0] = compiled(carray(position, dimension + held), carray(gradient, dimension))
-            return 2 if results[0] == np.inf else int(results[0] == -np.inf)
-
-        self.entry = entry
-
-    def gradient_entry(self):
-        return Entry(self.entry.address, Workspace())
-
-    density_entry = gradient_entry
-
-    def write(self, positions, generator):
-        return np.column_stack([positions, generator.standard_normal(len(positions))])
-
-    def explain(self, position):
-        return ModelError(f"trouble at {position[0]:.3f}")
-
-    def unconstrain(self, values, position):
-        return np.where(np.isnan(values["x"]), position, values["x"])
+STANDARD_ERRORS = 4.5
 
 
-def normal(covariance, mean=0.0):
-    precision = np.linalg.inv(covariance)
+def stan_target(text, **data):
+    """With no passes, so that the sampler meets the model as it is written."""
+    translation = posterity.stan(text).prepare(data)[0].translation
+    return compile_model(translation.program, translation.data)
 
-    def log_density(x, gradient):
-        total = 0.0
-        for i in range(len(x)):
-            pull = 0.0
-            for j in range(len(x)):
-                pull -= precision[i, j] * (x[j] - mean)
-            gradient[i] = pull
-            total += 0.5 * pull * (x[i] - mean)
-        return total
 
-    return Handwritten(log_density, len(covariance))
+@cache
+def schools():
+    """A hierarchy with a random generated quantity."""
+    return stan_target(
+        """data { vector[4] y; }
+        parameters { real mu; real<lower=0> tau; vector[4] z; }
+        model { mu ~ normal(0, 5); tau ~ normal(0, 3); z ~ std_normal(); y ~ normal(mu + tau * z, 4); }
+        generated quantities { real fresh = normal_rng(mu, tau); real one = 1; }""",
+        y=[3.0, -1, 8, 2],
+    )
+
+
+def assert_mean(draws, right):
+    """For draws of shape (chain, draw)."""
+    draws = np.asarray(draws, float)
+    assert abs(draws.mean() - right) < STANDARD_ERRORS * draws.std() / np.sqrt(effective_size(draws))
+
+
+def kinds(result):
+    return {warning.kind for warning in result.warnings}
+
+
+def message(result, kind):
+    return next(warning.message for warning in result.warnings if warning.kind == kind)

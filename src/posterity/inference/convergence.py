@@ -89,6 +89,8 @@ def mixing_figures(x: NDArray) -> tuple[NDArray, NDArray]:
 def rough_rhat(positions: NDArray) -> float:
     """The largest split R-hat, without ranks, of draws with shape (chain, draw, coordinate). It is for warm-up."""
     chains, length, size = positions.shape
+    if length < LEAST_DRAWS:
+        return np.nan
     halves = positions[:, length % 2 :].reshape(2 * chains, length // 2, size)
     within, between = halves.var(axis=1).mean(axis=0), halves.mean(axis=1).var(axis=0, ddof=1)
     return float(np.sqrt(np.fmax.reduce(1 + between / within, initial=1.0)))

@@ -5,18 +5,20 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
 from posterity.inference.doubts import listed
-from posterity.inference.sampler import Sampler
+from posterity.inference.sampler import Sampler, random_stream
 from posterity.inference.shape import coordinate_labels
 from posterity.inference.starts import find_start
 
 # With no end to its mass, a coordinate drifts further out than this.
-SUSPECT_SIZE = 10.0
+SUSPECT_RANGE = 10.0
 MOST_SUSPECTS = 4
-UNMIXED_RHAT = 1.1
+UNMIXED_RHAT = 1.02
+ROUNDED_RANGE = 1e10  # So far out, rounding can end a ridge, and the chains may seem to mix along it.
 
 # A log scale overflows a little beyond 700, or 350 if it is squared, and a chain can go no further.
 OVERFLOW_START, OVERFLOW_END = 100.0, 750.0
@@ -29,36 +31,48 @@ FALLEN_AWAY = 20.0
 ITERATIONS = 200
 
 
-def improper_doubt(sampler: Sampler, positions: NDArray) -> PosterityWarning | None:
-    target = sampler.target
-    spaced = positions[:, :: 1 + positions.shape[1] // 200]
-    points = spaced.reshape(-1, positions.shape[2])
-    sizes = np.abs(points[:, : target.dimension]).max(axis=0)
-    if not sizes.max() > SUSPECT_SIZE:
-        return None
-    if sizes.max() < OVERFLOW_START and not rough_rhat(spaced) > UNMIXED_RHAT:
-        return None
-    ranges = np.ptp(points[:, : target.dimension], axis=0) + np.where(target.bounded, sizes, 0)
-    if not (suspects := [int(k) for k in np.argsort(-ranges)[:MOST_SUSPECTS] if ranges[k] > SUSPECT_SIZE]):
-        return None
-    probe = Chains(sampler, count=1)
-    probe.records["exploring"] = 1
-    try:
-        farthest = {k: points[np.argmax(np.abs(points[:, k]))] for k in suspects}
-        found = [k for k in suspects if _endless_alone(probe, farthest[k], k)]
-        if not found and not target.held:
-            unmixed = [k for k in suspects if rough_rhat(spaced[:, :, k : k + 1]) > UNMIXED_RHAT]
-            found = [k for k in unmixed if _endless_marginal(probe, k, np.sign(farthest[k][k]))]
-    finally:
-        probe.release()
-    if not found:
-        return None
-    names = listed(coordinate_labels(target, sorted(found)))
-    return PosterityWarning(
-        "improper",
-        f"The posterior is improper: it has infinite mass far out in {names}, so these figures mean nothing. "
-        f"Give {names} a proper prior.",
-    )
+class Propriety:
+    """Tests a sampler's target in the coordinates where its draws give cause."""
+
+    def __init__(self, sampler: Sampler):
+        self.sampler = sampler
+        self._marginal_verdicts: dict[tuple[Target, int, float], bool] = {}
+
+    def doubt(self, positions: NDArray) -> PosterityWarning | None:
+        target = self.sampler.target
+        spaced = positions[:, :: 1 + positions.shape[1] // 250]
+        points = spaced.reshape(-1, positions.shape[2])
+        free = points[:, : target.dimension]
+        ranges = np.where(target.bounded, np.abs(free).max(axis=0), np.ptp(free, axis=0))
+        least = max(SUSPECT_RANGE, ranges.max() / ROUNDED_RANGE)  # Beside a huge term, the others round away.
+        if not (suspects := [int(k) for k in np.argsort(-ranges)[:MOST_SUSPECTS] if ranges[k] > least]):
+            return None
+        unmixed = [k for k in suspects if ranges[k] > ROUNDED_RANGE or rough_rhat(spaced[:, :, [k]]) > UNMIXED_RHAT]
+        if not unmixed and ranges.max() < OVERFLOW_START:
+            return None
+        farthest = {k: points[np.argmax(np.abs(free[:, k]))] for k in suspects}
+        probe = Chains(self.sampler, count=1)
+        probe.records["exploring"] = 1
+        try:
+            found = [k for k in suspects if _endless_alone(probe, farthest[k], k)]
+            if not found and not target.held:
+                found = [k for k in unmixed if self._marginal_verdict(probe, k, np.sign(farthest[k][k]))]
+        finally:
+            probe.release()
+        if not found:
+            return None
+        names = listed(coordinate_labels(target, sorted(found)))
+        return PosterityWarning(
+            "improper",
+            f"The posterior is improper: it has infinite mass far out in {names}, so these figures mean nothing. "
+            f"Give {names} a proper prior.",
+        )
+
+    def _marginal_verdict(self, probe: Chains, k: int, sign: float) -> bool:
+        key = (self.sampler.target, k, sign)
+        if key not in self._marginal_verdicts:
+            self._marginal_verdicts[key] = _endless_marginal(probe, k, sign)
+        return self._marginal_verdicts[key]
 
 
 def _endless_alone(probe: Chains, point: NDArray, k: int) -> bool:
@@ -79,13 +93,15 @@ def _endless_marginal(probe: Chains, k: int, sign: float) -> bool:
     """The same for its marginal density: that of the best other values, times the room that they have."""
     target, records = probe.sampler.target, probe.records
     scales = probe.use_own_scales(np.ones(probe.dimension))
-    probe.positions[0] = find_start(target, probe.entries[0], probe.sampler.settings, 0, probe.generators[0])
+    probe.positions[0] = find_start(
+        target, probe.entries[0], probe.sampler.settings, 0, random_stream(probe.sampler.settings.seed, 2)
+    )
     records["pinned"] = 0
     probe.climb(0, ITERATIONS, 0.01, seek_mass=True)
     home, bounded = probe.positions[0].copy(), target.bounded[k]
     unit = np.zeros(probe.dimension)
     unit[k] = sign if bounded else sign * scales[0, k]
-    heading, masses = unit, []
+    heading, heights, masses = unit, [], []
     records["pinned"] = k + 1
     for distance in LOG_DISTANCES if bounded else DISTANCES:
         # Straight on from home through the last point, or sideways from that point.
@@ -96,7 +112,12 @@ def _endless_marginal(probe: Chains, k: int, sign: float) -> bool:
             return False
         probe.climb(0, ITERATIONS, 1e-3, seek_mass=False)
         heading = (probe.positions[0] - home) / distance
-        masses.append(records["energy"][0] + (0 if bounded else math.log(distance)))
+        stretch = 0 if bounded else math.log(distance)
+        heights.append(records["log_density"][0] + stretch)
+        masses.append(records["energy"][0] + stretch)
         if not masses[-1] > max(masses) - FALLEN_AWAY:
             return False
+    rooms = np.subtract(masses, heights)
+    if abs(rooms[-1] - rooms[-2]) < ESTIMATE_NOISE and bounded:  # Then the heights, which are exact, decide.
+        return bool(heights[-1] > heights[-2] - 0.005)
     return bool(masses[-1] > max(masses[-3:-1]) - ESTIMATE_NOISE)

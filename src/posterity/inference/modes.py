@@ -10,6 +10,7 @@ from posterity.inference.chains import Chains
 from posterity.inference.metric import Metric
 from posterity.inference.sampler import EachChain
 from posterity.inference.starts import find_start
+from posterity.inference.summed_modes import state_peaks
 
 CLIMB_ITERATIONS, SCOUT_ITERATIONS = 1000, 150
 ROUGH_TOLERANCE, FINE_TOLERANCE = 0.01, 1e-9
@@ -63,7 +64,7 @@ class Survey:
         self.chains, self.target = chains, chains.sampler.target
         self.scales = chains.use_own_scales(np.ones(chains.dimension))
         self.modes: list[Mode] = []
-        self.relabelled: list[int] = []  # Coordinates that swap in a copy of a mode that was left out.
+        self.relabelled: list[tuple[int, int]] = []  # Coordinates that swap in a copy of a mode that was left out.
 
     def run(self, each_chain: EachChain) -> None:
         chains, settings = self.chains, self.chains.sampler.settings
@@ -98,9 +99,10 @@ class Survey:
         if not (summits := [peak for peak in peaks if peak.at_mode]):
             return peaks
         home = max(summits, key=lambda peak: peak.log_density)
-        scouts = [self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE) for start in self._far_starts(home)]
+        starts = state_peaks(self.chains, home.position, self.scales[0]) + self._far_starts(home)
+        scouts = [self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE) for start in starts]
         hills: list[list[Peak]] = []
-        for peak in summits + [scout for scout in scouts if scout.at_mode]:
+        for peak in sorted(summits + [scout for scout in scouts if scout.at_mode], key=lambda peak: -peak.log_density):
             self._add_to_hill(hills, peak)
         if len(hills) == 1:
             return peaks
@@ -178,7 +180,7 @@ class Survey:
         least = max(mode.log_mass for mode in modes) + np.log(LEAST_WEIGHT)
         for mode in modes:
             if mode.log_mass > least:
-                swapped = [coordinate for kept in self.modes for coordinate in _swapped(kept.peak, mode.peak)]
+                swapped = [pair for kept in self.modes for pair in _swapped(kept.peak, mode.peak)]
                 self.relabelled = sorted({*self.relabelled, *swapped})
                 if not swapped:
                     self.modes.append(mode)
@@ -206,10 +208,10 @@ def _without_outliers(peaks: list[Peak]) -> list[Peak]:
     ]
 
 
-def _swapped(first: Peak, second: Peak) -> list[int]:
-    """If two modes are equally high and differ by a change of labels, the coordinates that trade values."""
+def _swapped(first: Peak, second: Peak) -> list[tuple[int, int]]:
+    """If two modes are equally high and differ by a change of labels, the pairs of coordinates that trade values."""
     if abs(first.log_density - second.log_density) > 1e-5:
         return []
     same = np.abs(first.position[:, None] - second.position) < 0.02 * first.scale[:, None]
     moved = np.flatnonzero(~same.diagonal())
-    return sorted({int(k) for i, j in combinations(moved, 2) if same[i, j] or same[j, i] for k in (i, j)})
+    return [(i, j) for i, j in combinations(moved.tolist(), 2) if same[i, j] or same[j, i]]

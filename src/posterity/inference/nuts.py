@@ -10,7 +10,7 @@ from posterity.inference.chains import Chains
 from posterity.inference.convergence import slowest_columns
 from posterity.inference.doubts import TOLERATED_DIVERGENCES
 from posterity.inference.draws import Draws
-from posterity.inference.improper import improper_doubt
+from posterity.inference.improper import Propriety
 from posterity.inference.metric import Metric
 from posterity.inference.modes import Survey
 from posterity.inference.native.layout import BLOCKED_POSITION, STATISTICS
@@ -43,7 +43,8 @@ class Nuts(Sampler):
         self.target_accept = settings.target_accept or TARGET_ACCEPT
         self.mends = 0
         self.mode_groups = np.zeros(0, np.int64)
-        self.relabelled: list[int] = []
+        self.relabelled = np.zeros((0, 2), np.int64)
+        self.propriety = Propriety(self)
 
     @property
     def evaluations(self) -> int:
@@ -52,7 +53,7 @@ class Nuts(Sampler):
     def warm_up(self, each_chain: EachChain) -> None:
         survey = Survey(self.chains)
         survey.run(each_chain)
-        self.relabelled = survey.relabelled
+        self.relabelled = np.array(survey.relabelled, np.int64).reshape(-1, 2)
         several = len(survey.modes) > 1
         warmup = Warmup(self.chains, each_chain, self.target_accept, several)
         warmup.run(self.settings.warmup)
@@ -77,14 +78,17 @@ class Nuts(Sampler):
         diverging, steps = statistics[:, :, COLUMN["diverging"]], statistics[:, :, COLUMN["n_steps"]].mean()
         diverged = diverging.sum() >= max(FEWEST_DIVERGENCES, 1 + int(TOLERATED_DIVERGENCES * diverging.size))
         strained = chains.records["strained"].sum() / chains.records["transitions"].sum()
-        diverged |= strained > TOLERATED_STRAIN
+        diverged |= strained > TOLERATED_STRAIN and self.mends < MOST_MENDS - 1
         slowness = 0.0
+        may_retune = length >= DEFAULT_DRAWS and not self.mends
         if not diverged:
             if len(modes) or length not in MIXING_CHECKS or steps < EASY_STEPS * self.settings.thin:
                 return False
+            if not (may_retune or centring_of(self.target).size):
+                return False
             if (slowness := _slowness(positions[:, :, : chains.dimension])) < SLOW_ENOUGH_TO_RECENTRE:
                 return False
-        if improper_doubt(self, positions):
+        if self.propriety.doubt(positions):
             return False
         target_accept = 1 - (1 - self.target_accept) / 3 if diverged else self.target_accept
         warmup = Warmup(chains, each_chain, target_accept, several_modes=len(modes) > 0)
@@ -93,7 +97,7 @@ class Nuts(Sampler):
             warmup.begin()
             warmup.tune_trajectories(STEP_ROUND_AGAIN)
         else:
-            retune = diverged or (slowness > SLOW_ENOUGH_TO_RETUNE and length >= DEFAULT_DRAWS and not self.mends)
+            retune = diverged or (may_retune and slowness > SLOW_ENOUGH_TO_RETUNE)
             if not warmup.run_again(positions, steps / self.settings.thin, only_to_recentre=not retune):
                 return False
         self.mends, self.target_accept = self.mends + 1, target_accept
@@ -101,16 +105,16 @@ class Nuts(Sampler):
         return True
 
     def futile(self, draws: Draws) -> bool:
-        return draws.positions is not None and improper_doubt(self, draws.positions) is not None
+        return draws.positions is not None and self.propriety.doubt(draws.positions) is not None
 
     def doubts(self, draws: Draws) -> list[PosterityWarning]:
         chains, positions = self.chains, draws.positions
         assert positions is not None
-        if improper := improper_doubt(self, positions):
+        if improper := self.propriety.doubt(positions):
             return [improper]
         doubts = [
             modes_doubt(self.target, positions, chains.modes, self.mode_groups),
-            relabelling_doubt(self.target, self.relabelled),
+            relabelling_doubt(self.target, positions, self.relabelled),
         ]
         if draws.length > 1 and (positions[:, 0, : chains.dimension] == positions[:, -1, : chains.dimension]).all():
             message = "The chains never moved. Check the model's density near the starting values, or give others."
@@ -140,7 +144,7 @@ class Nuts(Sampler):
             "numbers": np.array([metric.rank, self.mends, self.target_accept]),
             "modes": chains.modes,
             "mode_groups": self.mode_groups,
-            "relabelled": np.array(self.relabelled, np.int64),
+            "relabelled": self.relabelled,
             "centring": centring_of(self.target),
             "blocked_positions": chains.rows[:, BLOCKED_POSITION].copy(),
         }
@@ -148,7 +152,7 @@ class Nuts(Sampler):
     def restore(self, state: State) -> None:
         chains = self.chains
         rank, mends, self.target_accept = state["numbers"].tolist()
-        self.mends, self.relabelled = int(mends), state["relabelled"].tolist()
+        self.mends, self.relabelled = int(mends), np.array(state["relabelled"], np.int64)
         if len(state["factor"]) != (chains.dimension if rank < 0 else 2 * rank):
             raise ValueError("its metric has the wrong size")
         self.target = with_centring(self.target, state["centring"])

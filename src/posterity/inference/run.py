@@ -197,6 +197,7 @@ class _Run:
         diverging = self.store.draws().statistics.get("diverging", np.zeros(0))
         return Progress("sampling", self.store.length, self.goal, int(diverging.sum()))
 
+    @np.errstate(all="ignore")
     def result(self, finished: bool) -> Result:
         sampler, settings = self.sampler, self.settings
         summariser = self.summariser or Summariser(self.store.draws())

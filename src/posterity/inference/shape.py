@@ -80,14 +80,20 @@ def modes_doubt(target: Target, positions: NDArray, modes: NDArray, groups: NDAr
     )
 
 
-def relabelling_doubt(target: Target, coordinates: list[int]) -> PosterityWarning | None:
-    if not coordinates:
+def relabelling_doubt(target: Target, positions: NDArray, pairs: NDArray) -> PosterityWarning | None:
+    """Each row of `pairs` is two coordinates that trade values in a copy of the mode where the chains were started."""
+    if not len(pairs):
         return None
+    names = listed(coordinate_labels(target, np.unique(pairs).tolist()))
+    ordered = (positions[:, :, pairs[:, 0]] < positions[:, :, pairs[:, 1]]).mean(axis=(0, 1))
+    if np.abs(ordered - 0.5).max() > 0.45:
+        outcome = "All chains were kept in one order, which is the one that the figures describe."
+    else:
+        outcome = "The chains moved between the orders, so the figures for these mix the components."
     return PosterityWarning(
         "multimodal",
-        f"Label switching: the model fits equally well with {listed(coordinate_labels(target, coordinates))} in "
-        "another order. All chains were started in one order, and the figures describe that one unless R-hat says "
-        "that they left it. To choose the order, declare one of these variables as ordered.",
+        f"Label switching: the model fits equally well with {names} in another order. {outcome} "
+        "Quantities that do not depend on the labels are right. To fix the order, declare a variable as ordered.",
     )
 
 

@@ -11,6 +11,7 @@ from posterity.runtime.workspace import Slot, Status
 
 # Each coordinate is drawn within one of these of zero, in turn: Stan's choice, then narrower and wider ones.
 RADII = (2.0,) * 20 + (0.5, 0.1, 0.01, 0.0) * 3 + (5.0, 10.0, 30.0, 100.0) * 10
+ABSURD_LOG_DENSITY = -1e8
 FAR_TRIES = 400
 FARTHEST_POWER = 12
 REPAIRING_SWEEPS = 200
@@ -44,15 +45,28 @@ def find_start(
     def usable(position: NDArray) -> bool:
         return call(entry, position) == Status.OK and np.isfinite(results[0] + derivatives.sum())
 
-    first = None
-    for attempt in range(len(RADII) + FAR_TRIES):
-        position = target.start(generator) if hasattr(target, "start") else np.zeros(target.dimension + target.held)
-        position[: target.dimension] = _coordinates(attempt, target.dimension, generator)
+    def with_given(position: NDArray, coordinates: NDArray) -> NDArray:
+        position = np.concatenate([coordinates, position[target.dimension :]])
         for values in (dict(target.starts), given):
             if values:
                 position = target.unconstrain(values, position)
-        if usable(position):
-            return position
+        return position
+
+    def drawn_in(position: NDArray, coordinates: NDArray) -> NDArray:
+        """A coefficient of 1 on a covariate of 1,000, inside `exp`, is too far off for any climb to recover from."""
+        while (log_density := results[0]) < ABSURD_LOG_DENSITY:
+            nearer = with_given(position, coordinates := coordinates / 10)
+            if not (usable(nearer) and results[0] > log_density / 1000):
+                break
+            position = nearer
+        return position
+
+    first = None
+    for attempt in range(len(RADII) + FAR_TRIES):
+        position = target.start(generator) if hasattr(target, "start") else np.zeros(target.dimension + target.held)
+        coordinates = _coordinates(attempt, target.dimension, generator)
+        if usable(position := with_given(position, coordinates)):
+            return drawn_in(position, coordinates)
         first = position.copy() if first is None else first
         for _ in range(REPAIRING_SWEEPS if attempt < REPAIRED_TRIES else 0):
             if sweep is not None and call(sweep, position) == Status.OK and usable(position):

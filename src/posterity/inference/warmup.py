@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.compiler.passes.centring import relearn_centring
+from posterity.compiler.passes.centring import centring_of, relearn_centring
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
 from posterity.inference.metric import Metric, affordable_directions, fit_metric, step_nanoseconds
@@ -28,6 +28,7 @@ FITTING_SHARE = 0.04  # Of the time that the kept draws are expected to take.
 
 # Warm-up ends when the metric rests on enough draws, trees have stopped shrinking and the chains roughly agree.
 FEWEST_DRAWS, DRAWS_FOR_ROUGHNESS, DRAWS_FOR_DIMENSION, ENOUGH_DRAWS = 60, 600, 3, 600
+DRAWS_FOR_CENTRING = 250
 SETTLED_SHRINKING = 0.6
 SETTLED_RHAT = 1.2
 
@@ -101,10 +102,9 @@ class Warmup:
         chains = self.chains
         rows = max(16, min(300, MOST_RECORDED // (chains.count * chains.size)))
         self.positions = positions[:, :: -max(1, positions.shape[1] // rows)][:, ::-1].copy()
-        if not self.recentre():
-            if only_to_recentre:
-                return False
-            self.find_gradients()
+        self.find_gradients()
+        if not self.recentre() and only_to_recentre:
+            return False
         self.begin()
         self.refit(steps)
         self.tune_trajectories(STEP_ROUND_AGAIN)
@@ -159,10 +159,8 @@ class Warmup:
 
     def recentre(self) -> bool:
         chains, sampler = self.chains, self.sampler
-        if not (
-            learnt := not self.several_modes
-            and relearn_centring(sampler.target, self.positions.reshape(-1, chains.size))
-        ):
+        positions, gradients = self.positions.reshape(-1, chains.size), self.gradients.reshape(-1, chains.dimension)
+        if self.several_modes or not (learnt := relearn_centring(sampler.target, positions, gradients)):
             return False
         sampler.target, self.positions = learnt[0], learnt[1].reshape(self.positions.shape)
         chains.connect()
@@ -194,6 +192,7 @@ class Warmup:
     def settled(self, last: Round, earlier_steps: float) -> bool:
         chains = self.chains
         wanted = FEWEST_DRAWS + DRAWS_FOR_ROUGHNESS * self.roughness + DRAWS_FOR_DIMENSION * chains.dimension
+        wanted += DRAWS_FOR_CENTRING * (centring_of(self.sampler.target).size > 0)
         if not chains.count * self.positions.shape[1] >= min(ENOUGH_DRAWS, wanted, MOST_RECORDED / chains.size):
             return False
         if last.steps < SETTLED_SHRINKING * earlier_steps:

@@ -26,6 +26,7 @@ MOST_RESCALINGS = 6
 MOST_TRIALS = 50
 SUFFICIENT_RISE, SUFFICIENT_FLATTENING = 1e-4, 0.9  # Wolfe's conditions.
 LOST_MASS = 3.0
+FAR_OUT = 7.0
 
 FIRST_DISTANCE, DISTANCE_GROWTH = 4.0, 1.5
 
@@ -132,6 +133,16 @@ def choose_direction(chain: Record, pairs: int, numbers: Pointer) -> None:
 
 
 @routine
+def hold_back(chain: Record) -> None:
+    """Far out on a log scale, a coordinate goes no further against its own gradient, whatever the others gain."""
+    direction, bounded = as_doubles(row(chain, DIRECTION)), as_doubles(row(chain, BOUNDED))
+    base, gradient = as_doubles(row(chain, BASE)), as_doubles(row(chain, BASE_GRADIENT))
+    for i in range(chain.dimension):
+        if bounded[i] and abs(base[i]) > FAR_OUT and direction[i] * base[i] > 0 > direction[i] * gradient[i]:
+            direction[i] = 0.0
+
+
+@routine
 def search_line(chain: Record, base_density: float, slope: float, length: float) -> bool:
     """Leave the chain at a higher point along the direction, if there is one."""
     short, long, longest, direction = 0.0, math.inf, math.inf, as_doubles(row(chain, DIRECTION))
@@ -189,6 +200,7 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int,
         if last or losses > 2 or chain.status != OK:
             break
         choose_direction(chain, pairs, numbers)
+        hold_back(chain)
         slope = dot(chain, base_gradient, row(chain, DIRECTION))
         if not (slope > 0 and search_line(chain, log_density, slope, 1.0 if pairs else min(1.0, slope**-0.5))):
             calm = calm + 1 if abs(slope) < tolerance else 0

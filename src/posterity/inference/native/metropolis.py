@@ -20,6 +20,16 @@ def row(walker: Record, which: int) -> Pointer:
     return shifted(as_doubles(walker.rows), which * walker.size)
 
 
+@routine
+def note(walker: Record, moved: bool) -> None:
+    log, both = as_doubles(walker.log), row(walker, POSITION)  # The proposal's row follows the position's.
+    for i in range(2 * walker.size):
+        log[i] = both[i]
+    log[2 * walker.size] = moved
+    walker.log += 8 * (2 * walker.size + 1)
+    walker.log_room -= 1
+
+
 @inlined
 def accept(walker: Record, log_hastings: float) -> bool:
     """Evaluate the proposal and decide on it. NaN, like zero density, is a rejection."""
@@ -28,11 +38,13 @@ def accept(walker: Record, log_hastings: float) -> bool:
     if status > REJECTED:
         walker.status = status
     log_ratio = walker.result - walker.log_density + log_hastings
-    if status == OK and walker.result < math.inf and (log_ratio >= 0 or math.log(uniform(walker)) < log_ratio):
+    moved = status == OK and walker.result < math.inf and (log_ratio >= 0 or math.log(uniform(walker)) < log_ratio)
+    if moved:
         walker.log_density = walker.result
         walker.moves += 1
-        return True
-    return False
+    if walker.log_room:
+        note(walker, moved)
+    return moved
 
 
 @inlined
@@ -70,25 +82,39 @@ def walk(walker: Record) -> None:
 
 
 @routine
+def leap_density(walker: Record, point: Pointer) -> float:
+    """The log density of a leap to this point, up to a constant."""
+    noise, dimension, total = row(walker, NOISE), walker.dimension, -math.inf
+    for part in range(walker.leap_count):
+        factor = shifted(as_doubles(walker.leap_factor), part * dimension * dimension)
+        centre, distance = shifted(as_doubles(walker.leap_centre), part * (dimension + 2)), 0.0
+        for i in range(dimension):
+            noise[i] = 0.0
+            noise[i] = (point[i] - centre[i] - shaped(factor, noise, i, dimension)) / factor[i * dimension + i]
+            distance += noise[i] * noise[i]
+        term = centre[dimension + 1] - (LEAP_HALF_FREEDOM + dimension / 2) * math.log(2 * LEAP_HALF_FREEDOM + distance)
+        total = max(total, term) + math.log(1 + math.exp(-abs(total - term))) if part else term
+    return total
+
+
+@routine
 def leap(walker: Record) -> None:
-    """Propose from a Student t that does not depend on the position."""
-    position, proposal, noise = row(walker, POSITION), row(walker, PROPOSAL), row(walker, NOISE)
-    factor, centre, dimension = as_doubles(walker.leap_factor), as_doubles(walker.leap_centre), walker.dimension
-    here = there = 0.0
-    for i in range(dimension):
-        noise[i] = 0.0
-        noise[i] = (position[i] - centre[i] - shaped(factor, noise, i, dimension)) / factor[i * dimension + i]
-        here += noise[i] * noise[i]
+    """Propose from a mixture of Student t distributions that does not depend on the position."""
+    proposal, noise, dimension = row(walker, PROPOSAL), row(walker, NOISE), walker.dimension
+    factor, centre, left = as_doubles(walker.leap_factor), as_doubles(walker.leap_centre), uniform(walker)
+    for _ in range(walker.leap_count - 1):
+        left -= centre[dimension]
+        if left < 0:
+            break
+        factor, centre = shifted(factor, dimension * dimension), shifted(centre, dimension + 2)
     product = 1.0
     for _ in range(LEAP_HALF_FREEDOM):
         product *= uniform(walker)
     spread = math.sqrt(-LEAP_HALF_FREEDOM / math.log(product))
     for i in range(dimension):
         noise[i] = spread * normal(walker)
-        there += noise[i] * noise[i]
         proposal[i] = centre[i] + shaped(factor, noise, i, dimension)
-    freedom = 2 * LEAP_HALF_FREEDOM
-    moved = accept(walker, 0.5 * (freedom + dimension) * math.log((freedom + there) / (freedom + here)))
+    moved = accept(walker, leap_density(walker, row(walker, POSITION)) - leap_density(walker, proposal))
     settle(walker, moved)
     walker.leaps += 1
     walker.leaps_taken += moved

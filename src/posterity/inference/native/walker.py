@@ -22,12 +22,15 @@ WALKER = np.dtype(
         ("gain", "f8"),  # How fast the scales follow the acceptance rate; 0 once they are fixed.
         ("target_rate", "f8"),
         ("leap_share", "f8"),
+        ("leap_count", "i8"),  # Leaps come from a mixture of this many parts.
         ("leap_factor", "i8"),
-        ("leap_centre", "i8"),
+        ("leap_centre", "i8"),  # For each part: its centre, its weight, and the log of its weight over its volume.
         ("leaps", "i8"),
         ("leaps_taken", "i8"),
         ("evaluations", "i8"),
         ("moves", "i8"),
+        ("log", "i8"),  # Where the next position, proposal and outcome are noted, while `log_room` lasts.
+        ("log_room", "i8"),
         ("spacing", "i8", 16),  # Keeps the records of two threads off one cache line.
     ]
 )
