@@ -82,6 +82,32 @@ def test_scales_and_correlations_are_learnt():
     assert fit.figures.sd == pytest.approx(np.sqrt(covariance.diagonal()), rel=0.1)
 
 
+@pytest.mark.parametrize("dimension", [1, 2, 6])
+def test_a_distant_mode_is_sampled_by_default_and_otherwise_warned_of(dimension, recwarn):
+    def log_density(x):
+        near, far = -0.5 * x @ x, -0.5 * ((x - 30) ** 2).sum() / 4 - dimension * math.log(2)
+        return np.logaddexp(math.log(0.3) + near, math.log(0.7) + far)
+
+    fit = posterity.sample(log_density, np.zeros(dimension), seed=1)
+    assert error_in_mean(fit, "x[1]", 21) < 4.5 and not fit.warnings
+    stuck = posterity.sample(log_density, np.zeros(dimension), width=1, seed=1)
+    assert "70% of the mass" in stuck.warnings[0].message
+
+
+def test_mirrored_modes_are_both_sampled():
+    def log_density(x):
+        return np.logaddexp(*(-0.5 * ((x - centre) ** 2).sum() for centre in ([8, -8], [-8, 8])))
+
+    assert error_in_mean(posterity.sample(log_density, [8, -8], seed=1), "x[1]", 0) < 4.5
+
+
+def test_the_first_proposals_are_kept(fit_coin):
+    for options in ({"width": 0.6}, {"sampler": "metropolis"}, {"proposal": lambda _, rng: {"theta": rng.random()}}):
+        groups = fit_coin(**options).groups
+        here, there = (groups[name]["theta"][0] for name in ("walk_positions", "walk_proposals"))
+        assert np.array_equal(here[1:], np.where(groups["walk_sample_stats"]["accepted"][0], there, here)[:-1])
+
+
 def test_a_gradient_gives_nuts_and_a_wrong_one_a_warning():
     fit = posterity.sample(lambda x: (gamma_3(x), 2 / x - 1), 1, gradient=True, bounds=(0, 40), seed=1)
     assert fit.sampler == "nuts" and error_in_mean(fit, "x", 3) < 4.5

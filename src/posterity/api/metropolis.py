@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from posterity.api.sampling import run
 from posterity.api.settings import Settings
 from posterity.compiler.model import compile_model
 from posterity.compiler.target import Target
-from posterity.errors import UsageError
+from posterity.errors import Error, UsageError
 from posterity.inference.coordinates import ELEMENTWISE, constraint_kinds, coordinates_of
 from posterity.inference.draws import Draws
 from posterity.inference.hastings import Hastings
@@ -33,8 +34,7 @@ def solve(problem: Problem, settings: Settings) -> Fit:
     asked = settings
     if target.held or (declared and kinds):
         settings = replace(settings, inits=_starts(problem, settings))
-    named = declared and (settings.proposal is not None or isinstance(settings.width, Mapping))
-    layout = coordinates_of(translation.program, translation.data, settings.seed).layout if named else None
+    layout = coordinates_of(translation.program, translation.data, settings.seed).layout if declared else None
     fit = walk(problem, settings, target, layout, started=started)
     fit.settings = asked
     if settings.width is not None and not declared:
@@ -84,6 +84,7 @@ def walk(
 
     fit = run(problem, settings, target, sampler, started=started)
     _describe(fit, made[0], settings)
+    _keep_proposals(fit, made[0], layout if problem else None)
     return fit
 
 
@@ -129,3 +130,23 @@ def _describe(fit: Fit, sampler: BurningIn, settings: Settings) -> None:
         fit.groups["warmup_sample_stats"] = dict(
             zip(sampler.statistics, np.moveaxis(sampler.burn_in_statistics, 2, 0), strict=True)
         )
+
+
+def _keep_proposals(fit: Fit, sampler: BurningIn, layout: Layout | None) -> None:
+    """The first steps of the first chain, for a picture. A `layout` reads even proposals that are out of bounds."""
+    noted, target = sampler.proposals[~np.isnan(sampler.proposals[:, -1])], sampler.target
+    if not len(noted):
+        return
+
+    def unknowns(positions: NDArray) -> dict[str, NDArray]:
+        if layout:
+            return {name: positions[None, :, field.places] for name, field in layout.fields.items()}
+        draws = Draws(target.outputs, target.write(positions, np.random.default_rng(0))[None])
+        return {output.name: draws[output.name] for output in target.outputs if output.unknown}
+
+    with suppress(Error):  # What the model derives from a rejected proposal may have no value.
+        fit.groups |= {
+            "walk_positions": unknowns(noted[:, : sampler.size]),
+            "walk_proposals": unknowns(noted[:, sampler.size : -1]),
+            "walk_sample_stats": {"accepted": noted[None, :, -1] == 1},
+        }

@@ -71,6 +71,7 @@ class Hastings(BurningIn):
             ENTRY(entry.address),
             (entry.workspace.address, candidate.ctypes.data, None, result.ctypes.data),
         )
+        count = int(self.counts[chain])
         for draw in range(len(positions)):
             moves = 0
             for _ in range(thin):
@@ -79,13 +80,17 @@ class Hastings(BurningIn):
                 self.layout.pack(self.proposal(self.layout.unpack(position), generator), candidate, "the proposal")
                 status = evaluate(*addresses)
                 self.check(status, candidate)
+                log_ratio = -math.inf
                 if status == Status.OK and math.isfinite(result[0]):
                     log_ratio = result[0] - current + self._log_hastings(position, candidate)
-                    if -generator.standard_exponential() < log_ratio:
-                        position[:], current, moves = candidate, float(result[0]), moves + 1
+                moved = -generator.standard_exponential() < log_ratio
+                if chain == 0 and count < len(self.proposals):
+                    self.proposals[count] = *position, *candidate, moved
+                if moved:
+                    position[:], current, moves = candidate, float(result[0]), moves + 1
+                count += 1
             positions[draw], statistics[draw] = position, (current, moves / thin)
-        self.log_densities[chain] = current
-        self.counts[chain] += thin * len(positions)
+        self.log_densities[chain], self.counts[chain] = current, count
 
     def state(self) -> State:
         own = {"positions": self.positions, "log_densities": self.log_densities, "counts": self.counts}

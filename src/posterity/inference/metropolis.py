@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning, UsageError
 from posterity.inference.draws import Draws
+from posterity.inference.modes import MOST_MODES, Mode
 from posterity.inference.native.walker import POSITION, PROPOSAL, ROW_COUNT, WALKER, WIDTHS
+from posterity.inference.other_modes import missed_mode_doubt, mode_weights, other_modes
 from posterity.inference.sampler import EachChain, Sampler, State, random_stream
 from posterity.inference.settings import Settings
 from posterity.inference.starts import find_start
@@ -24,7 +26,10 @@ RUNAWAY = 1e50
 # Outside these acceptance rates, a random walk has less than about half of its best efficiency.
 LOW_RATE, HIGH_RATE = 0.1, 0.8
 
-SAVED_FIELDS = ("stream", "log_density", "scale", "leap_share", "evaluations")
+# For a picture of the walk, the first chain's first proposals are kept, unless the states are large.
+NOTED_PROPOSALS, MOST_NOTED_SIZE = 200, 50
+
+SAVED_FIELDS = ("stream", "log_density", "scale", "leap_share", "leap_count", "evaluations")
 
 
 class BurningIn(Sampler):
@@ -42,6 +47,9 @@ class BurningIn(Sampler):
         self.entries = [target.density_entry() for _ in self.generators]
         self.burn_in = np.empty((settings.chains, 0, self.size))
         self.burn_in_statistics = np.empty((settings.chains, 0, len(self.statistics)))
+        # Each row is a position, the proposal from it, and whether that was accepted; NaN until it is filled.
+        self.proposals = np.full((NOTED_PROPOSALS * (self.size <= MOST_NOTED_SIZE), 2 * self.size + 1), np.nan)
+        self.modes: list[Mode] = []
 
     def advance(self, chain: int, thin: int, positions: NDArray, statistics: NDArray) -> None:
         raise NotImplementedError
@@ -75,6 +83,12 @@ class BurningIn(Sampler):
         return first if first <= self.warmed else self.warmed + (first - self.warmed) * self.settings.thin
 
     def doubts(self, draws: Draws) -> list[PosterityWarning]:
+        assert draws.positions is not None
+        modes = self.modes or other_modes(self.target, draws.positions, self.settings.seed)
+        missed = missed_mode_doubt(self.target, draws, modes) if modes else None
+        return [*([missed] if missed else []), *self._burn_in_doubts(draws)]
+
+    def _burn_in_doubts(self, draws: Draws) -> list[PosterityWarning]:
         kept, needed = draws.statistics["lp"], self.burn_in_needed(draws)
         if needed <= self.warmed or kept[:, 0].min() >= kept[:, draws.length // 2 :].min() - 1:
             return []
@@ -85,10 +99,15 @@ class BurningIn(Sampler):
         return [PosterityWarning("burn_in", message)]
 
     def state(self) -> State:
-        return {"burn_in": self.burn_in, "burn_in_statistics": self.burn_in_statistics}
+        return {
+            "burn_in": self.burn_in,
+            "burn_in_statistics": self.burn_in_statistics,
+            "proposals": self.proposals.copy(),
+        }
 
     def restore(self, state: State) -> None:
         self.burn_in, self.burn_in_statistics = state["burn_in"], state["burn_in_statistics"]
+        self.proposals[:] = state["proposals"]
 
 
 class Metropolis(BurningIn):
@@ -97,15 +116,16 @@ class Metropolis(BurningIn):
     def __init__(self, target: Target, settings: Settings, widths: NDArray | None = None, leaps: bool = False):
         super().__init__(target, settings)
         self.widths, self.dimension = widths, target.dimension
-        self.leaps = leaps and self.dimension <= MOST_DENSE
+        self.leaps = leaps and widths is None and 1 <= self.dimension <= MOST_DENSE
         self.routines = load_routines("posterity.inference.native.metropolis")
         self.walkers = walkers = np.zeros(settings.chains, WALKER)
         memory = np.zeros((settings.chains, ROW_COUNT * self.size + 16))
         self.rows = memory[:, : ROW_COUNT * self.size].reshape(settings.chains, ROW_COUNT, self.size)
         self.rows[:, WIDTHS] = 1 if widths is None else widths
         self.dense = widths is None and 1 <= self.dimension <= MOST_DENSE
-        self.factor, self.leap_factor = np.zeros((2, self.dense * self.dimension, self.dense * self.dimension))
-        self.leap_centre = np.zeros(self.dimension)
+        self.factor = np.eye(self.dense * self.dimension)
+        self.leap_factor = np.zeros((MOST_MODES * self.leaps, *self.factor.shape))
+        self.leap_centre = np.zeros((MOST_MODES, self.dimension + 2))
         walkers["rows"] = [rows.ctypes.data for rows in self.rows]
         walkers["entry"] = [entry.address for entry in self.entries]
         walkers["workspace"] = [entry.workspace.address for entry in self.entries]
@@ -114,7 +134,6 @@ class Metropolis(BurningIn):
         walkers["factor"] = self.factor.ctypes.data * self.dense
         walkers["leap_factor"], walkers["leap_centre"] = self.leap_factor.ctypes.data, self.leap_centre.ctypes.data
         walkers["target_rate"] = 0.234 + 0.206 / max(self.dimension, 1)  # 0.44 in one dimension, 0.234 in many.
-        self.factor[:] = np.eye(len(self.factor))
 
     @property
     def evaluations(self) -> int:
@@ -131,6 +150,7 @@ class Metropolis(BurningIn):
         each_chain(place)
         total = self.settings.warmup
         if self.widths is not None:
+            self._note_proposals()
             self.burn(FIXED_BURN_IN if total is None else total, each_chain)
             return
         self._find_widths(SINGLE_STEPS if total is None else min(total // 3, 2 * SINGLE_STEPS), each_chain)
@@ -142,6 +162,22 @@ class Metropolis(BurningIn):
                 break
             window = int(window * WINDOW_GROWTH)
         self.walkers["gain"] = 0
+        if self.leaps and self.walkers["leap_count"].all():
+            self._leap_between_modes(self.burn_in[:, -self.warmed // 3 :])
+        self._note_proposals()
+
+    def _note_proposals(self) -> None:
+        self.walkers["log"][0], self.walkers["log_room"][0] = self.proposals.ctypes.data, len(self.proposals)
+
+    def _leap_between_modes(self, draws: NDArray) -> None:
+        self.modes = other_modes(self.target, draws, self.settings.seed)
+        if not self.modes:
+            return
+        weights = np.sqrt(mode_weights(self.modes))  # The masses are rough, so light modes get more than their share.
+        for part, (mode, weight) in enumerate(zip(self.modes, weights / weights.sum(), strict=True)):
+            self.leap_factor[part] = np.linalg.cholesky(mode.factor @ mode.factor.T)
+            self.leap_centre[part] = *mode.peak.position, weight, np.log(weight) - mode.log_volume
+        self.walkers["leap_count"], self.walkers["leap_share"] = len(self.modes), 0.7
 
     def _find_widths(self, steps: int, each_chain: EachChain) -> None:
         """Coordinates step one by one, so that each finds its own scale however different they are."""
@@ -191,7 +227,8 @@ class Metropolis(BurningIn):
         if self.leaps:
             tried, taken = self.walkers["leaps"].sum(), self.walkers["leaps_taken"].sum()
             self.walkers["leap_share"] = np.clip(1.5 * taken / tried, 0.1, 0.8) if tried else 0.3
-            self.leap_factor[:], self.leap_centre[:] = self.factor, draws.mean(axis=(0, 1))
+            self.walkers["leap_count"], self.leap_factor[0] = 1, self.factor
+            self.leap_centre[0, : self.dimension] = draws.mean(axis=(0, 1))
 
     def doubts(self, draws: Draws) -> list[PosterityWarning]:
         doubts, rate = super().doubts(draws), float(draws.statistics["acceptance_rate"].mean())
@@ -227,3 +264,6 @@ class Metropolis(BurningIn):
             raise UsageError("the saved run cannot be resumed with another width")
         for name, array in self._arrays().items():
             array[:] = state[name]
+        # A damaged file must not send a leap past the end of its arrays.
+        self.walkers["leap_count"] = np.clip(self.walkers["leap_count"], 0, len(self.leap_factor))
+        self.walkers["leap_share"] *= self.walkers["leap_count"] > 0
