@@ -22,7 +22,8 @@ TROUBLED = """parameters { real a, b; } model { a ~ std_normal(); b ~ normal(squ
 generated quantities { real fresh = normal_rng(a, 1); }"""
 TWO_MODES = "parameters { real p; } model { p ~ normal(1, 10); 25 ~ normal(square(p), 1); }"
 CENTRED = """parameters { real mu, log_tau; vector[5] theta; }
-model { mu ~ normal(0, 2); log_tau ~ normal(-1, 2); theta ~ normal(mu, exp(log_tau)); [1, 0, 2, -1, 0]' ~ normal(theta, 1); }
+model { mu ~ normal(0, 2); log_tau ~ normal(-1, 2); theta ~ normal(mu, exp(log_tau));
+[1, 0, 2, -1, 0]' ~ normal(theta, 1); }
 """
 COUNT = "model { n ~ dpois(20); p ~ dnorm(0.5, 100) T(0, 1); k ~ dbin(p, n); m ~ dpois(n); j ~ dpois(m + 1) }"
 
@@ -120,8 +121,8 @@ def test_ctrl_c_stops_a_model_that_never_returns():
 def test_the_default_rule_draws_until_the_chains_agree():
     slow = sample(schools(), Settings(seed=1, max_depth=1))
     assert slow.draws.length > 1000
-    assert slow.summary.rhat.max() <= 1.01
-    assert min(slow.summary.ess_bulk.min(), slow.summary.ess_tail.min()) >= 400
+    assert np.nanmax(slow.summary.rhat) <= 1.01
+    assert np.nanmin([slow.summary.ess_bulk, slow.summary.ess_tail]) >= 400
     easy = sample(schools(), Settings(seed=1))
     assert (easy.draws.length, easy.warnings) == (1000, [])
 

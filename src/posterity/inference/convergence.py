@@ -78,7 +78,7 @@ def mixing_figures(x: NDArray) -> tuple[NDArray, NDArray]:
     shared = (all_ordered.shape[1], chains, length, _normal_scores(size), np.empty(size), np.empty(size, np.int64))
     finite = np.isfinite(all_ordered[:, [0, -1]]).all(axis=1)
     rank_series = figure_routines().rank_series
-    for k in np.flatnonzero(finite):
+    for k in np.flatnonzero(finite).tolist():
         rank_series(halves[k], ordered[k], places[k], all_ordered[k], *shared, series[k], figures[3, k:])
     sizes = _effective_sizes(series.reshape(-1, chains, length)).reshape(count, 4).T
     figures[:3] = sizes[0], sizes[1], np.minimum(sizes[2], sizes[3])

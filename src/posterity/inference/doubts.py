@@ -12,9 +12,6 @@ from posterity.inference.summary import Summary
 
 MOST_NAMED = 4
 
-# A smaller share of divergent draws moves no 95% interval by as much as its Monte Carlo error.
-TOLERATED_DIVERGENCES = 0.001
-
 
 def listed(labels: Sequence[str]) -> str:
     """`a`, `a and b`, or `a, b, c, d and 7 more`."""
@@ -37,7 +34,7 @@ def convergence_doubts(draws: Draws, summary: Summary, until_ess: int | None = N
 def _divergences(draws: Draws) -> PosterityWarning | None:
     diverging = np.asarray(draws.statistics.get("diverging", False), bool)
     count = int(diverging.sum())
-    if count <= TOLERATED_DIVERGENCES * diverging.size:
+    if not count:
         return None
     return PosterityWarning(
         "divergences",

@@ -10,7 +10,7 @@ from posterity.inference.chains import Chains
 from posterity.inference.metric import Metric
 from posterity.inference.sampler import EachChain
 from posterity.inference.starts import find_start
-from posterity.inference.summed_modes import state_peaks
+from posterity.inference.summed_modes import has_state_peaks, state_peaks
 
 CLIMB_ITERATIONS, SCOUT_ITERATIONS = 1000, 150
 ROUGH_TOLERANCE, FINE_TOLERANCE = 0.01, 1e-9
@@ -80,7 +80,8 @@ class Survey:
         each_chain(start)
         peaks = [found[chain] for chain in range(chains.count)]
         if iterations and not self.target.held:
-            peaks = self._explore(peaks) if chains.dimension <= MOST_DIMENSIONS else peaks
+            if chains.dimension <= MOST_DIMENSIONS or has_state_peaks(chains):
+                peaks = self._explore(peaks)
             peaks = _without_outliers(peaks) if len(self.modes) < 2 else peaks
         chains.records["exploring"] = 0
         for chain, peak in enumerate(peaks):
@@ -109,7 +110,7 @@ class Survey:
 
         # A curved ridge also has valleys between its points, but finer climbs along it meet.
         tops: list[list[Peak]] = []
-        top_of = {}
+        top_of: dict[Peak, Peak] = {}
         for hill in hills:
             top = self._climb(0, hill[0].position, hill[0].scale, CLIMB_ITERATIONS, FINE_TOLERANCE)
             top_of |= dict.fromkeys(hill, self._add_to_hill(tops, top))

@@ -8,7 +8,6 @@ from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import slowest_columns
-from posterity.inference.doubts import TOLERATED_DIVERGENCES
 from posterity.inference.draws import Draws
 from posterity.inference.improper import Propriety
 from posterity.inference.metric import Metric
@@ -25,7 +24,6 @@ TARGET_ACCEPT = 0.9
 
 MOST_MENDS = 3
 LAST_MEND = 4 * DEFAULT_DRAWS  # Later, the draws that would be lost are worth more than a better tuning.
-FEWEST_DIVERGENCES = 3
 MIXING_CHECKS = (DEFAULT_DRAWS // 4, DEFAULT_DRAWS, LAST_MEND)
 EASY_STEPS = 3.0  # With fewer gradients in a transition, the posterior is nearly normal.
 SLOW_ENOUGH_TO_RECENTRE, SLOW_ENOUGH_TO_RETUNE = 1.0, 4.0
@@ -76,7 +74,7 @@ class Nuts(Sampler):
         if self.mends >= MOST_MENDS or length > LAST_MEND or self.settings.warmup == 0:
             return False
         diverging, steps = statistics[:, :, COLUMN["diverging"]], statistics[:, :, COLUMN["n_steps"]].mean()
-        diverged = diverging.sum() >= max(FEWEST_DIVERGENCES, 1 + int(TOLERATED_DIVERGENCES * diverging.size))
+        diverged = diverging.any()
         strained = chains.records["strained"].sum() / chains.records["transitions"].sum()
         diverged |= strained > TOLERATED_STRAIN and self.mends < MOST_MENDS - 1
         slowness = 0.0

@@ -131,10 +131,10 @@ class _Run:
             self.each_chain(partial(self._draw, rows))
             if reached == self.milestone:
                 self.milestone *= 2
-                so_far = (store.arrays[name][:, :reached] for name in ("positions", "statistics"))
+                positions, statistics = (store.arrays[name][:, :reached] for name in ("positions", "statistics"))
                 target = self.sampler.target
                 try:
-                    mended = self.sampler.mend(*so_far, self.each_chain)  # type: ignore[call-arg]
+                    mended = self.sampler.mend(positions, statistics, self.each_chain)
                 except Stopped:
                     self.sampler.target = target  # The draws so far belong to it.
                     raise

@@ -146,7 +146,7 @@ class Warmup:
         masses = log_densities + np.maximum(widths, widths.max(axis=0) - 40).sum(axis=1)
         best = int(np.argmax(masses))
         stragglers = np.flatnonzero((masses < masses[best] - margin) & (log_densities < log_densities[best] - margin))
-        for chain in stragglers:
+        for chain in stragglers.tolist():
             last.positions[chain], last.gradients[chain] = last.positions[best], last.gradients[best]
             chains.place(chain, last.positions[best, -1])
             chains.records["step_size"][chain] = chains.records["step_size"][best]

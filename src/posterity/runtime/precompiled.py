@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from types import SimpleNamespace
+from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -78,7 +79,7 @@ def _compile(module: str) -> bytes:
 def _bind(address: int, kinds: list[str]) -> Callable[..., int]:
     # Numba's convention: the addresses of the result and of an exception come before the arguments.
     pointer = ctypes.POINTER(ctypes.c_int64)
-    argument_types = {"int64": ctypes.c_int64, "float64": ctypes.c_double, "pointer": ctypes.c_void_p}
+    argument_types: dict[str, Any] = {"int64": ctypes.c_int64, "float64": ctypes.c_double, "pointer": ctypes.c_void_p}
     function = ctypes.CFUNCTYPE(ctypes.c_int32, pointer, pointer, *(argument_types[kind] for kind in kinds))(address)
 
     def call(*arguments: object) -> int:

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, njit, types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from posterity.runtime.precompiled import host_machine
 from posterity.runtime.workspace import ALIGNMENT
@@ -20,6 +20,9 @@ VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 # For annotations, which Numba does not read.
 Pointer: TypeAlias = Any
 Record: TypeAlias = Any
+
+# Untyped, since the stubs count the typing context among an intrinsic's arguments.
+intrinsic: Any = extending.intrinsic
 
 
 class _BlockType(types.Type):
@@ -39,8 +42,14 @@ class _BlockModel(models.PrimitiveModel):
 
 
 def routine(function: Callable, **options: Any) -> Any:
-    settings = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
-    return njit(_nrt=False, **settings, **options)(function)
+    settings: dict[str, Any] = {
+        "error_model": "numpy",
+        "_nrt": False,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "no_rewrites": True,
+    }
+    return njit(**settings, **options)(function)
 
 
 def inlined(function: Callable) -> Any:

@@ -181,7 +181,7 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int,
     """
     position, gradient, scale = as_blocks(chain.position), row(chain, GRADIENT), as_blocks(chain.metric)
     base, base_gradient = row(chain, BASE), row(chain, BASE_GRADIENT)
-    pairs, next_check, calm, losses, stuck = int64(0), 0, 0, 0, 0
+    pairs, next_check, calm, losses, stuck = 0, 0, 0, 0, 0
     mass = best_mass = -math.inf
     evaluate(chain)
     log_density = chain.log_density
@@ -199,7 +199,7 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int,
             losses = losses + 1 if seek_mass and mass < best_mass - LOST_MASS else 0
         if last or losses > 2 or chain.status != OK:
             break
-        choose_direction(chain, pairs, numbers)
+        choose_direction(chain, int64(pairs), numbers)
         hold_back(chain)
         slope = dot(chain, base_gradient, row(chain, DIRECTION))
         if not (slope > 0 and search_line(chain, log_density, slope, 1.0 if pairs else min(1.0, slope**-0.5))):
