@@ -5,9 +5,11 @@ python benchmarks/bugs_scale.py [NODES ...] [--jags]
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +63,7 @@ def write_data(path, rows):
 def measure(command, folder):
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    failed = " (failed)" * bool(status)
+    failed = " (out of time)" if status == signal.SIGKILL else " (failed)" * bool(status)
     return f"{usage.ru_utime + usage.ru_stime:6.1f} s {usage.ru_maxrss / 1024:6.0f} MB{failed}"
 
 
@@ -79,7 +81,8 @@ def main():
                 Path(folder, "run.cmd").write_text(
                     'model in "m.bug"\ndata in "d.R"\ncompile\ninitialize\nupdate 1\nexit\n'
                 )
-                write_data(Path(folder, "d.R"), nodes // per_row)
+                with ProcessPoolExecutor(1) as pool:  # A child's peak memory is never less than its parent's.
+                    pool.submit(write_data, Path(folder, "d.R"), nodes // per_row).result()
                 line = f"{name:12} {nodes:10,} nodes  {measure([sys.executable, '-c', READY], folder)}"
                 if options.jags:
                     limited = f"ulimit -t {options.jags}; exec jags run.cmd 2>&1"

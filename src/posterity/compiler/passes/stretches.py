@@ -37,10 +37,9 @@ def in_stretches(pairing: Pairing) -> ir.Program:
             if np.all(np.diff(elements) == 1) and taken.isdisjoint(elements.tolist()):
                 taken.update(elements.tolist())
                 factors[factor] = nested(loops[len(factor.loops) :], (single,))
+                own = (replace(unknown.statement, place=single.value),)
                 walks = vector.name in mentioned_names(single.law)
-                stretches.append(
-                    (walks, nested(pairing.with_literal_ends(loops), (ir.Unknown(single.value, span=span),)))
-                )  # type: ignore[arg-type]
+                stretches.append((walks, nested(pairing.with_literal_ends(loops), own)))
         if stretches:
             rest = np.setdiff1d(np.arange(pairing.shape(vector)[0]), list(taken)) + 1
             runs = [run for run in np.split(rest, np.flatnonzero(np.diff(rest) > 1) + 1) if len(run)]

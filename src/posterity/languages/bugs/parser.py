@@ -128,7 +128,7 @@ class _Builder:
     def loop_values(self, tree: Tree) -> Expression:
         values = self.index(tree)
         tokens = list(_flattened(tree))
-        if range_ends(values) or ":" not in (token for token in tokens if isinstance(token, Token)):
+        if range_ends(values) or not any(isinstance(token, Token) and token == ":" for token in tokens):
             return values
         counted = next(node for node in walk(values) if range_ends(node))
         message = (

@@ -104,7 +104,7 @@ class _Search:
         low, high = np.maximum(np.ceil(low), least), np.minimum(np.floor(high), most)
         first, known = self.evaluator.value(law.arguments[0], batch).spread(len(batch))
         first = np.where(known[:, None], first, np.nan)
-        preferred = np.where(np.isfinite(most), low, 1)
+        preferred: NDArray = np.where(np.isfinite(most), low, np.ones(1))
         match name:
             case "dcat":  # Take the classes in turn, so that none starts empty.
                 classes = np.arange(1, first.shape[1] + 1)
@@ -114,7 +114,7 @@ class _Search:
             case "dpois":
                 preferred = np.asarray(np.where(known[:, None], np.round(first), preferred))
             case "dbern" | "dbin":
-                preferred = np.where((first == 1) & np.isfinite(high), high, low)
+                preferred = np.asarray(np.where((first == 1) & np.isfinite(high), high, low))
             case "dmulti" | "dsample":
                 size = np.maximum(self.graph.ranges.of(law.arguments[1], batch).low, 0)
                 return _share_out(size, first != 0, low, single=name == "dsample")
