@@ -122,12 +122,14 @@ def test_a_held_count_beside_summed_states():
     assert_mean(fit, "n", weights @ n / weights.sum())
 
 
-def test_every_state_of_a_sharp_change_point_is_found():
+@pytest.mark.parametrize("bystanders", [1, 60])
+def test_every_state_of_a_sharp_change_point_is_found(bystanders):
     """Each place of the change has a narrow mode of its own."""
     text = """
         k ~ dcat(equal)
         for (i in 1:N) { y[i] ~ dnorm(a + b[1 + step(i - k - 0.5)] * (x[i] - x[k]), 2500) }
         a ~ dnorm(0, 0.01); for (j in 1:2) { b[j] ~ dnorm(0, 0.01) }
+        for (j in 1:length(other)) { u[j] ~ dnorm(0, 1); other[j] ~ dnorm(u[j], 1) }
     """
     x = np.linspace(-1, 1, 24)
     y = 1 + np.where(x < 0.1, -0.4, -1.0) * (x - 0.1) + np.random.default_rng(3).normal(0, 0.02, 24)
@@ -135,7 +137,7 @@ def test_every_state_of_a_sharp_change_point_is_found():
     for k in range(24):
         design = np.stack([np.ones(24), np.minimum(x - x[k], 0), np.maximum(x - x[k], 0)], 1)
         evidence.append(stats.multivariate_normal.logpdf(y, cov=100 * design @ design.T + np.eye(24) / 2500))
-    model, data, _ = translated(text, {"N": 24, "x": x, "y": y, "equal": np.ones(24)})
+    model, data, _ = translated(text, {"N": 24, "x": x, "y": y, "equal": np.ones(24), "other": np.zeros(bystanders)})
     for seed in range(4):
         assert_mean(model.fit(data, seed=seed), "k", softmax(evidence) @ np.arange(1, 25))
 
