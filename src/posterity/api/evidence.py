@@ -20,19 +20,20 @@ from posterity.compiler.kernels import CLOCK
 from posterity.errors import PosterityWarning, UsageError
 from posterity.evidence.estimates import Estimate
 from posterity.evidence.integrand import Integrand, ProgramIntegrand
-from posterity.evidence.methods import Methods, Outcome
+from posterity.evidence.methods import Methods
 from posterity.evidence.nested import NestedRun
 from posterity.evidence.prior import CLOSED_FORM
 from posterity.evidence.refusals import refuse_tricks, refuse_unsuitable
-from posterity.files.atomic import check_writable, replacing
 from posterity.inference.draws import Draws
 from posterity.inference.sampler import random_stream
 from posterity.report.digits import rounded
+from posterity.report.formats import check_picture
 from posterity.report.table import Table
 
 if TYPE_CHECKING:
     from posterity.api.model import Model
     from posterity.api.problem import Problem
+    from posterity.evidence.observed import Observed
 
 METHODS = ("auto", "exact", "quadrature", "bridge", "nested")
 NAMES = {"bridge": "bridge sampling", "nested": "nested sampling"}
@@ -63,12 +64,16 @@ class Evidence(Result):
     warnings: list[PosterityWarning] = field()
     estimates: list[Estimate]
     timing: dict[str, float]
+    question: Any
     notes: list[str] = field(default_factory=list)
     normaliser: Estimate | None = None
     split: str | None = None
     nested: NestedRun | None = None
-    problem: Problem | None = None
     integrand: Integrand | None = None
+
+    @property
+    def problem(self) -> Problem | None:
+        return self.question.problem
 
     @property
     def information(self) -> float | None:
@@ -94,15 +99,14 @@ class Evidence(Result):
 
     def plot(self, path: str | os.PathLike | None = None) -> Any:
         """A Matplotlib figure of the nested run's levels, likelihoods and weights. With a path, it is saved too."""
-        from matplotlib.figure import Figure
-
         from posterity.report.nested import draw_nested
+        from posterity.report.style import new_figure, save_picture, styled
 
-        figure = Figure(figsize=(7, 9), layout="constrained")
-        draw_nested(figure, self._nested_run("the pictures are those"))
+        with styled():
+            figure = new_figure(6.5, 7.5)
+            draw_nested(figure, self._nested_run("the pictures are those"))
         if path is not None:
-            with replacing(path) as temporary:
-                figure.savefig(temporary, format=picture_format(path))
+            save_picture(figure, path)
         return figure
 
     def blocks(self) -> list[Table | str]:
@@ -147,14 +151,6 @@ class Evidence(Result):
         }
 
 
-def picture_format(path: str | os.PathLike) -> str:
-    if (ending := os.path.splitext(path)[1].lower()[1:]) not in ("png", "svg", "pdf"):
-        raise UsageError(
-            f"cannot tell what kind of picture {os.fspath(path)} is", fix="end its name in .png, .svg or .pdf"
-        )
-    return ending
-
-
 def checked_method(method: str | None, error: float | None, options: dict[str, Any]) -> str:
     method = str(method or "auto").lower()
     if method not in METHODS:
@@ -183,15 +179,21 @@ def evidence(
     """
     method = checked_method(method, error, options)
     problem, settings = model.prepare(data, **options)
-    if plot is not None:
-        picture_format(plot)
-        check_writable(plot, [*problem.checksums, *([model.source.name] if model.source else [])])
-        if method not in ("auto", "nested"):
-            raise UsageError(f"the pictures are those of nested sampling, and the method is {method}")
-    result = solve(problem, settings, "nested" if plot is not None else method, error)
+    method = checked_plot(plot, method, [*problem.checksums, *([model.source.name] if model.source else [])])
+    result = solve(problem, settings, method, error)
     if plot is not None:
         result.plot(plot)
     return announced(result)
+
+
+def checked_plot(plot: str | os.PathLike | None, method: str, inputs: list[str]) -> str:
+    """The method to use, which for pictures is nested sampling."""
+    if plot is None:
+        return method
+    check_picture(plot, inputs)
+    if method not in ("auto", "nested"):
+        raise UsageError(f"the pictures are those of nested sampling, and the method is {method}")
+    return "nested"
 
 
 class Stopwatch:
@@ -203,66 +205,73 @@ class Stopwatch:
         return {"compile": compiling, "sampling": max(0.0, time.perf_counter() - self.started - compiling)}
 
 
-def integrand_of(problem: Problem, settings: Settings) -> tuple[ProgramIntegrand, Any]:
-    """With the split. A model that has no evidence for a reason that shows in its text or data is refused here."""
-    split = split_program(problem.translation.program, problem.observed)
-    refuse_unsuitable(split)
-    integrand = ProgramIntegrand(problem.translation, split, settings, settings.no_pass, settings.progress)
-    refuse_tricks(split, lambda: integrand.joint.data, problem.data, problem.observed)
-    return integrand, split
+class Question:
+    """A problem whose evidence is wanted. One that has none, for a reason that its text or data show, is refused."""
+
+    def __init__(self, problem: Problem, settings: Settings):
+        self.problem, self.settings, self.name = problem, settings, problem.model.name
+        self.split = split = split_program(problem.translation.program, problem.observed)
+        refuse_unsuitable(split)
+        self.integrand = ProgramIntegrand(problem.translation, split, settings, settings.no_pass, settings.progress)
+        refuse_tricks(split, lambda: self.integrand.joint.data, problem.data, problem.observed)
+
+    @cached_property
+    def observed(self) -> Observed:
+        from posterity.evidence.observed import observed_by
+
+        return observed_by(self.split, self.problem.translation.data, self.problem.data, self.settings.seed)
+
+    def answer(self, method: str = "auto", error: float | None = None) -> Evidence:
+        """With nothing announced."""
+        watch = Stopwatch()
+        if method in ("auto", "exact") and (value := self._conjugate(method)) is not None:
+            found = Estimate("exact", float(value))
+            result = Evidence(found.value, 0.0, found.method, self.settings.seed, [], [found], watch.timing(), self)
+        else:
+            result = by_method(self, self.integrand, method, error, watch)
+        result.split = self.split.describe()
+        result.warnings[:0] = [*self.problem.warnings, *self.integrand.warnings]
+        result.notes += self.problem.notes
+        return result
+
+    def _conjugate(self, method: str) -> float | None:
+        problem, seed = self.problem, self.settings.seed
+        try:
+            solver = exact_method(problem, seed, quick=method == "auto")
+            from posterity.api.study import Study
+
+            return Study.of(problem, solver, seed).log_evidence
+        except UsageError as refusal:
+            if method == "exact" and self.integrand.joint.dimension + self.integrand.joint.held:
+                fix = "leave --method out"
+                raise UsageError("this model has no exact evidence", refusal.span, refusal.cause, fix) from None
+            return None
 
 
 def solve(problem: Problem, settings: Settings, method: str = "auto", error: float | None = None) -> Evidence:
-    """As `evidence`, with nothing announced."""
-    watch = Stopwatch()
-    integrand, split = integrand_of(problem, settings)
-    if method in ("auto", "exact") and (found := _conjugate(problem, settings, integrand, method)):
-        result = evidence_from(Outcome(found, [found]), None, settings, watch)
-    else:
-        result = by_method(integrand, method, error, watch)
-    result.problem, result.split = problem, split.describe()
-    result.warnings[:0] = [*problem.warnings, *integrand.warnings]
-    result.notes += problem.notes
-    return result
+    """As `evidence`, for a problem that is bound already, and with nothing announced."""
+    return Question(problem, settings).answer(method, error)
 
 
-def _conjugate(problem: Problem, settings: Settings, integrand: Integrand, method: str) -> Estimate | None:
-    from posterity.api.study import Study
-
-    try:
-        study = Study.of(problem, exact_method(problem, settings.seed, quick=method == "auto"), settings.seed)
-        value = study.log_evidence
-    except UsageError as refusal:
-        if method == "exact" and integrand.joint.dimension + integrand.joint.held:
-            raise UsageError(
-                "this model has no exact evidence", refusal.span, refusal.cause, "leave --method out"
-            ) from None
-        return None
-    return None if value is None else Estimate("exact", float(value))
-
-
-def by_method(integrand: Integrand, method: str, error: float | None, watch: Stopwatch) -> Evidence:
+def by_method(question: Any, integrand: Integrand, method: str, error: float | None, watch: Stopwatch) -> Evidence:
     methods = Methods(integrand, error)
     if (outcome := methods.exact()) is None:
         if method == "exact":
             integrand.normaliser  # noqa: B018 - If the prior is improper, that is the reason.
             raise UsageError("this model has no exact evidence", fix="leave --method out")
         outcome = getattr(methods, method)()
-    return evidence_from(outcome, integrand, integrand.settings, watch)
-
-
-def evidence_from(outcome: Outcome, integrand: Integrand | None, settings: Any, watch: Stopwatch) -> Evidence:
     chosen = outcome.chosen
     return Evidence(
         chosen.value,
         chosen.error,
         chosen.method,
-        settings.seed,
+        integrand.settings.seed,
         list({doubt.message: doubt for doubt in chosen.doubts}.values()),
         outcome.estimates,
         watch.timing(),
+        question,
         outcome.notes,
-        normaliser=integrand.normaliser if integrand else None,
+        normaliser=integrand.normaliser,
         nested=outcome.nested,
         integrand=integrand,
     )

@@ -154,7 +154,9 @@ class ProgramIntegrand(Integrand):
     def space(self) -> Space:
         if standardising := self._arranged[1]:
             standardising.held = self.joint.held
-        return Space(self._prior_target, self.joint, self.prior.draws, self.prior.simulator, standardising)
+        return Space(
+            self._prior_target, self.joint, self.prior.draws, self.prior.simulator, standardising, self.prior.walls
+        )
 
     @cached_property
     def _sampling_target(self) -> CompiledModel:

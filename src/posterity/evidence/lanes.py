@@ -37,6 +37,7 @@ class Lanes:
         records["rows"] = [rows.ctypes.data for rows in self.rows]
         records["dimension"], records["size"] = space.joint.dimension, self.size
         records["leapfrogs"] = leapfrogs = round(1.5 * math.sqrt(self.size)) + 2
+        records["walls"] = 0 if space.walls is None else space.walls.ctypes.data
         self.entries = [self._entries(generator) for generator in generators]
         for lane, entries in enumerate(self.entries):
             for place, entry in entries.items():

@@ -31,6 +31,7 @@ MOST_LEVELS = 3000
 MOST_EMPTY_LEVELS = 40
 ARCHIVE_NUMBERS = 12_800
 KEPT_PARTICLES = 8
+FEW_DIMENSIONS = 5  # Up to here all walkers are kept, which shows a quadrature every mode that they passed through.
 
 # Levels go on until all that lies above them, at the best likelihood seen, is this many nats below the evidence so
 # far. A phase change hides behind a dip that deepens with the dimension: 20 nats for Skilling's spike in 20.
@@ -172,7 +173,7 @@ class Levels:
         self.efficiencies += (0.6 * tries / (tries + 20))[:, None] * (gains - self.efficiencies)
         self._choose_moves(level)
         self._fit(level, samples)
-        self.stock.append(walkers[-KEPT_PARTICLES:].copy())
+        self.stock.append(walkers[-KEPT_PARTICLES if self.lanes.size > FEW_DIMENSIONS else 0 :].copy())
         self.step_costs.append(self._step_cost(level))
         return samples
 

@@ -180,7 +180,9 @@ class Methods:
             integrand.space, settings.seed, settings.threads, integrand.progress
         )
         self.run = run = self.sampler.run(goals, hints)
-        doubts = edge_doubts(integrand.joint, run.positions[run.resampled(WITNESSES)], "posterior")
+        doubts = edge_doubts(
+            integrand.joint, run.positions[run.resampled(WITNESSES)], "posterior", integrand.space.walls
+        )
         self.made["nested"] = replace(run.estimate, doubts=run.estimate.doubts + doubts) + integrand.nested_offset
         return self.made["nested"]
 
@@ -203,7 +205,8 @@ class Methods:
         integrand = self.integrand
         draws = self.run.positions[self.run.resampled(WITNESSES)] if self.run else self._positions(self._sampled())
         seconds = QUADRATURE_SECONDS if self.error is None else SECONDS_FOR_A_GIVEN_ERROR / 20
-        estimate = quadrature(integrand.joint, draws, seconds, self.error and self.error / 2)
+        others = self.sampler.passed_through if self.run and self.sampler else None
+        estimate = quadrature(integrand.joint, draws, seconds, self.error and self.error / 2, others)
         doubts = estimate.doubts + edge_doubts(integrand.joint, draws, "posterior")
         self.made["quadrature"] = replace(estimate, doubts=doubts) - integrand.normaliser
         return self.made["quadrature"]

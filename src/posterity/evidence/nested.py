@@ -30,6 +30,7 @@ SAVED_NUMBERS = 400_000
 DIGGING_WEIGHT = 0.06
 GUESS_VISITS = 300  # What the first guesses of the masses count for, in steering the particles.
 BURN_IN_SHARE = 0.12
+CHEAP_STEPS, CHEAP_SECONDS = 8000, 0.01
 # In a settled run, each level that matters has been visited by this share of the particles.
 LEAST_COVERAGE = 0.45
 DISCOVERY_NATS, MOST_REBUILDS = 3.0, 2
@@ -122,6 +123,12 @@ class NestedSampler:
             raise KeyboardInterrupt
         return runs[0]
 
+    @property
+    def passed_through(self) -> NDArray:
+        """Positions from every level."""
+        assert self.levels
+        return np.concatenate(self.levels.stock)[:, POSITION:]
+
     def _report(self) -> None:
         assert self.progress
         if self._building:
@@ -163,7 +170,9 @@ class NestedSampler:
         return self._result()
 
     def _least_steps(self) -> int:
-        return math.ceil(self.weights.sum() * (250 + 30 * self.space.size) / len(self.particles))
+        """Of each particle, in the round that lets it forget its start."""
+        steps = self.weights.sum() * (250 + 30 * self.space.size)
+        return math.ceil(max(steps, min(CHEAP_STEPS, CHEAP_SECONDS / self.step_seconds)) / len(self.particles))
 
     def _advance(self, steps: int) -> None:
         saves = int(min(steps, np.clip(SAVED_NUMBERS // self.particles.size, 16, 256)))

@@ -5,7 +5,6 @@ closed form. Otherwise the prior is sampled and integrated like a posterior.
 """
 
 import math
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,13 +17,14 @@ from posterity.compiler.target import Target
 from posterity.errors import ModelError, Span
 from posterity.evidence.estimates import Estimate, log_sum, unreliable
 from posterity.evidence.quadrature import quadrature
-from posterity.evidence.sampled import Sampled, edge_doubts
+from posterity.evidence.sampled import FAR_OUT, Sampled, edge_doubts
 from posterity.evidence.simulation import Recipe, Simulated, Simulator
-from posterity.evidence.space import density_cost, positions_in
+from posterity.evidence.space import beyond, positions_in
 from posterity.inference.doubts import listed
 from posterity.inference.joint import Joint
 from posterity.inference.sampler import random_stream
 from posterity.inference.settings import Settings
+from posterity.inference.shape import coordinate_labels
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import walk
 from posterity.languages.definition import Translation
@@ -37,7 +37,8 @@ SAME_WEIGHT = 1e-9
 WANTED_ERROR, WANTED_REACH_ERROR, LEAST_EFFECTIVE_DRAWS = 0.003, 0.01, 1000
 SAMPLING_GOALS = ((0.005, 0.3), (0.03, 5.0), (0.2, 30.0))
 QUADRATURE_DIMENSIONS, QUADRATURE_SECONDS = 2, 0.2
-LOST_RHAT = 1.2
+LOST_RHAT, STRAYED = 1.2, 10.0
+WALL_MARGIN = 4.0
 # A flat density is proper on these.
 COMPACT = ("unit_vector", "cholesky_factor_corr", "row_stochastic_matrix", "column_stochastic_matrix")
 CLOSED_FORM = "closed form"
@@ -51,6 +52,7 @@ class Prior:
     draws: NDArray
     simulator: Simulator | None = None
     reach: Estimate = Estimate(CLOSED_FORM, 0.0)
+    walls: NDArray | None = None
 
 
 def declaration_of(program: ir.Program, name: str) -> Span | None:
@@ -101,13 +103,13 @@ def target_value(target: Target) -> float:
 def _simulated(recipe: Recipe, target: CompiledModel, generator: np.random.Generator) -> Prior | None:
     """None if the draws cannot be made, or their weights cannot be trusted."""
     simulator = Simulator(recipe, target)
-    most = max(KEPT_DRAWS, int(min(MOST_DRAWS, MOST_NUMBERS / (simulator.size + density_cost(target) / 20))))
+    most = max(KEPT_DRAWS, int(min(MOST_DRAWS, MOST_NUMBERS / (simulator.size + target.density_cost / 20))))
     count = TRIAL_DRAWS
     while True:
         drawn = simulator.draw(count, generator)
         if (drawn.statuses > Status.REJECTED).any() or (drawn.undrawn & ~drawn.extreme).any():
             return None
-        log_weights, lost = _judged(drawn, target)
+        log_weights, lost, walls = _judged(drawn, target)
         possible = log_weights > -np.inf
         equal = not possible.any() or np.ptp(log_weights[possible]) < SAME_WEIGHT * (1 + abs(log_weights.max()))
         if recipe.weighed and not equal:
@@ -124,14 +126,27 @@ def _simulated(recipe: Recipe, target: CompiledModel, generator: np.random.Gener
         return None
     chances = np.exp(log_weights - log_sum(log_weights))
     rows = np.searchsorted(np.cumsum(chances), (np.arange(KEPT_DRAWS) + 0.5) / KEPT_DRAWS)
-    return Prior(mass, drawn.positions[rows], simulator if equal else None, reach)
+    return Prior(mass, drawn.positions[rows], simulator if equal else None, reach, walls)
 
 
-def _judged(drawn: Simulated, target: CompiledModel) -> tuple[NDArray, NDArray]:
-    """The log weights, which are minus infinity where the prior is zero, and which of those are only out of reach."""
+def _walls(positions: NDArray, target: Target) -> NDArray | None:
+    """Draws that would round to a bound pile up at the last value that does not. A wall is put just before that."""
+    reals = positions[:, : target.dimension]
+    walls = np.tile([[-np.inf], [np.inf]], target.dimension)
+    for wall, sign in zip(walls, (-1, 1), strict=True):
+        furthest = (sign * reals).max(axis=0, initial=0)
+        piled = target.bounded & (furthest > FAR_OUT) & ((sign * reals == furthest).sum(axis=0) > 1)
+        wall[piled] = sign * (furthest[piled] - WALL_MARGIN)
+    return walls if np.isfinite(walls).any() else None
+
+
+def _judged(drawn: Simulated, target: CompiledModel) -> tuple[NDArray, NDArray, NDArray | None]:
+    """The log weights, which are minus infinity where the prior is zero or out of reach; which are the latter; walls."""
     whole = (drawn.statuses == Status.OK) & np.isfinite(drawn.log_weights)
+    walls = _walls(drawn.positions[whole], target)
+    outside = whole & beyond(walls, drawn.positions)
     whole[whole] = Joint([target]).values(drawn.positions[whole]) > -np.inf
-    return np.where(whole, drawn.log_weights, -np.inf), ~whole & drawn.extreme
+    return np.where(whole & ~outside, drawn.log_weights, -np.inf), (~whole & drawn.extreme) | outside, walls
 
 
 def _mean_weight(log_weights: NDArray, lost: NDArray) -> tuple[Estimate, float]:
@@ -152,21 +167,23 @@ def _reach(lost: NDArray) -> Estimate:
 def _with_draws(normaliser: Estimate, sampled: Sampled, target: Target) -> Prior:
     draws = positions_in(target, sampled.target, sampled.draws, 2 * KEPT_DRAWS)
     lost = ~np.isfinite(draws).all(axis=1)
+    walls = _walls(draws[~lost], target)
+    lost |= beyond(walls, draws)
     lost[~lost] = Joint([target]).values(draws[~lost]) == -np.inf
-    return Prior(normaliser, draws[~lost], None, _reach(lost))
+    return Prior(normaliser, draws[~lost], None, _reach(lost), walls)
 
 
 def sampled_prior(sampled: Sampled, target: Target, program: ir.Program | None = None) -> Prior:
     """From a run on the prior, in whatever coordinates."""
-    source, names = sampled.target, [output.name for output in sampled.target.outputs if output.unknown]
+    source = sampled.target
     if not source.dimension + source.held:
         return _with_draws(Estimate(CLOSED_FORM, target_value(source)), sampled, target)
     if not _astray(sampled):
         sampled.improve(SAMPLING_GOALS)
     if sampled.improper:
-        said = re.split(r"followed in |, so ", sampled.improper.message)[1]
-        guilty = [name for name in names if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", said)] or names
-        cause = f"its density does not fall away, however far out it is followed in {said}"
+        labels = _unbounded(sampled)
+        guilty = list(dict.fromkeys(label.partition("[")[0] for label in labels))
+        cause = f"the prior alone has infinite mass far out in {listed(labels)}"
         raise improper(guilty, program and declaration_of(program, guilty[0]), cause)
     if guilty := _astray(sampled):
         raise ModelError(
@@ -187,6 +204,16 @@ def sampled_prior(sampled: Sampled, target: Target, program: ir.Program | None =
             ),
         )
     return _with_draws(replace(normaliser, doubts=doubts), sampled, target)
+
+
+def _unbounded(sampled: Sampled) -> list[str]:
+    """The elements that have strayed and that the sampler's warning names, or else the one that strayed furthest."""
+    sizes = np.nan_to_num(abs(sampled.positions[:, :, : sampled.target.dimension]), nan=np.inf).max(axis=(0, 1))
+    if not len(sizes):
+        return [output.name for output in sampled.target.outputs if output.unknown]
+    words = {word.strip(",.") for word in str(sampled.improper).split()}
+    strayed = coordinate_labels(sampled.target, np.flatnonzero(sizes > STRAYED).tolist())
+    return [label for label in strayed if label in words] or coordinate_labels(sampled.target, [int(sizes.argmax())])
 
 
 def _astray(sampled: Sampled) -> list[str]:

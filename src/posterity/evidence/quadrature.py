@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 
 from posterity.compiler.target import Target
 from posterity.evidence.estimates import Estimate, robust_scales, unreliable
-from posterity.evidence.space import density_cost
 from posterity.inference.joint import Joint
 
 MOST_DIMENSIONS = 5
-FIRST_CELLS = {1: 64, 2: 12, 3: 4, 4: 3, 5: 2}  # Along each axis.
-WANTED_ERRORS = {1: 1e-7, 2: 1e-5, 3: 5e-4, 4: 2e-3, 5: 5e-3}
+FIRST_CELLS = {1: 200, 2: 24, 3: 4, 4: 3, 5: 2}  # Along each axis.
+WANTED_ERRORS = {1: 1e-7, 2: 1e-4, 3: 1e-3, 4: 2e-3, 5: 5e-3}
 LEAST_ERROR, LARGEST_TRUSTED_ERROR = 1e-6, 0.05
 NODE_NANOSECONDS = 100.0
-MOST_ROUNDS = 200
+MOST_ROUNDS, MOST_SPLITS = 200, 4000
 MOST_WITNESSES = 1000
 REACH = 2.0  # In the draws' standard deviations: the scale of the map.
-UNSEEN_RATIO = 4.0
+UNSEEN_RISE, NEGLIGIBLE_DEPTH = 1.5, 40.0  # In nats.
+CLIMBERS, CLIMBING_STEPS = 500, 24
+EDGE = 1 - 1e-12
 
 NEAR, FAR, CORNER = math.sqrt(9 / 70), math.sqrt(9 / 10), math.sqrt(9 / 19)
 
@@ -65,56 +66,92 @@ class _Mapped:
 
     def in_cube(self, positions: NDArray) -> NDArray:
         z = np.linalg.solve(self.factor, (positions - self.centre).T).T
+        z = z.clip(-1e11, 1e11)
         return 2 * z / (1 + np.sqrt(1 + 4 * z * z))
 
 
-class _Cells:
-    """Boxes that fill the cube. Densities are held relative to the highest that has been seen."""
+def _climbed(mapped: _Mapped, points: NDArray, generator: np.random.Generator) -> NDArray:
+    """Each point is taken up its own hill, by random steps that lengthen when they succeed."""
+    points, heights, steps = points.copy(), mapped.log_density(points), np.full(len(points), 0.02)
+    for _ in range(CLIMBING_STEPS):
+        trials = (points + steps[:, None] * generator.standard_normal(points.shape)).clip(-EDGE, EDGE)
+        higher = (reached := mapped.log_density(trials)) > heights
+        points[higher], heights[higher] = trials[higher], reached[higher]
+        steps *= np.where(higher, 1.5, 0.7)
+    return points
 
-    def __init__(self, mapped: _Mapped, size: int, witnesses: NDArray):
-        self.mapped, self.size, self.evaluations = mapped, size, 0
-        self.witnesses, self.witnessed = witnesses, mapped.log_density(witnesses)
-        self.top, count = self.witnessed.max(), FIRST_CELLS[size]
+
+class _Cells:
+    """Boxes that fill the cube. Densities are held relative to the highest that has been seen.
+
+    A witness is a point whose density is known. One that stands far above the nodes of its cell shows a peak between them.
+    """
+
+    def __init__(self, mapped: _Mapped, size: int):
+        self.mapped, self.size, self.evaluations, self.top = mapped, size, 0, -1e300
+        count = FIRST_CELLS[size]
         self.centres = (np.array(list(product(range(count), repeat=size))) + 0.5) * 2 / count - 1
         self.halves = np.full(self.centres.shape, 1 / count)
-        places = np.minimum((witnesses + 1) * count / 2, count - 1).astype(int)
-        self.homes = np.ravel_multi_index(tuple(places.T), (count,) * size)
+        self.splits: list[tuple[NDArray, NDArray, NDArray]] = []
+        self.witnesses, self.heights, self.homes = np.zeros((0, size)), np.zeros(0), np.zeros(0, int)
         self.sums = np.zeros((0, 2))
         self.sums, self.peaks, self.axes = self._measure(self.centres, self.halves)
+
+    def _log_densities(self, points: NDArray) -> NDArray:
+        logs = self.mapped.log_density(points)
+        self.evaluations += len(logs)
+        if (top := logs.max(initial=-np.inf)) > self.top:
+            self.sums *= math.exp(self.top - top)
+            self.top = top
+        return logs
 
     def _measure(self, centres: NDArray, halves: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """Each cell's two integrals, its highest log density, and the axis along which it is roughest."""
         size, (nodes, weights) = self.size, _rule(self.size)
-        logs = self.mapped.log_density((centres[:, None] + halves[:, None] * nodes).reshape(-1, size))
+        logs = self._log_densities((centres[:, None] + halves[:, None] * nodes).reshape(-1, size))
         logs = logs.reshape(len(centres), -1)
-        self.evaluations += logs.size
-        if (top := logs.max()) > self.top:
-            self.sums *= math.exp(self.top - top)
-            self.top = top
         values = np.exp(logs - self.top)
-        near, far = (
-            values[:, 1 : 1 + 4 * size].reshape(-1, 2, 2, size).sum(axis=2) - 2 * values[:, :1, None]
-        ).swapaxes(0, 1)
-        roughness = abs(near - far * (NEAR / FAR) ** 2) + 1e-3 * values.max(axis=1)[:, None] * halves + 1e-300 * halves
+        bends = values[:, 1 : 1 + 4 * size].reshape(-1, 2, 2, size).sum(axis=2) - 2 * values[:, :1, None]
+        roughness = abs(bends[:, 0] - bends[:, 1] * (NEAR / FAR) ** 2)
+        roughness += (1e-3 * values.max(axis=1)[:, None] + 1e-300) * halves
         return values @ weights * (2 * halves).prod(axis=1)[:, None], logs.max(axis=1), roughness.argmax(axis=1)
 
+    def _moved(self, points: NDArray, homes: NDArray, split: tuple[NDArray, NDArray, NDArray]) -> NDArray:
+        uppers, axes, cuts = (array[homes] for array in split)
+        return np.where(points[np.arange(len(points)), axes] > cuts, uppers, homes)
+
+    def add_witnesses(self, points: NDArray, all_of_them: bool = True) -> None:
+        count, heights = FIRST_CELLS[self.size], self._log_densities(points)
+        places = np.minimum((points + 1) * count / 2, count - 1).astype(int)
+        homes = np.ravel_multi_index(tuple(places.T), (count,) * self.size)
+        for split in self.splits:
+            homes = self._moved(points, homes, split)
+        kept = heights > (self.top - NEGLIGIBLE_DEPTH if all_of_them else self.peaks[homes] + UNSEEN_RISE)
+        self.witnesses = np.vstack([self.witnesses, points[kept]])
+        self.heights, self.homes = np.append(self.heights, heights[kept]), np.append(self.homes, homes[kept])
+
+    def look_over_faces(self, least: float) -> None:
+        """A rule has no nodes near a cell's faces, so a small cell's mass may run on into a large one unseen."""
+        weighty = np.flatnonzero(self.sums[:, 0] > least)
+        offsets = 1.02 * np.vstack([np.eye(self.size), -np.eye(self.size)])
+        points = (self.centres[weighty, None] + self.halves[weighty, None] * offsets).reshape(-1, self.size)
+        self.add_witnesses(points[abs(points).max(axis=1) < EDGE], all_of_them=False)
+
     def errors(self) -> NDArray:
-        """A cell that holds a draw far denser than its nodes may be out by that density over all its volume."""
         errors = abs(self.sums[:, 0] - self.sums[:, 1])
-        unseen = self.witnessed > self.peaks[self.homes] + math.log(UNSEEN_RATIO)
+        unseen = self.heights > self.peaks[self.homes] + UNSEEN_RISE
         homes = self.homes[unseen]
-        np.maximum.at(errors, homes, np.exp(self.witnessed[unseen] - self.top) * (2 * self.halves[homes]).prod(axis=1))
+        np.maximum.at(errors, homes, np.exp(self.heights[unseen] - self.top) * (2 * self.halves[homes]).prod(axis=1))
         self.axes[homes] = self.halves[homes].argmax(axis=1)
         return errors
 
     def split(self, chosen: NDArray) -> None:
         """The lower half of each takes its place, and the upper halves come last."""
         count, axes = len(self.centres), self.axes[chosen]
-        uppers = np.full(count, -1)
-        uppers[chosen] = count + np.arange(len(chosen))
-        along = self.axes[self.homes]
-        above = self.witnesses[np.arange(len(along)), along] > self.centres[self.homes, along]
-        self.homes = np.where((uppers[self.homes] >= 0) & above, uppers[self.homes], self.homes)
+        uppers, cuts = np.zeros(count, np.int32), np.full(count, np.inf)
+        uppers[chosen], cuts[chosen] = count + np.arange(len(chosen)), self.centres[chosen, axes]
+        self.splits.append((uppers, self.axes.astype(np.int8), cuts))
+        self.homes = self._moved(self.witnesses, self.homes, self.splits[-1])
         shifts = np.eye(self.size)[axes] * self.halves[chosen] / 2
         centres = np.vstack([self.centres[chosen] - shifts, self.centres[chosen] + shifts])
         halves = np.tile(self.halves[chosen] - shifts, (2, 1))
@@ -126,19 +163,31 @@ class _Cells:
 
 
 @np.errstate(all="ignore")
-def quadrature(target: Target, draws: NDArray, seconds: float, wanted: float | None = None) -> Estimate:
-    """The log integral of a target, given rows of draws from it. The error is the two rules' gap, summed over cells."""
-    size, mapped = target.dimension, _Mapped(target, draws)
-    cells = _Cells(mapped, size, mapped.in_cube(draws[:: 1 + len(draws) // MOST_WITNESSES]))
-    most = seconds * 1e9 / (density_cost(target) + NODE_NANOSECONDS)
+def quadrature(
+    target: Target, draws: NDArray, seconds: float, wanted: float | None = None, others: NDArray | None = None
+) -> Estimate:
+    """The log integral of a target, given rows of draws from it, and `others` that may lie on hills that they missed.
+
+    The error is the gap between the two rules, summed over the cells.
+    """
+    size, mapped, generator = target.dimension, _Mapped(target, draws), np.random.default_rng(0)
+    cells = _Cells(mapped, size)
+    cells.add_witnesses(mapped.in_cube(draws[:: 1 + len(draws) // MOST_WITNESSES]))
+    if others is not None:
+        cells.add_witnesses(_climbed(mapped, mapped.in_cube(generator.permutation(others)[:CLIMBERS]), generator))
+    most = seconds * 1e9 / (target.density_cost + NODE_NANOSECONDS)
     wanted = min(wanted or 1, WANTED_ERRORS[size])
-    for round in range(MOST_ROUNDS + 1):
-        errors, total = cells.errors(), cells.sums[:, 0].sum()
-        if errors.sum() <= wanted * total or cells.evaluations > most or round == MOST_ROUNDS:
+    for _ in range(MOST_ROUNDS):
+        if (errors := cells.errors()).sum() <= (allowed := wanted * cells.sums[:, 0].sum()):
+            cells.look_over_faces(allowed / 100)
+            errors = cells.errors()
+        if errors.sum() <= allowed or cells.evaluations > most:
             break
         order = np.argsort(-errors)
-        cells.split(order[: 1 + np.searchsorted(np.cumsum(errors[order]), 0.9 * errors.sum())])
-    error = max(errors.sum() / total, LEAST_ERROR) if total > 0 else math.inf
+        rest = np.cumsum(errors[order[::-1]])[::-1]
+        cells.split(order[rest > max(0.7 * allowed, 1e-3 * errors.sum())][:MOST_SPLITS])
+    total = cells.sums[:, 0].sum()
+    error = max(cells.errors().sum() / total, LEAST_ERROR) if total > 0 else math.inf
     message = "The quadrature did not settle, so its error may be too small. Use --method nested."
     doubts = (unreliable(message),) if error > LARGEST_TRUSTED_ERROR else ()
     return Estimate("quadrature", float(np.log(total) + cells.top), float(error), doubts)

@@ -12,7 +12,7 @@ from posterity.errors import PosterityWarning, UsageError
 from posterity.evidence.bridge import LEAST_LENGTH, bridge
 from posterity.evidence.estimates import Estimate, unreliable
 from posterity.evidence.nested import Goals, Progress
-from posterity.evidence.space import density_cost
+from posterity.evidence.space import beyond
 from posterity.inference import run
 from posterity.inference.doubts import listed
 from posterity.inference.joint import Joint
@@ -66,7 +66,7 @@ class Sampled:
     @property
     def seconds(self) -> float:
         """By the cost model."""
-        return 1e-9 * self.result.gradients * (2 * density_cost(self.target) + 100 + 5 * self.positions.shape[2])
+        return 1e-9 * self.result.gradients * (2 * self.target.density_cost + 100 + 5 * self.positions.shape[2])
 
     @property
     def improper(self) -> PosterityWarning | None:
@@ -86,13 +86,15 @@ class Sampled:
         return self._estimate
 
     def improve(self, goals: Goals) -> None:
+        """Chains that have not mixed get one chance to, unless they are in separate modes."""
         while not self.fixed and not self.improper:
-            estimate = self.estimate
-            troubled = bool(estimate.doubts) or any(warning.kind == "not_converged" for warning in self.troubles)
+            estimate, kinds = self.estimate, {warning.kind for warning in self.troubles}
+            mending = self.draws.length <= DEFAULT_DRAWS and "multimodal" not in kinds
+            mending &= bool(estimate.doubts) or "not_converged" in kinds
             factors = [
-                min(4.0 if troubled else max(1.5, 1.2 * min(estimate.error / goal, 4) ** 2), 8, seconds / self.seconds)
+                min(4.0 if mending else max(1.5, 1.2 * min(estimate.error / goal, 2.5) ** 2), seconds / self.seconds)
                 for goal, seconds in goals
-                if troubled or not estimate.error <= goal
+                if mending or not estimate.error <= goal
             ]
             factor = min(max(factors, default=0), MOST_NUMBERS / (self.positions.size + self.draws.values.size))
             if factor < 1.5:
@@ -100,13 +102,15 @@ class Sampled:
             self._sample(math.ceil(factor * self.draws.length), self.result.state)
 
 
-def edge_doubts(target: Target, positions: NDArray, what: str) -> tuple[PosterityWarning, ...]:
+def edge_doubts(
+    target: Target, positions: NDArray, what: str, walls: NDArray | None = None
+) -> tuple[PosterityWarning, ...]:
     """Whether rows of draws press against the limits of floating point, so that some of the mass is out of reach."""
     free = positions[:, : target.dimension]
     suspects = np.flatnonzero(target.bounded & ((abs(free) > FAR_OUT).mean(axis=0) > LEAST_FAR_SHARE))
     further = positions[abs(free[:, suspects]).argmax(axis=0)]
     further[np.arange(len(suspects)), suspects] *= 1.5
-    if not (lost := suspects[Joint([target]).values(further) == -np.inf].tolist()):
+    if not (lost := suspects[(Joint([target]).values(further) == -np.inf) | beyond(walls, further)].tolist()):
         return ()
     names = listed(coordinate_labels(target, lost))
     return (

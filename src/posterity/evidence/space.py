@@ -31,13 +31,6 @@ from posterity.runtime.workspace import Status
 STEP_NANOSECONDS, COORDINATE_NANOSECONDS = 60.0, 3.0
 
 
-def density_cost(target: Target) -> float:
-    """A guess in nanoseconds. Budgets are counted in these and never by a clock, so that a seed repeats a run."""
-    if isinstance(target, CompiledModel):
-        return target._prepared[0].value.nanoseconds * target._prepared[0].parts
-    return target.gradient_cost
-
-
 def _is_recentred(node: Any) -> bool:
     read = mentioned_names(node.constraint) if isinstance(node, ir.Unknown) and node.constraint else ()
     return any(name.startswith(PREFIX) for name in read)
@@ -123,13 +116,17 @@ class Standardising:
 
 @dataclass(eq=False)
 class Space:
-    """`draws` are positions from the prior. `simulator` gives more, if its draws need no weights."""
+    """`draws` are positions from the prior. `simulator` gives more, if its draws need no weights.
+
+    `walls` has a row of lower and a row of upper limits, beyond which the prior is taken to be out of reach.
+    """
 
     prior: Target
     joint: Target
     draws: NDArray
     simulator: Simulator | None = None
     standardising: Standardising | None = None
+    walls: NDArray | None = None
 
     @property
     def size(self) -> int:
@@ -141,8 +138,15 @@ class Space:
 
     @cached_property
     def step_seconds(self) -> float:
-        densities = density_cost(self.prior) + density_cost(self.joint)
+        densities = self.prior.density_cost + self.joint.density_cost
         return 1e-9 * (densities + STEP_NANOSECONDS + COORDINATE_NANOSECONDS * self.size)
+
+
+def beyond(walls: NDArray | None, positions: NDArray) -> NDArray[np.bool_]:
+    if walls is None:
+        return np.zeros(len(positions), bool)
+    reals = positions[:, : walls.shape[1]]
+    return ((reals <= walls[0]) | (reals >= walls[1])).any(axis=1)
 
 
 def positions_in(target: Target, source: Target, draws: Draws, count: int) -> NDArray:

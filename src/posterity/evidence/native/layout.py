@@ -47,6 +47,7 @@ LANE = np.dtype(
         ("level_width", "i8"),
         ("archive_size", "i8"),
         ("leapfrogs", "i8"),
+        ("walls", "i8"),  # The address of the least value of each real and then the greatest, or 0.
         ("tallies", "f8", MOVE_COUNT * TALLY_COUNT),
         ("spacing", "i8", 16),  # Keeps the records of two threads off one cache line.
     ]

@@ -93,6 +93,11 @@ def share_within(level: Pointer, log_likelihood: float) -> float:
 @inlined
 def decide(lane: Record, level: Pointer, particle: Pointer, log_hastings: float, exact: bool) -> bool:
     """The prior is tested first, so that most rejections cost no likelihood. An `exact` draw need not pass it."""
+    if lane.walls:
+        proposal, walls = row(lane, PROPOSAL), as_doubles(lane.walls)
+        for i in range(lane.dimension):
+            if not walls[i] < proposal[i] < walls[lane.dimension + i]:
+                return False
     lane.log_prior = density(lane, PRIOR, row(lane, FORCE))
     if lane.log_prior == -math.inf:
         return False

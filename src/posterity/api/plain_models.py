@@ -1,0 +1,128 @@
+"""`posterity.plain_model`: the evidence of a log prior and a log likelihood that are plain Python functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from posterity.api.evidence import Evidence, Stopwatch, by_method, checked_method, checked_plot
+from posterity.api.result import announced
+from posterity.api.sample import _bounds, _layout, _start_values, _whole_names
+from posterity.api.settings import Settings, settings_from, split_names
+from posterity.errors import UsageError
+from posterity.evidence.integrand import Integrand
+from posterity.evidence.prior import Prior, sampled_prior
+from posterity.evidence.sampled import Sampled
+from posterity.evidence.space import Space
+from posterity.inference.callback import CallbackTarget
+from posterity.inference.metropolis import Metropolis
+from posterity.inference.settings import LARGEST_COUNT
+
+
+class PlainModel:
+    """`target(log_density)` gives a function of the state its coordinates and bounds."""
+
+    def __init__(
+        self, log_prior: Callable, log_likelihood: Callable, target: Callable[[Callable], CallbackTarget], name: str
+    ):
+        self.name = name
+        self.prior = target(log_prior)
+        self.joint = target(_summed(log_prior, log_likelihood))
+
+    def __repr__(self) -> str:
+        return f"<plain model {self.name!r}, with {self.joint.size} unknowns>"
+
+    def question(self, options: dict[str, Any], place: int = 0) -> _PlainQuestion:
+        settings = settings_from({name: x for name, x in options.items() if name not in ("set", "column", "observed")})
+        cores = settings.cores if self.joint.native else 1  # Python runs one thread at a time.
+        return _PlainQuestion(self, replace(settings, seed=(settings.seed + place) % LARGEST_COUNT, cores=cores))
+
+    def evidence(
+        self, *, method: str = "auto", error: float | None = None, plot: Any = None, **options: Any
+    ) -> Evidence:
+        """As `Model.evidence`. The functions hold their own data."""
+        method = checked_plot(plot, checked_method(method, error, options), [])
+        result = self.question(options).answer(method, error)
+        if plot is not None:
+            result.plot(plot)
+        return announced(result)
+
+
+def _summed(log_prior: Callable, log_likelihood: Callable) -> Callable:
+    def log_joint(state: Any) -> float:
+        prior = log_prior(state)
+        return prior + log_likelihood(state) if prior > -math.inf else -math.inf
+
+    if all(type(function).__module__.startswith("numba.") for function in (log_prior, log_likelihood)):
+        from numba import njit
+
+        return njit(log_joint)
+    return log_joint
+
+
+class _PlainQuestion(Integrand):
+    observed = problem = None
+
+    def __init__(self, model: PlainModel, settings: Settings):
+        self.model, self.name, self.settings, self.progress = model, model.name, settings, settings.progress
+
+    @property
+    def joint(self) -> CallbackTarget:
+        return self.model.joint
+
+    def _sampled(self, target: CallbackTarget, settings: Any) -> Sampled:
+        # A random walk needs about as many steps as there are unknowns to go as far as one trajectory.
+        thin = max(settings.thin, target.size)
+        return Sampled(target, replace(settings, thin=thin), partial(Metropolis, leaps=True), self.progress)
+
+    @cached_property
+    def prior(self) -> Prior:
+        settings = Settings(seed=self.settings.seed ^ 1, cores=self.settings.cores)
+        return sampled_prior(self._sampled(self.model.prior, settings), self.model.prior)
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.model.prior, self.joint, self.prior.draws)
+
+    def sample(self, settings: Any) -> Sampled:
+        return self._sampled(self.joint, settings)
+
+    def answer(self, method: str, error: float | None) -> Evidence:
+        return by_method(self, self, method, error, Stopwatch())
+
+
+def state_space(start: Any, bounds: Any, names: Any, discrete: Any) -> tuple:
+    labels = list(split_names(names))
+    values = _start_values(start, labels)
+    layout = _layout(values, _whole_names(values, discrete, None, start), not isinstance(start, Mapping))
+    position = np.zeros(layout.size)
+    layout.pack(start, position, "the start")
+    labels = labels if layout.bare and labels != list(values) else []
+    return layout, position, *_bounds(bounds, layout, labels), labels
+
+
+def plain_model(
+    log_prior: Callable,
+    log_likelihood: Callable,
+    start: Any,
+    *,
+    bounds: Any = None,
+    names: str | Sequence[str] | None = None,
+    discrete: bool | Sequence[str] = False,
+    name: str = "model",
+) -> PlainModel:
+    """A model for `evidence` and `compare`, from two functions of a state that is like `start`.
+
+    The likelihood must keep its constants. The prior need not, but must be proper within the `bounds`.
+    The state and the keywords are as for `posterity.sample`.
+    """
+    if not (callable(log_prior) and callable(log_likelihood)):
+        raise UsageError("plain_model takes two functions, the log prior and the log likelihood, and then a start")
+    layout, position, lower, upper, labels = state_space(start, bounds, names, discrete)
+    target = partial(CallbackTarget, layout=layout, start=position, lower=lower, upper=upper, names=labels)
+    return PlainModel(log_prior, log_likelihood, target, name)
