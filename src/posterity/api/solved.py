@@ -166,7 +166,7 @@ def _integrated(
 ) -> dict[int, Any]:
     """The figures of those derived quantities that involve no random draws, and whose tails a sum can capture."""
     steps = (rows[1:, columns] == rows[:-1, columns]).any()  # A sum over a step needs many more nodes.
-    most = min(MOST_NODES if steps else 2 * FEWEST_NODES, MOST_NODE_VALUES // rows.shape[1])
+    most = min(MOST_NODES if steps else MOST_NODES // 4, MOST_NODE_VALUES // rows.shape[1])
     nodes = posterior.nodes(most) if most >= FEWEST_NODES else None
     if nodes is None:
         return {}

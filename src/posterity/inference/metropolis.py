@@ -22,6 +22,8 @@ FEWEST_WINDOWS, MOST_WINDOWS = 3, 14
 WINDOW_GROWTH = 1.5
 SETTLED_RATIO = 2.0  # Of the variances that two windows in a row find, in any direction.
 RUNAWAY = 1e50
+FEWEST_LEAPS, MOST_LEAPS = 0.3, 0.8  # As shares of all steps.
+WIDE_SHARE = 0.25  # Of the leaps.
 
 # Outside these acceptance rates, a random walk has less than about half of its best efficiency.
 LOW_RATE, HIGH_RATE = 0.1, 0.8
@@ -124,8 +126,8 @@ class Metropolis(BurningIn):
         self.rows[:, WIDTHS] = 1 if widths is None else widths
         self.dense = widths is None and 1 <= self.dimension <= MOST_DENSE
         self.factor = np.eye(self.dense * self.dimension)
-        self.leap_factor = np.zeros((MOST_MODES * self.leaps, *self.factor.shape))
-        self.leap_centre = np.zeros((MOST_MODES, self.dimension + 2))
+        self.leap_factor = np.zeros(((MOST_MODES + 2) * self.leaps, *self.factor.shape))
+        self.leap_centre = np.zeros((MOST_MODES + 2, self.dimension + 2))
         walkers["rows"] = [rows.ctypes.data for rows in self.rows]
         walkers["entry"] = [entry.address for entry in self.entries]
         walkers["workspace"] = [entry.workspace.address for entry in self.entries]
@@ -174,10 +176,25 @@ class Metropolis(BurningIn):
         if not self.modes:
             return
         weights = np.sqrt(mode_weights(self.modes))  # The masses are rough, so light modes get more than their share.
-        for part, (mode, weight) in enumerate(zip(self.modes, weights / weights.sum(), strict=True)):
-            self.leap_factor[part] = np.linalg.cholesky(mode.factor @ mode.factor.T)
-            self.leap_centre[part] = *mode.peak.position, weight, np.log(weight) - mode.log_volume
-        self.walkers["leap_count"], self.walkers["leap_share"] = len(self.modes), 0.7
+        parts = [
+            (mode.peak.position, np.linalg.cholesky(mode.factor @ mode.factor.T), weight)
+            for mode, weight in zip(self.modes, weights / weights.sum(), strict=True)
+        ]
+        self._leap_from(self._parts_around(draws) + parts)  # The first parts stay, in case these are points of a ridge.
+        self.walkers["leap_share"] = MOST_LEAPS
+
+    def _parts_around(self, draws: NDArray) -> list[tuple[NDArray, NDArray, float]]:
+        """The wider part reaches tails that the burn-in did not see, where a chain would otherwise go too seldom."""
+        centre, wider = draws.mean(axis=(0, 1)), 1 + 3 / np.sqrt(self.dimension)
+        return [(centre, self.factor, 1 - WIDE_SHARE), (centre, wider * self.factor, WIDE_SHARE)]
+
+    def _leap_from(self, parts: list[tuple[NDArray, NDArray, float]]) -> None:
+        """Each part of the mixture is a centre, a lower triangle and a weight."""
+        total = sum(weight for _, _, weight in parts)
+        for at, (centre, factor, weight) in enumerate(parts):
+            self.leap_factor[at] = factor
+            self.leap_centre[at] = *centre, weight / total, np.log(weight) - np.log(factor.diagonal()).sum()
+        self.walkers["leap_count"] = len(parts)
 
     def _find_widths(self, steps: int, each_chain: EachChain) -> None:
         """Coordinates step one by one, so that each finds its own scale however different they are."""
@@ -226,9 +243,8 @@ class Metropolis(BurningIn):
         """Leap as often as leaps have been succeeding. Some steps are always walks, which cope with any tail."""
         if self.leaps:
             tried, taken = self.walkers["leaps"].sum(), self.walkers["leaps_taken"].sum()
-            self.walkers["leap_share"] = np.clip(1.5 * taken / tried, 0.1, 0.8) if tried else 0.3
-            self.walkers["leap_count"], self.leap_factor[0] = 1, self.factor
-            self.leap_centre[0, : self.dimension] = draws.mean(axis=(0, 1))
+            self.walkers["leap_share"] = np.clip(2 * taken / max(tried, 1), FEWEST_LEAPS, MOST_LEAPS)
+            self._leap_from(self._parts_around(draws))
 
     def doubts(self, draws: Draws) -> list[PosterityWarning]:
         doubts, rate = super().doubts(draws), float(draws.statistics["acceptance_rate"].mean())

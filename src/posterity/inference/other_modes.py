@@ -16,7 +16,8 @@ from posterity.inference.threads import ChainThreads
 from posterity.runtime.workspace import ENTRY, Status, Workspace
 
 MOST_DIMENSIONS = 20
-DISTANCES = np.geomspace(1.5, 2000, 36)  # Along a ray, in sds.
+NEAREST, FARTHEST = 1.5, 2000  # Along a ray, in sds.
+RAY_POINTS, FEWEST_RAY_POINTS = 1000, 36  # In all, and on each.
 SLANTED_RAYS = 4
 MOST_RISES = 6
 WEIGHT_TO_VISIT = 0.02
@@ -82,9 +83,9 @@ def other_modes(target: Target, draws: NDArray, seed: int) -> list[Mode]:
     surface, centre = _Differenced(target, scales), points[-1].copy()
     slanted = np.random.default_rng(seed).standard_normal((SLANTED_RAYS, dimension)) / np.sqrt(dimension)
     rays = np.vstack([np.eye(dimension), *[np.full(dimension, dimension**-0.5), *slanted] * (dimension > 1)]) * scales
-    rises = []
+    distances, rises = np.geomspace(NEAREST, FARTHEST, max(RAY_POINTS // (2 * len(rays)), FEWEST_RAY_POINTS)), []
     for ray in (*rays, *-rays):
-        along = centre + DISTANCES[:, None] * ray
+        along = centre + distances[:, None] * ray
         heights = np.array([surface.value(point) for point in along])
         heights[~(heights - np.minimum.accumulate(heights) > 1)] = -np.inf
         rises += [(heights.max(), along[heights.argmax()])] if heights.max() > -np.inf else []
