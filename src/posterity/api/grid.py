@@ -162,5 +162,9 @@ def _chosen(grid: Any, coordinates: Coordinates) -> dict[int, Range | NDArray]:
             raise UsageError(
                 f"a grid is a range LOW:HIGH or a list of values, not {spec!r:.80}", fix="--bins divides a range"
             )
+        if len(np.unique(numbers)) < len(numbers):
+            raise UsageError(
+                f"a value of {coordinates.labels[place]} is in the grid twice", fix="use --weights instead"
+            )
         chosen[place] = (numbers[0], numbers[1]) if is_range else numbers
     return chosen

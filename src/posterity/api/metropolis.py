@@ -66,8 +66,6 @@ def walk(
     started: float | None = None,
 ) -> Fit:
     made: list[BurningIn] = []
-    if settings.history:
-        raise UsageError("only an exact or a grid solution has a history", fix="use --keep-warmup for the burn-in")
     if settings.proposal is None and settings.proposal_log_density is not None:
         raise UsageError("proposal_log_density is the density of a proposal, and none was given")
     if settings.proposal is not None and settings.width is not None:

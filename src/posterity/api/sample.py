@@ -44,8 +44,8 @@ def sample(
         raise UsageError("sample takes a function that returns a log density", fix="for a model, use model.fit(data)")
     if settings.sampler not in ("auto", "nuts", "metropolis"):
         raise UsageError(f"the {settings.sampler} sampler needs a model, and this is a plain density")
-    if settings.resume:
-        raise UsageError("only the run of a model can be resumed")
+    if settings.resume or settings.history:
+        raise UsageError("resume and history need a model, and this is a plain density")
     if settings.out:
         feature("storage", "check_outputs")(settings.out, None, settings.chains, [])
     labels = list(split_names(names))

@@ -93,8 +93,9 @@ def _write(page: Any, row: int, column: int, value: Any, formula: str | None, st
 
 def _drawn(book: Any, chart: Chart) -> Any:
     drawn = book.add_chart({"type": "column"} if chart.bars else {"type": "scatter", "subtype": "straight"})
-    for name, x, y in chart.series:
-        drawn.add_series({"name": name, "categories": f"={x}", "values": f"={y}"})
+    for number, (name, x, y) in enumerate(chart.series):
+        line = {"line": {"dash_type": "dash"}} if number % 2 and not chart.bars else {}  # Two curves may coincide.
+        drawn.add_series({"name": name, "categories": f"={x}", "values": f"={y}", **line})
     drawn.set_title({"name": chart.title, "name_font": {"size": 12}})
     drawn.set_x_axis({"name": chart.axis, **({"num_format": "0.###"} if chart.bars else {"min": 0, "max": 1})})
     drawn.set_legend({"position": "bottom"})

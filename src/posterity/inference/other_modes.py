@@ -1,6 +1,8 @@
 """Looks for modes that a random walk would miss, using values of the density alone."""
 
 import ctypes
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,11 +33,13 @@ class _Differenced(Target):
 
     def __init__(self, target: Target, scales: NDArray):
         self.dimension, self.outputs, self.scales = target.dimension, (), scales
-        self._entry, self._result = target.density_entry(), np.zeros(1)
+        self._entry, self._point, self._result = target.density_entry(), np.zeros(self.dimension), ctypes.c_double()
+        addresses = (self._entry.workspace.address, self._point.ctypes.data, None, ctypes.addressof(self._result))
+        self._evaluate = partial(ENTRY(self._entry.address), *addresses)
 
     def value(self, position: NDArray) -> float:
-        usable = self._entry(position, None, self._result) == Status.OK and np.isfinite(self._result[0])
-        return float(self._result[0]) if usable else -np.inf
+        self._point[:] = position
+        return self._result.value if self._evaluate() == Status.OK and math.isfinite(self._result.value) else -math.inf
 
     def gradient_entry(self) -> Entry:
         def doubles(address: int, count: int) -> NDArray:

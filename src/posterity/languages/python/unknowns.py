@@ -158,7 +158,7 @@ def observe_part(place: Selection, distribution: Distribution) -> None:
     trace, array = current(), place.base
     assert array.given is not None
     positions, fitted = _positions(place), distribution.fitted(place.shape)
-    missing = np.isnan(np.take(array.given.known, positions))
+    missing = np.asarray(np.isnan(np.take(array.given.known, positions)))
     count_writes(place, positions)
     if not missing.any():
         state(Traced(place.node(array.given), place.shape, array.given.origin), fitted)
@@ -180,7 +180,7 @@ def _observe_by_tables(place: Selection, fitted: Distribution, positions: NDArra
     assert array.given is not None
     if fitted.rank and place.shape[len(batch) :] != array.shape[array.ndim - fitted.rank :]:
         raise trace.error("with missing values, a distribution of several dimensions must take whole rows")
-    gaps = missing.reshape(int(np.prod(batch)), -1)
+    gaps: Any = missing.reshape(int(np.prod(batch)), -1)
     firsts = positions.reshape(gaps.shape)[:, 0]
     whole, partly = ~gaps.any(axis=1), gaps.any(axis=1) & ~gaps.all(axis=1)
     if partly.any():
