@@ -107,3 +107,11 @@ def test_names_choose_variables_and_elements():
     for name in ("q", "m[3,1]"):
         with pytest.raises(UsageError, match="no (variable|element)"):
             summarise(draws, [name])
+
+
+def test_chains_in_different_orders_are_told_apart_from_chains_that_disagree():
+    noise = np.random.default_rng(0).normal(size=(4, 1000, 3))
+    orders = np.array([[0, 8, 16], [8, 0, 16], [16, 8, 0], [0, 8, 16]])[:, None]
+    for means, kind in ((orders, "multimodal"), (orders * np.array([1, 1, 1, 2])[:, None, None], "not_converged")):
+        draws = Draws.from_arrays({"mu": means + noise})
+        assert [doubt.kind for doubt in convergence_doubts(draws, summarise(draws))] == [kind]

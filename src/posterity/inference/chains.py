@@ -23,6 +23,7 @@ SAVED_FIELDS = (
     "step_size",
     "stiffness",
     "glide_time",
+    "glide_jitter",
     "tree_period",
     "max_depth",
     "tolerance",

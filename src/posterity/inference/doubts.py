@@ -1,6 +1,7 @@
 """Warnings that draws give cause for, whatever made them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from posterity.inference.stopping import GOOD_ESS, GOOD_RHAT
 from posterity.inference.summary import Summary
 
 MOST_NAMED = 4
+LABEL_RHAT = 1.1
 
 
 def listed(labels: Sequence[str]) -> str:
@@ -27,8 +29,38 @@ def unknown_columns(draws: Draws) -> np.ndarray:
 
 def convergence_doubts(draws: Draws, summary: Summary, until_ess: int | None = None) -> list[PosterityWarning]:
     """Divergences, and chains that have not mixed."""
-    doubts = [_divergences(draws), _poor_mixing(draws, summary, until_ess)]
+    summary, switching = apart_from_switching(draws, summary)
+    doubts = [_divergences(draws), switching, _poor_mixing(draws, summary, until_ess)]
     return [doubt for doubt in doubts if doubt]
+
+
+def _switched_variables(draws: Draws, summary: Summary) -> list[str]:
+    """Unknowns on which the chains disagree only in the order of the elements."""
+    suspects = {summary.labels[row].partition("[")[0] for row in np.flatnonzero(summary.rhat > LABEL_RHAT)}
+    switched = []
+    for output in draws.outputs:
+        if output.name in suspects and output.unknown and output.shape and not output.integer:
+            values = draws[output.name]
+            means, spread = values.mean(axis=1), np.sqrt(values.var(axis=1).mean(axis=0))
+            gaps = [np.ptp(np.sort(means, axis=axis), axis=0).max() for axis in range(1, means.ndim)]
+            disagreement = np.ptp(means, axis=0)
+            if (disagreement > 2 * spread).any() and min(gaps) < min(0.1 * disagreement.max(), 0.5 * spread.max()):
+                switched.append(output.name)
+    return switched
+
+
+def apart_from_switching(draws: Draws, summary: Summary) -> tuple[Summary, PosterityWarning | None]:
+    """If the chains differ by their labels, say so and blank the figures that no number of draws would mend."""
+    if not (switched := _switched_variables(draws, summary)):
+        return summary, None
+    mixed_up = summary.rhat > LABEL_RHAT
+    affected = listed([summary.labels[row] for row in np.flatnonzero(mixed_up)])
+    rhat, bulk, tail = np.where(mixed_up, np.nan, [summary.rhat, summary.ess_bulk, summary.ess_tail])
+    return replace(summary, rhat=rhat, ess_bulk=bulk, ess_tail=tail), PosterityWarning(
+        "multimodal",
+        f"Label switching: the chains found the same values of {listed(switched)} in different orders, so the figures "
+        f"for {affected} mix the components. To fix the order, declare a variable as ordered.",
+    )
 
 
 def _divergences(draws: Draws) -> PosterityWarning | None:

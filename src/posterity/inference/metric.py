@@ -4,7 +4,10 @@ After Seyboldt, Carlson and Carpenter's adaptation in nutpie. Directions come fr
 variances from the rest, so a direction that is only noise gets a variance near 1 and is left out.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +18,7 @@ SMALLEST_SCALE, LARGEST_SCALE = 1e-100, 1e100
 RIDGE = 1e-9
 HELD_OUT_SHARE = 0.3
 LEAST_GAIN = 1.05
+SPLIT_PRODUCT = 200_000  # Multiplications.
 
 # Nanoseconds, as measured on one machine. Only their ratios to a gradient's cost matter.
 STEP_NANOSECONDS = 25.0
@@ -44,7 +48,8 @@ class Metric:
         rank, dimension = directions.shape
         stretched = (np.sqrt(variances) - 1)[:, None] * directions
         if _dense_nanoseconds(dimension) < _low_rank_nanoseconds(dimension, rank):
-            return cls(scale, DENSE, np.eye(dimension) + directions.T @ stretched)
+            with _one_blas_thread(rank * dimension**2):
+                return cls(scale, DENSE, np.eye(dimension) + directions.T @ stretched)
         return cls(scale, rank, np.stack([directions, stretched], axis=1).reshape(2 * rank, dimension))
 
     def variances(self) -> NDArray:
@@ -115,10 +120,11 @@ def fit_metric(
     x /= scale
     g *= scale
     try:
-        directions = _fisher_directions(x[:trained], g[:trained], searched)
+        with _one_blas_thread(x.size * dimension):
+            directions = _fisher_directions(x[:trained], g[:trained], searched)
+            x_along, g_along = x[trained:] @ directions.T, g[trained:] @ directions.T
     except np.linalg.LinAlgError:
         return plain
-    x_along, g_along = x[trained:] @ directions.T, g[trained:] @ directions.T
     x_variance, g_variance = (np.einsum("ij,ij->j", along, along) / len(along) for along in (x_along, g_along))
     variances = np.sqrt(x_variance / g_variance)
     if not np.isfinite(np.log(variances).sum()):
@@ -144,6 +150,18 @@ def fit_metric(
     if not keep_all and not costs[0] > LEAST_GAIN * costs[rank]:
         return plain
     return MetricFit(Metric.along(scale, directions[order[:rank]], variances[order[:rank]]), float(roughness))
+
+
+def _one_blas_thread(work: int) -> AbstractContextManager:
+    """Sums split among threads would not repeat bit for bit, and idle threads spin. Small products are never split."""
+    return _thread_pools().limit(limits=1, user_api="blas") if work > SPLIT_PRODUCT else nullcontext()
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def _centred(draws: NDArray) -> NDArray:

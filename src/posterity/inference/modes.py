@@ -132,7 +132,7 @@ class Survey:
             rays[-1] = np.where(bounded & ~bounded.all(), 0, home.scale.min())  # All locations move together.
         rays = np.vstack([rays, -rays])
         limits = np.where(bounded, BOUNDED_REACH, FARTHEST * np.maximum(home.scale, 1))
-        starts = list(chains.scan(0, home.position, rays, (limits / np.abs(rays)).min(axis=1)))[: MOST_SCOUTS - 4]
+        starts = list(chains.scan(0, home.position, rays, 1 / (np.abs(rays) / limits).max(axis=1)))[: MOST_SCOUTS - 4]
 
         candidates = [np.where(bounded, home.position, -home.position)]
         for radius in WIDE_RADII:

@@ -14,7 +14,7 @@ from posterity.compiler.kernels import CLOCK
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning, UsageError
 from posterity.inference.convergence import figure_routines, slowest_columns
-from posterity.inference.doubts import convergence_doubts, unknown_columns
+from posterity.inference.doubts import apart_from_switching, convergence_doubts, unknown_columns
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.nuts import Nuts
 from posterity.inference.sampler import Sampler, State, Stopped
@@ -172,7 +172,8 @@ class _Run:
         spent = self.sampler.evaluations * (cost + 50) / BUDGET_NANOSECONDS
         judged = self._judged(summariser.draws)
         for columns in (slowest_columns(summariser.draws.values, judged), judged):
-            goal = next_goal(summariser(columns), self.settings, self.store.length, self.store.row_values, spent)
+            summary, _ = apart_from_switching(summariser.draws, summariser(columns))
+            goal = next_goal(summary, self.settings, self.store.length, self.store.row_values, spent)
             if goal > self.goal:
                 if self.sampler.futile(summariser.draws):
                     return False

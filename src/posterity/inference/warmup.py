@@ -32,6 +32,10 @@ DRAWS_FOR_CENTRING = 250
 SETTLED_SHRINKING = 0.6
 SETTLED_RHAT = 1.2
 
+# A chain is lost if it is this far below the best in log density: a constant, and so many square roots of the size.
+LOST_MARGIN, LOST_MARGIN_SPREADS = 15.0, 3.0
+FROZEN_STEP_RATIO = 1e-3
+
 LARGEST_STEP = 1.5
 EARLY_TOLERANCE, TOLERANCE = 4.0, 1.2  # For the energy error of one step.
 WALLED_SHARE = 0.1
@@ -39,6 +43,8 @@ LARGEST_STIFFNESS = 2.0
 
 # A glide turns a standard normal through this angle. Further would help the mean, at the cost of the tails.
 GLIDE_ANGLE = 2.25
+# Longer glides vary more in length, or coordinates that come round to minus themselves would keep their size.
+LEAST_JITTER, JITTER_GROWTH, MOST_JITTER = 0.3, 0.25, 0.6
 GLIDE_SHARE_OF_TREE = 0.4
 TREE_PERIOD, ROUGH_TREE_PERIOD = 16, 3
 ROUGH_TREE_TIME = 12.0
@@ -134,23 +140,25 @@ class Warmup:
         return Round(positions, gradients, statistics, float(steps))
 
     def gather_stragglers(self, last: Round) -> bool:
-        """Move any chain whose surroundings hold next to no mass to where the best chain was a moment ago."""
-        chains = self.chains
+        """Move any chain that is frozen, or whose surroundings hold next to no mass, to where the best one is."""
+        chains, step_sizes = self.chains, self.chains.records["step_size"]
         log_densities = last.statistics[:, last.statistics.shape[1] // 2 :, COLUMN["lp"]].mean(axis=1)
-        margin = 15 + 3 * math.sqrt(chains.size)
-        if np.ptp(log_densities) < margin:
+        margin = LOST_MARGIN + LOST_MARGIN_SPREADS * math.sqrt(chains.size)
+        frozen = step_sizes < FROZEN_STEP_RATIO * step_sizes.max()
+        if np.ptp(log_densities) < margin and not frozen.any():
             return False
         # A funnel's neck is high but narrow, so each chain's volume counts as well as its height.
         spreads = last.positions[:, :, : chains.dimension].std(axis=1)
         widths = np.log(np.fmin(spreads, np.sqrt(spreads / last.gradients.std(axis=1))))
         masses = log_densities + np.maximum(widths, widths.max(axis=0) - 40).sum(axis=1)
         best = int(np.argmax(masses))
-        stragglers = np.flatnonzero((masses < masses[best] - margin) & (log_densities < log_densities[best] - margin))
-        for chain in stragglers.tolist():
+        light = masses < masses[best] - margin
+        lost = light & (frozen | (log_densities < log_densities[best] - margin))
+        for chain in np.flatnonzero(lost).tolist():
             last.positions[chain], last.gradients[chain] = last.positions[best], last.gradients[best]
             chains.place(chain, last.positions[best, -1])
-            chains.records["step_size"][chain] = chains.records["step_size"][best]
-        return len(stragglers) > 0
+            step_sizes[chain] = step_sizes[best]
+        return bool(lost.any())
 
     def remember(self, last: Round, earlier_rows: int) -> None:
         first = max(0, self.positions.shape[1] - earlier_rows)
@@ -216,6 +224,9 @@ class Warmup:
             columns = trees.statistics[:, :, [COLUMN["tree_depth"], COLUMN["step_size"]]]
             tree_time = float(((2 ** columns[:, :, 0] - 1) * columns[:, :, 1]).mean())
             records["glide_time"] = max(GLIDE_ANGLE * excess.max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
+            records["glide_jitter"] = min(
+                LEAST_JITTER + JITTER_GROWTH * (records["glide_time"][0] - GLIDE_ANGLE), MOST_JITTER
+            )
             rough = tree_time > ROUGH_TREE_TIME or self.sampler.target.held
             records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
         records["target_accept"], records["tolerance"] = self.target_accept, TOLERANCE

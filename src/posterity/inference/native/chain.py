@@ -36,7 +36,6 @@ from posterity.runtime.routines import (
 __all__ = ["advance", "climb", "find_step", "gradients_at", "refresh", "scan", "sweep_only"]
 
 STEP_JITTER = 0.15  # Keeps a trajectory's length from resonating with the density.
-TIME_JITTER = 0.3
 
 
 @exported(CHAIN_RECORD)
@@ -100,7 +99,7 @@ def transition(chain: Record) -> None:
     step = chain.step_size * (1 + STEP_JITTER * (2 * uniform(chain) - 1))
     if chain.transitions % chain.tree_period:
         # A step of h turns a standard normal's orbit through 2 asin(h / 2). Both ways round, a cubic is near enough.
-        time = chain.glide_time * (1 + TIME_JITTER * (2 * uniform(chain) - 1))
+        time = chain.glide_time * (1 + chain.glide_jitter * (2 * uniform(chain) - 1))
         steps = int(min(time / (step + step**3 / 20) + 0.9, (1 << chain.max_depth) - 1)) or 1
         angle = min(time / steps, 1.3 * step)
         glide(chain, angle - angle**3 / 25, steps)

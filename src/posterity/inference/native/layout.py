@@ -19,6 +19,7 @@ CHAIN = np.dtype(
         ("step_size", "f8"),
         ("stiffness", "f8"),  # The squared frequency that the integrator follows without error; see `leapfrog`.
         ("glide_time", "f8"),  # The mean length of a trajectory of fixed length.
+        ("glide_jitter", "f8"),  # The share by which it may be longer or shorter.
         ("tree_period", "i8"),  # One transition in this many builds a tree; the others glide.
         ("max_depth", "i8"),
         ("tolerance", "f8"),  # A step whose energy error is larger is taken again in parts.
