@@ -208,9 +208,12 @@ def _named(models: Any, language: str | None) -> dict[str, Any]:
     if isinstance(models, Mapping):
         return dict(zip(map(str, models), loaded, strict=True))
     names = [(each.question if isinstance(each, Evidence) else each).name for each in loaded]
-    if len(set(names)) < len(names):  # Such as a/model.stan and b/model.stan.
-        paths = [isinstance(each, str | os.PathLike) for each in given]
-        names = [str(Path(each)) if path else name for each, path, name in zip(given, paths, names, strict=True)]
+    paths = [Path(each) if isinstance(each, str | os.PathLike) else None for each in given]
+    # Files such as line.stan and line.bug, or line/model.stan and curve/model.stan.
+    for part in (lambda path: path.name, lambda path: f"{path.resolve().parent.name}/{path.name}"):
+        names = [
+            part(path) if path and names.count(name) > 1 else name for path, name in zip(paths, names, strict=True)
+        ]
     if len(set(names)) < len(names):
         names = [f"{name} {place}" for place, name in enumerate(names, 1)]
     return dict(zip(names, loaded, strict=True))

@@ -230,6 +230,8 @@ class Question:
         else:
             result = by_method(self, self.integrand, method, error, watch)
         result.split = self.split.describe()
+        if not self.split.bounds:
+            result.split = result.split.replace("Prior: flat.", "No unknowns.")
         result.warnings[:0] = [*self.problem.warnings, *self.integrand.warnings]
         result.notes += self.problem.notes
         return result

@@ -30,6 +30,7 @@ from posterity.languages.definition import Translation
 
 # Without gradients a discrete unknown costs these methods far more than it costs a fit, so dearer sums are worth it.
 SUMMING_EFFORT = 20
+IRREGULAR_FUNCTIONS = ("log_sum_exp", "log_mix", "log", "sin", "cos", "tan", "fmax", "max", "step")
 NOWHERE = Span(Source("model", ""), 0, 0)
 
 
@@ -38,6 +39,7 @@ class Integrand(ABC):
 
     settings: Settings
     progress: Progress | None = None
+    irregular = True  # Whether the likelihood is of a kind that often has several modes.
 
     @property
     @abstractmethod
@@ -69,6 +71,15 @@ class Integrand(ABC):
         return self.joint
 
 
+def _is_irregular(node: ir.Node) -> bool:
+    match node:
+        case ir.Call(function):
+            return function in IRREGULAR_FUNCTIONS or function.startswith(("ode_", "hmm_"))
+        case ir.Unknown(place):
+            return place.type.element == "int"
+    return isinstance(node, ir.Law) and node.family == "normal_mixture"
+
+
 class ProgramIntegrand(Integrand):
     """The split must be clear. Each part is made when it is first needed."""
 
@@ -87,6 +98,7 @@ class ProgramIntegrand(Integrand):
         self.stated = replace(translation, program=replace(split.rewritten(self._marked), generated=()))
         self._recipe = Recipe(self._prior_of(self.stated).program)
         refuse_flat_priors(self._recipe)
+        self.irregular = any(map(_is_irregular, walk(self.stated.program)))
 
     def _marked(self, part: Part) -> ir.Statement:
         if part.role != "prior":

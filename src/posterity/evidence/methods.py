@@ -1,6 +1,7 @@
 """The methods as users choose them, and how `auto` checks one against another."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from posterity.evidence.integrand import Integrand
 from posterity.evidence.levels import NothingFound, OverBudget
 from posterity.evidence.native.layout import LOG_LIKELIHOOD, POSITION
 from posterity.evidence.nested import Goals, NestedRun, NestedSampler
+from posterity.evidence.overlap import Overlap, overlap_of
 from posterity.evidence.prior import target_value
 from posterity.evidence.quadrature import MOST_DIMENSIONS, quadrature
 from posterity.evidence.sampled import Sampled, edge_doubts
@@ -24,14 +26,13 @@ BRIDGE_GOALS = ((0.02, 0.5), (0.1, 10.0), (0.25, 60.0))
 SECONDS_FOR_A_GIVEN_ERROR = 600.0
 # A check has to find mass, rather than measure it.
 CHECK_ERROR, CHECK_SECONDS, BRIDGE_CHECK_SECONDS = 0.3, 4.0, 1.5
+SEARCH_SECONDS = 0.1  # Spent in any case where narrow modes are to be expected.
 QUADRATURE_SECONDS = 2.0
 AUTO_QUADRATURE_DIMENSIONS = 3
 WITNESSES = 1000
 AGREEMENT = 4.0  # Standard errors.
-LARGEST_GOOD_ERROR = 0.5
+GOOD_ERROR, LARGEST_GOOD_ERROR = 0.1, 0.5
 
-# Mass counts as missed if it is this share of the draws' range outside that range.
-MARGIN = 0.3
 # Less than the first is what any finite run leaves out. Up to the second, the bridge is corrected for it.
 NOTICEABLE_SHARE, TOLERABLE_SHARE = 0.003, 0.05
 
@@ -61,6 +62,22 @@ def _disputed(estimate: Estimate, other: Estimate) -> Estimate:
         "or ask for longer runs with --error."
     )
     return replace(_doubted(estimate, message), error=max(estimate.error, abs(estimate.value - other.value) / 2))
+
+
+@dataclass(frozen=True)
+class _Bridged:
+    """`missed` and `unseen` are as in `Overlap`."""
+
+    estimate: Estimate
+    missed: float
+    unseen: float
+    sound: bool
+
+    def agrees_with(self, nested: Estimate) -> bool:
+        """Allowing for what the nested run is known to have left out."""
+        gap = self.estimate.value - nested.value
+        known = -math.log1p(-min(self.unseen, 1 - 1e-9)) if self.unseen > TOLERABLE_SHARE else 0.0
+        return agree(self.estimate, replace(nested, value=nested.value + min(max(gap, 0), known)))
 
 
 class Methods:
@@ -118,59 +135,58 @@ class Methods:
         """A short nested run, if it is cheap, looks for mass that the draws missed."""
         sampled, check = self._sampled(), self._check(BRIDGE_CHECK_SECONDS)
         sampled.improve(self._goals(BRIDGE_GOALS))
-        estimate, missed = self._bridge(sampled)
-        if missed > TOLERABLE_SHARE:
-            message = f"The draws missed about {missed:.0%} of the posterior's mass, so bridge sampling is too low."
+        bridged = self._bridge(sampled)
+        estimate = bridged.estimate
+        if bridged.missed > TOLERABLE_SHARE:
+            message = (
+                f"The draws missed about {bridged.missed:.0%} of the posterior's mass, so the figure may be too low."
+            )
             estimate = _doubted(estimate, f"{message} Leave --method out, or use --method nested.")
-        elif check and self.run and self.run.settled and not agree(estimate, check):
+        elif check and self.run and self.run.settled and not bridged.agrees_with(check):
             estimate = _disputed(estimate, check)
         return self._outcome(_with_troubles(estimate, sampled))
 
     def auto(self) -> Outcome:
         joint, check = self.integrand.joint, self._check(CHECK_SECONDS)
+        enough = self.error or GOOD_ERROR
         if joint.dimension <= AUTO_QUADRATURE_DIMENSIONS and not joint.held:
             estimate = self._checked_quadrature(check)
-            if (
-                check is None
-                or estimate.error <= (self.error or NESTED_GOALS[1][0])
-                or not agree(self.made["quadrature"], self.made["nested"])
-            ):
+            if self.made["quadrature"].error <= enough:
                 return self._outcome(estimate)
         sampled = self._sampled()
         if check is None:
             return self._outcome(self._bridged_twice(sampled))
-        estimate, missed = self._bridge(sampled)
-        if missed <= TOLERABLE_SHARE and not any(trouble.kind == "multimodal" for trouble in sampled.troubles):
-            sampled.improve(self._goals(BRIDGE_GOALS)[: 2 if self.run and self.run.settled else None])
-            estimate, missed = self._bridge(sampled)
-            if (
-                _is_sound(estimate, missed, sampled)
-                and agree(estimate, check)
-                and estimate.error <= (self.error or 0.1)
-            ):
-                return self._outcome(estimate)
-        return self._outcome(self._dig(sampled, estimate, check))
+        bridged = self._bridge(sampled)
+        if bridged.missed <= TOLERABLE_SHARE and not sampled.stuck:
+            if sampled.improve(self._goals(BRIDGE_GOALS)):
+                bridged = self._bridge(sampled)
+            if bridged.sound and bridged.agrees_with(check) and bridged.estimate.error <= enough:
+                return self._outcome(bridged.estimate)
+        return self._outcome(self._dig(sampled, bridged, check))
 
-    def _dig(self, sampled: Sampled, estimate: Estimate, check: Estimate) -> Estimate:
-        """The bridge is in doubt, so the nested run goes on, taking in the draws if it was they that found more."""
-        hints = self._positions(sampled) if estimate.value > check.value and not agree(estimate, check) else None
-        try:
+    def _dig(self, sampled: Sampled, bridged: _Bridged, nested: Estimate) -> Estimate:
+        """The bridge is in doubt, so the nested run goes on, taking in the draws if they found what it did not."""
+        with suppress(OverBudget):
+            hints = self._positions(sampled) if bridged.unseen > TOLERABLE_SHARE else None
             nested = self._nested(self._goals(NESTED_GOALS[1:]), hints)
-        except OverBudget:
-            nested = check
-        estimate, missed = self._bridge(sampled)
-        sound = _is_sound(estimate, missed, sampled)
-        if not agree(estimate, nested) and not estimate.doubts and (sound or estimate.value > nested.value + 0.5):
+        bridged = self._bridge(sampled)
+        estimate, complete = bridged.estimate, bridged.missed <= TOLERABLE_SHARE
+        if bridged.sound and not bridged.agrees_with(nested):
             higher = estimate.value > nested.value or nested.doubts
             return _disputed(estimate, nested) if higher else _disputed(nested, estimate)
-        if sound and (estimate.error < nested.error or nested.doubts):
+        if bridged.unseen > TOLERABLE_SHARE:
+            message = (
+                f"Nested sampling did not find the place where {bridged.unseen:.0%} of the default sampler's draws are."
+            )
+            nested = _doubted(nested, f"{message} The figure may be too low: ask for a longer run with --error.")
+        if bridged.sound and (estimate.error < nested.error or nested.doubts):
             return estimate
-        if nested.doubts and missed <= TOLERABLE_SHARE and estimate.error < nested.error:
+        if complete and nested.doubts and estimate.error < nested.error:
             return _with_troubles(estimate, sampled)
-        if missed > TOLERABLE_SHARE:
+        if not complete:
             self.notes.append(
-                f"The default sampler's draws missed about {missed:.0%} of the posterior's mass, which nested sampling "
-                "found. A fit of this model may miss it too."
+                f"The default sampler's draws missed about {bridged.missed:.0%} of the posterior's mass, which nested "
+                "sampling found. A fit of this model may miss it too."
             )
         return nested
 
@@ -188,7 +204,8 @@ class Methods:
 
     def _check(self, seconds: float) -> Estimate | None:
         try:
-            return self._nested(((CHECK_ERROR, seconds),))
+            search = [(0.0, min(SEARCH_SECONDS, seconds))] if self.integrand.irregular else []
+            return self._nested([(CHECK_ERROR, seconds), *search])
         except (OverBudget, NothingFound):
             return None
 
@@ -219,43 +236,30 @@ class Methods:
         positions = positions_in(self.integrand.joint, sampled.target, sampled.draws, WITNESSES)
         return positions[np.isfinite(positions).all(axis=1)]
 
-    def _bridge(self, sampled: Sampled) -> tuple[Estimate, float]:
-        """With the share of the posterior that the nested run found and the draws did not."""
+    def _bridge(self, sampled: Sampled) -> _Bridged:
         if sampled.improper:
             raise ModelError("the evidence is infinite", cause=sampled.improper.message)
         rows = sampled.positions.reshape(-1, sampled.positions.shape[2])
         estimate = sampled.estimate - self.integrand.normaliser
         estimate = replace(estimate, doubts=estimate.doubts + edge_doubts(sampled.target, rows, "posterior"))
-        missed, error = self._missed(sampled) if self.run else (0.0, 0.0)
-        if NOTICEABLE_SHARE < missed <= TOLERABLE_SHARE:
-            estimate += Estimate("nested", -math.log1p(-missed), error)
+        overlap = Overlap()
+        if self.run and self.sampler:
+            particles = self.sampler.lanes.particles_at(self._positions(sampled))
+            overlap = overlap_of(self.run, particles, self.integrand.joint.dimension)
+        if NOTICEABLE_SHARE < overlap.missed <= TOLERABLE_SHARE:
+            estimate += Estimate("nested", -math.log1p(-overlap.missed), overlap.missed_error)
         self.made["bridge"] = estimate
-        return estimate, missed
-
-    @np.errstate(all="ignore")
-    def _missed(self, sampled: Sampled) -> tuple[float, float]:
-        """The nested run's weight outside the draws' range, in any real coordinate or the likelihood, and its error."""
-        assert self.run and self.sampler
-        run, reals = self.run, self.integrand.joint.dimension
-        particles = self.sampler.lanes.particles_at(self._positions(sampled))
-        if not len(particles):
-            return 0.0, 0.0
-        seen = particles[:, [LOG_LIKELIHOOD, *range(POSITION, POSITION + reals)]]
-        low, high = seen.min(axis=0), seen.max(axis=0)
-        margin = MARGIN * (high - low) + 1e-9 * (1 + abs(high))
-        weighty = run.weights > 1e-6 / len(run.weights)
-        found = np.column_stack([run.log_likelihoods[weighty], run.positions[weighty, :reals]])
-        outside = ((found < low - margin) | (found > high + margin)).any(axis=1)
-        shares = np.bincount(run.particles[weighty], run.weights[weighty] * outside, run.particles.max() + 1)
-        missed = float(shares.sum())
-        return missed, math.hypot(shares.std() * math.sqrt(len(shares)), missed * run.estimate.error)
+        # Several modes do no harm once the chains have mixed, and the nested run has found no other.
+        troubled = any(trouble.kind != "multimodal" for trouble in sampled.troubles) or sampled.stuck
+        sound = overlap.missed <= TOLERABLE_SHARE and not estimate.doubts and not troubled
+        return _Bridged(estimate, overlap.missed, overlap.unseen, sound)
 
     def _bridged_twice(self, sampled: Sampled) -> Estimate:
         """Where nested sampling costs too much, the check is a second run that starts from draws of the prior."""
         sampled.improve(self._goals(BRIDGE_GOALS))
-        first, settings = self._bridge(sampled)[0], self.integrand.settings
+        first, settings = self._bridge(sampled).estimate, self.integrand.settings
         again = self.integrand.sample(replace(settings, seed=settings.seed ^ 2**30, inits=self._prior_starts()))
-        second = replace(self._bridge(again)[0], method="a second bridge")
+        second = replace(self._bridge(again).estimate, method="a second bridge")
         self.made = {"bridge": first, "second": second}
         self.notes.append(
             "Nested sampling would have taken long, so the check was a second set of chains, started from the prior. "
@@ -276,10 +280,6 @@ class Methods:
         values = Draws(joint.outputs, joint.write(best[:, POSITION:], np.random.default_rng(0))[None])
         names = [output.name for output in joint.outputs if output.unknown]
         return tuple({name: values[name][0, chain] for name in names} for chain in range(chains))
-
-
-def _is_sound(estimate: Estimate, missed: float, sampled: Sampled) -> bool:
-    return missed <= TOLERABLE_SHARE and not estimate.doubts and not sampled.troubles
 
 
 def _with_troubles(estimate: Estimate, sampled: Sampled) -> Estimate:

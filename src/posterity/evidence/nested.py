@@ -211,7 +211,7 @@ class NestedSampler:
         each_step, wanted = len(self.particles) * self.step_seconds, 0.0
         for goal, seconds in goals:
             if (error > goal or not settled) and self.spent < seconds:
-                needed = done * max(1.15 * min(error / goal, 1e3) ** 2 - 1, 0.3 if settled else 1.0)
+                needed = done * max(1.15 * min(error / max(goal, 1e-9), 1e3) ** 2 - 1, 0.3 if settled else 1.0)
                 wanted = max(wanted, min(needed, max((seconds - self.spent) / each_step, 0.1 * done)))
         self._planned = self.spent + wanted * each_step
         return math.ceil(min(wanted, 3 * done))

@@ -35,9 +35,11 @@ TRIAL_DRAWS, FIRST_DRAWS, MOST_DRAWS, MOST_NUMBERS = 16, 2048, 200_000, 10_000_0
 KEPT_DRAWS = 512
 SAME_WEIGHT = 1e-9
 WANTED_ERROR, WANTED_REACH_ERROR, LEAST_EFFECTIVE_DRAWS = 0.003, 0.01, 1000
-SAMPLING_GOALS = ((0.005, 0.3), (0.03, 5.0), (0.2, 30.0))
+SAMPLING_GOALS = ((0.005, 0.3), (0.05, 3.0), (0.2, 20.0))
 QUADRATURE_DIMENSIONS, QUADRATURE_SECONDS = 2, 0.2
-LOST_RHAT, STRAYED = 1.2, 10.0
+STRAYED = 10.0
+# Chains on the prior count as lost with this R-hat at first, or this one after more draws.
+FIRST_RHAT, LAST_RHAT = 1.2, 1.05
 WALL_MARGIN = 4.0
 # A flat density is proper on these.
 COMPACT = ("unit_vector", "cholesky_factor_corr", "row_stochastic_matrix", "column_stochastic_matrix")
@@ -107,6 +109,11 @@ def _simulated(recipe: Recipe, target: CompiledModel, generator: np.random.Gener
     count = TRIAL_DRAWS
     while True:
         drawn = simulator.draw(count, generator)
+        if name := drawn.flat:
+            cause = (
+                f"some element of {name} has no distribution, and a flat one over an unbounded range has infinite mass"
+            )
+            raise improper([name], declaration_of(recipe.program, name), cause)
         if (drawn.statuses > Status.REJECTED).any() or (drawn.undrawn & ~drawn.extreme).any():
             return None
         log_weights, lost, walls = _judged(drawn, target)
@@ -178,14 +185,14 @@ def sampled_prior(sampled: Sampled, target: Target, program: ir.Program | None =
     source = sampled.target
     if not source.dimension + source.held:
         return _with_draws(Estimate(CLOSED_FORM, target_value(source)), sampled, target)
-    if not _astray(sampled):
+    if not _astray(sampled, FIRST_RHAT):
         sampled.improve(SAMPLING_GOALS)
     if sampled.improper:
         labels = _unbounded(sampled)
         guilty = list(dict.fromkeys(label.partition("[")[0] for label in labels))
         cause = f"the prior alone has infinite mass far out in {listed(labels)}"
         raise improper(guilty, program and declaration_of(program, guilty[0]), cause)
-    if guilty := _astray(sampled):
+    if guilty := _astray(sampled, LAST_RHAT):
         raise ModelError(
             f"the prior of {listed(guilty)} cannot be integrated, so the evidence is unknown",
             program and declaration_of(program, guilty[0]),
@@ -216,8 +223,8 @@ def _unbounded(sampled: Sampled) -> list[str]:
     return [label for label in strayed if label in words] or coordinate_labels(sampled.target, [int(sizes.argmax())])
 
 
-def _astray(sampled: Sampled) -> list[str]:
+def _astray(sampled: Sampled, limit: float) -> list[str]:
     summary = sampled.result.summary
-    labels = [label for label, rhat in zip(summary.labels, summary.rhat, strict=True) if rhat > LOST_RHAT]
+    labels = [label for label, rhat in zip(summary.labels, summary.rhat, strict=True) if rhat > limit]
     unknowns = {output.name for output in sampled.target.outputs if output.unknown}
     return [name for name in dict.fromkeys(label.partition("[")[0] for label in labels) if name in unknowns]

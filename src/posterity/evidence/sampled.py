@@ -85,12 +85,17 @@ class Sampled:
             self._estimate = bridge(self.target, self.positions, whole, random_stream(self.settings.seed, STREAM))
         return self._estimate
 
-    def improve(self, goals: Goals) -> None:
-        """Chains that have not mixed get one chance to, unless they are in separate modes."""
-        while not self.fixed and not self.improper:
-            estimate, kinds = self.estimate, {warning.kind for warning in self.troubles}
-            mending = self.draws.length <= DEFAULT_DRAWS and "multimodal" not in kinds
-            mending &= bool(estimate.doubts) or "not_converged" in kinds
+    @property
+    def stuck(self) -> bool:
+        """Whether the chains are in separate modes, and have not mixed."""
+        return {"multimodal", "not_converged"} <= {warning.kind for warning in self.troubles}
+
+    def improve(self, goals: Goals) -> bool:
+        """Whether any draws were added. Chains that have not mixed get one chance to."""
+        before = self.draws.length
+        while not self.fixed and not self.improper and not self.stuck:
+            estimate, unmixed = self.estimate, any(warning.kind == "not_converged" for warning in self.troubles)
+            mending = self.draws.length <= DEFAULT_DRAWS and (unmixed or bool(estimate.doubts))
             factors = [
                 min(4.0 if mending else max(1.5, 1.2 * min(estimate.error / goal, 2.5) ** 2), seconds / self.seconds)
                 for goal, seconds in goals
@@ -98,8 +103,9 @@ class Sampled:
             ]
             factor = min(max(factors, default=0), MOST_NUMBERS / (self.positions.size + self.draws.values.size))
             if factor < 1.5:
-                return
+                break
             self._sample(math.ceil(factor * self.draws.length), self.result.state)
+        return self.draws.length > before
 
 
 def edge_doubts(

@@ -25,7 +25,18 @@ from posterity.ir import nodes as ir
 from posterity.ir.kernel.arrays import Array, Stored, element_of, empty, shape_of
 from posterity.ir.kernel.code import INT, REAL, RESULTS, Value, staged
 from posterity.ir.kernel.faults import require, require_same_shape
-from posterity.ir.kernel.staging import Cell, each, is_nan, maximum, minimum, repeat_while, to_real, when
+from posterity.ir.kernel.staging import (
+    Cell,
+    each,
+    is_finite,
+    is_nan,
+    maximum,
+    minimum,
+    repeat_while,
+    select,
+    to_real,
+    when,
+)
 from posterity.ir.traversal import rewrite, root, walk
 from posterity.maths.distributions import DISTRIBUTIONS, laws
 from posterity.maths.distributions.family import Distribution
@@ -196,15 +207,20 @@ class _Forward(Lowering):
             self.weight.set(0.0)
             self.run(tuple(statement for statement in definitions if not declares_unknown(statement)))
             self.run(self.program.model)
-        for shadows in self.shadows.values():
+        flat = Cell(0)
+        for number, (name, shadows) in enumerate(self.shadows.items(), 1):
             for indices in each(shadows["free"].shape):
                 drawn = (shadows["visited"].at(*indices) == self.runs.value) & ~is_nan(
                     shadows["arguments"].at(*indices)
                 )
                 with when((shadows["free"].at(*indices) > 0) & ~drawn):
                     self.missing.set(1)
+                    if name not in self.recipe.weighed and _kind(self.recipe.unknowns[name][0]) in (None, *ORDERED):
+                        unbounded = ~is_finite(shadows["upper"].at(*indices) - shadows["lower"].at(*indices))
+                        with when(unbounded & (shadows["visited"].at(*indices) == 0)):
+                            flat.set(number)
         self.results[LOG_WEIGHT] = self.weight.value
-        self.results[UNDRAWN] = to_real(self.missing.value + self.changes.value)
+        self.results[UNDRAWN] = to_real(select(flat.value > 0, -flat.value, self.missing.value + self.changes.value))
         self.builder.on_rejection = None
         require(self.missing.value + self.changes.value == 0, "")
 
@@ -303,13 +319,17 @@ def _digest(operands: list[Any]) -> Value:
 
 @dataclass(frozen=True)
 class Simulated:
-    """`extreme` draws came near the limits of floating point. `undrawn` ones left some unknown without a value."""
+    """`extreme` draws came near the limits of floating point. `undrawn` ones left some unknown without a value.
+
+    `flat` names an unknown that has an unbounded element with no distribution, if there is one.
+    """
 
     positions: NDArray
     log_weights: NDArray
     statuses: NDArray
     undrawn: NDArray[np.bool_]
     extreme: NDArray[np.bool_]
+    flat: str | None
 
 
 class Simulator:
@@ -336,9 +356,9 @@ class Simulator:
     def draw(self, count: int, generator: np.random.Generator) -> Simulated:
         rows, statuses = call_on_rows(self.entry(generator), np.zeros((1, self.size + 1)), count, self.size)
         figures = rows[:, self.size :]
-        return Simulated(
-            rows[:, : self.size], figures[:, LOG_WEIGHT], statuses, figures[:, UNDRAWN] > 0, figures[:, EXTREME] > 0
-        )
+        undrawn, extreme = figures[:, UNDRAWN], figures[:, EXTREME] > 0
+        flat = list(self.recipe.unknowns)[-1 - int(undrawn[0])] if (undrawn < 0).all() else None
+        return Simulated(rows[:, : self.size], figures[:, LOG_WEIGHT], statuses, undrawn != 0, extreme, flat)
 
 
 def call_on_rows(entry: Entry, positions: NDArray, count: int, size: int) -> tuple[NDArray, NDArray]:
