@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.api.features import Method, import_extra
+from posterity.api.invocation import COMMAND
 from posterity.api.labels import numbered
 from posterity.api.problem import Problem
 from posterity.api.result import Result, plain
@@ -66,6 +67,7 @@ class Fit(Result):
         self.state: dict[str, NDArray] | None = None  # From which the sampler can go on.
         self.interrupted = False
         self.origin = problem
+        self.command = list(COMMAND.get())  # Empty for a fit made from Python.
         if figures is not None:
             self.figures = figures
 
@@ -75,6 +77,8 @@ class Fit(Result):
     update = Method("update")
     check = Method("check")
     predict = Method("predict")
+    probability = Method("probability")
+    plot = Method("plot")
     report = Method("report")
 
     @property

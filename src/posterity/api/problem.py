@@ -48,6 +48,11 @@ class Problem:
         return [*self.data_warnings, *self.translation.warnings]
 
     @property
+    def inputs(self) -> list[str]:
+        """The files that were read, which no output may overwrite."""
+        return [*self.checksums, *([self.model.source.name] if self.model.source else [])]
+
+    @property
     def parameters(self) -> list[str]:
         """The unknowns as the user declared them. In BUGS that includes nodes which are only drawn forward."""
         program = self.translation.program
@@ -57,7 +62,7 @@ class Problem:
 
     @property
     def axis_labels(self) -> dict[Axis, tuple[str, ...]]:
-        return axis_labels(self.labels, _axes(self.model, self.data)) if self.labels else {}
+        return axis_labels(self.labels, axes_of(self.model, self.data)) if self.labels else {}
 
     @property
     def notes(self) -> list[str]:
@@ -82,11 +87,11 @@ class Problem:
     ) -> Problem:
         """New values over the old ones, with the same codes for labels, and the number of rows counted afresh."""
         dataset = read_data(self.model, data, set, {**self.columns, **(column or {})}, sheet)
-        columns = {name: given for name, given in self.columns.items() if _has(dataset, given)} | dict(column or {})
-        needs, axes = self.model.definition.needs(), _axes(self.model, self.data)
+        columns = {name: given for name, given in self.columns.items() if has_columns(dataset, given)} | dict(column or {})
+        needs, axes = self.model.definition.needs(), axes_of(self.model, self.data)
         entries, _, warnings = match(dataset, needs, columns)
         entries = coded(entries, axes, self.labels)
-        values = self.data | _arrays(self.model, entries)
+        values = self.data | arrays_of(self.model, entries)
         for size, (name, axis) in axes.lengths:
             if size in self.data and size not in entries and name in entries and axis < values[name].ndim:
                 values[size] = np.array(values[name].shape[axis])
@@ -100,18 +105,18 @@ def target_of(translation: Translation, seed: int) -> Any:
     return sampling_target(translation, seed)
 
 
-def _axes(model: Model, data: Mapping[str, NDArray]) -> Axes:
+def axes_of(model: Model, data: Mapping[str, NDArray]) -> Axes:
     definition: Any = model.definition
     return definition.axes_for(data) if hasattr(definition, "axes_for") else model.axes
 
 
-def _arrays(model: Model, entries: Mapping[str, Entry]) -> dict[str, NDArray]:
+def arrays_of(model: Model, entries: Mapping[str, Entry]) -> dict[str, NDArray]:
     """Codes start where the model's language starts its indices."""
     shift = getattr(model.definition, "origin", 1) - 1
     return {name: entry.array + shift if entry.labels else entry.array for name, entry in entries.items()}
 
 
-def _has(dataset: Dataset, headers: str | Sequence[str]) -> bool:
+def has_columns(dataset: Dataset, headers: str | Sequence[str]) -> bool:
     return any(map(dataset.spellings, [headers, *headers.split(",")] if isinstance(headers, str) else headers))
 
 
@@ -148,10 +153,10 @@ def bind(
     entries, spare, warnings = match(dataset, needs, column or {})
     axes = model.axes if any(entry.in_table for entry in dataset.entries.values()) else Axes()
     if any(entry.labels for entry in entries.values()):
-        axes = _axes(model, _arrays(model, entries))
+        axes = axes_of(model, arrays_of(model, entries))
     entries = coded(entries, axes, known={})
     sizes = counted_sizes(entries, dataset, needs, axes)
-    values = _arrays(model, entries)
+    values = arrays_of(model, entries)
     values |= {size: np.array(count) for size, (count, _) in sizes.items()}
     for name in split_names(observed):
         if name not in values:

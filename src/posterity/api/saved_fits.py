@@ -52,6 +52,7 @@ def arviz_groups(fit: Fit) -> dict[str, Group]:
 
 def to_arviz(fit: Fit) -> Any:
     arviz, xarray = import_extra("arviz"), import_extra("xarray")
+    feature("pointwise", "add_groups")(fit)
     groups = arviz_groups(fit)
     datasets = {name: xarray.Dataset(*group.laid_out(), ATTRIBUTES) for name, group in groups.items() if group.arrays}
     return (
@@ -70,6 +71,8 @@ def run_record(problem: Problem | None, settings: Settings | None) -> dict[str, 
 
 def save(fit: Fit, path: Path, brief: bool = False) -> None:
     """`brief` leaves out what can be worked out again."""
+    if not brief:
+        feature("pointwise", "add_groups")(fit)
     draws = fit.draws
     masks = {output.name: output.reported for output in draws.outputs if output.reported is not None}
     state = {
@@ -89,6 +92,7 @@ def save(fit: Fit, path: Path, brief: bool = False) -> None:
         "labels": [[name, axis, labels] for (name, axis), labels in fit.labels.items()],
         "observations": fit.observations if fit.origin else [],
         "warnings": fit.warnings,
+        "command": fit.command,
     }
     if not brief:
         groups[SUMMARY] = Group({"figures": np.array([getattr(fit.figures, name) for name in FIGURES])}, indexed=False)
@@ -121,6 +125,7 @@ def _fit(groups: Arrays, record: dict[str, Any]) -> Fit:
         warnings=[PosterityWarning(**warning) for warning in facts["warnings"]],
     )
     vars(fit).update({name: facts[name] for name in FIT_FACTS})
+    fit.command = facts.get("command", [])
     fit.labels = {(name, axis): tuple(labels) for name, axis, labels in facts["labels"]}
     fit.groups = {name: groups[name] for name in facts["groups"] if name in groups}
     if STATE in groups:

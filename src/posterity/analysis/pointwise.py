@@ -1,0 +1,231 @@
+"""Programs that take given draws of the unknowns, and record something about each observation.
+
+Beside each observed array goes a table of the same shape, which gives each element a slot in the record, or 0.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from posterity.analysis.graph.expressions import call
+from posterity.analysis.observations import members
+from posterity.analysis.pointwise_sites import Site
+from posterity.analysis.predictive_laws import drawn_value, mean_value
+from posterity.analysis.split import Part, Split
+from posterity.ir.nodes import (
+    INT,
+    REAL,
+    Assign,
+    Block,
+    Body,
+    Call,
+    Declare,
+    Density,
+    Expression,
+    Factor,
+    For,
+    If,
+    Index,
+    Literal,
+    Name,
+    Print,
+    Program,
+    Term,
+    Type,
+    Unknown,
+    Unpack,
+    Variable,
+)
+from posterity.ir.traversal import rewrite, root, unknown_names, walk
+from posterity.maths.distributions import DISTRIBUTIONS
+
+Shapes = Mapping[str, tuple[int, ...]]
+# The statements for one observation, from its site, its own factor or term, and the slots of its elements.
+Each = Callable[[Site, Any, Expression], Body]
+
+GIVEN = ":given "
+RECORD = Name(":record", Type("real", 2))
+# The rows of a survey's record. An observation is known by its first element, which owns the others.
+OWNER, CLASHES, STATEMENTS, CENSORINGS, VALUE = range(5)
+
+_numbers = count()
+
+
+def table_name(name: str) -> str:
+    return f":slots of {name}"
+
+
+def literal_variable(name: str, element: Any, shape: tuple[int, ...]) -> Variable:
+    return Variable(name, Type(element, len(shape)), tuple(map(Literal, shape)))
+
+
+def given_unknowns(program: Program, reported: bool = False) -> Program:
+    """A position holds each variable with unknowns whole and as declared, under its name with `GIVEN` in front."""
+
+    def copy_of(place: Any) -> Any:
+        if isinstance(place, Index):
+            return replace(place, base=copy_of(place.base))
+        return replace(place, name=GIVEN + place.name)
+
+    def rule(node: Any) -> Any:
+        if isinstance(node, Unknown):
+            return Assign(node.place, copy_of(node.place), span=node.span)
+        return () if isinstance(node, Print) else node
+
+    unknowns = set(unknown_names(program))
+    definitions: list[Any] = []
+    for statement in rewrite(program.definitions, rule):
+        if isinstance(statement, Declare):
+            variable = statement.variable
+            if variable.name in unknowns:
+                copy = Variable(GIVEN + variable.name, variable.type, variable.shape, reported=False)
+                definitions += [Declare(copy), Unknown(Name(copy.name, copy.type))]
+            statement = statement if reported else replace(statement, variable=replace(variable, reported=False))
+        definitions.append(statement)
+    return replace(program, definitions=tuple(definitions))
+
+
+def _by_observation(split: Split, sites: Sequence[Site], shapes: Shapes, each: Each, priors: bool) -> Program:
+    by_part = {site.part: site for site in sites}
+
+    def rule(part: Part) -> Any:
+        if part in by_part:
+            return _expanded(by_part[part], each)
+        return part.statement if priors else ()
+
+    program = split.rewritten(rule)
+    tables = (literal_variable(table_name(name), "real", shape) for name, shape in shapes.items())
+    return replace(program, data=(*program.data, *tables), generated=())
+
+
+def _expanded(site: Site, each: Each) -> Body:
+    statement, slots = site.part.statement, site.within(table_name(site.name))
+    stated: Any = statement if isinstance(statement, Factor) else statement.value
+    if not site.batched or not isinstance(stated.law.family, str):
+        return each(site, statement, slots)
+    if stated.value.type.rank == DISTRIBUTIONS[stated.law.family].rank:
+        return each(site, statement, slots)
+    whole = _fresh(slots.type)
+
+    def one(member: Factor) -> Body:
+        assert isinstance(member.value, Index)
+        own = Index(whole, member.value.indices, Type("real", member.value.type.rank))
+        as_term = Term(replace(stated, value=member.value, law=member.law), span=statement.span)
+        return each(site, member if isinstance(statement, Factor) else as_term, own)
+
+    factor = Factor(stated.value, stated.law, span=statement.span)
+    return (Block((Unpack((whole,), slots), members(factor, one, f":member {next(_numbers)}"))),)
+
+
+def _fresh(type: Type) -> Name:
+    return Name(f":local {next(_numbers)}", type)
+
+
+def _first(slots: Expression) -> Expression:
+    return Call("min", (slots,), REAL) if slots.type.rank else slots
+
+
+def _if_wanted(slot: Expression, body: Body) -> If:
+    return If(Call("greater", (slot, Literal(0.0)), INT), body)
+
+
+def _cell(slot: Expression, row: int = 0) -> Index:
+    return Index(RECORD, (Literal(row + 1), Call("to_int", (slot,), INT)), REAL)
+
+
+def _added(cell: Index, amount: Expression) -> Assign:
+    return Assign(cell, call("add", cell, amount))
+
+
+def each_element(arrays: Sequence[Expression], body: Callable[..., Body]) -> Body:
+    """`body` of the corresponding elements of arrays that have one shape."""
+    if not arrays[0].type.rank:
+        return body(*arrays)
+    flat, counter = [_fresh(Type(array.type.element, 1)) for array in arrays], _fresh(INT)
+    held = (Unpack((name,), Call("flatten", (array,), name.type)) for name, array in zip(flat, arrays, strict=True))
+    elements = (Index(name, (counter,), Type(name.type.element)) for name in flat)
+    return (Block((*held, For(counter.name, Literal(1), Call("length", (flat[0], Literal(0)), INT), body(*elements)))),)
+
+
+def _recording(split: Split, sites: Sequence[Site], shapes: Shapes, each: Each, size: tuple[int, int]) -> Program:
+    program = given_unknowns(_by_observation(split, sites, shapes, each, priors=False))
+    zeros = Call("fill", (Literal(0.0), *map(Literal, size)), RECORD.type)
+    model = rewrite(program.model, lambda node: () if isinstance(node, Print) else node)
+    record = Declare(literal_variable(RECORD.name, "real", size), zeros)
+    return replace(program, model=(), generated=(record, Block(model)))
+
+
+def left_side(statement: Factor | Term) -> Expression | None:
+    """The one value that a statement gives a density to."""
+    densities = (node for node in walk(statement) if isinstance(node, Factor | Density))
+    values = {node.value for node in densities if getattr(node, "kind", "") not in ("log_cdf", "log_ccdf")}
+    return values.pop() if len(values) == 1 else None
+
+
+def survey(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> Program:
+    """With a slot for every element, its record says which are observations, and which go together."""
+
+    def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
+        first, value = _fresh(REAL), left_side(statement)
+
+        def owned(slot: Expression) -> Body:
+            owner = _cell(slot, OWNER)
+            other = call("multiply", call("greater", owner, Literal(0.0)), call("not_equal", owner, first))
+            counted = STATEMENTS if value or not site.batched else CENSORINGS
+            return _added(_cell(slot, CLASHES), other), Assign(owner, first), _added(_cell(slot, counted), Literal(1.0))
+
+        body = (Unpack((first,), _first(slots)), *each_element([slots], owned))
+        if value and value.type.rank == slots.type.rank and (site.batched or value == site.place):
+            body += each_element([slots, value], lambda slot, element: (Assign(_cell(slot, VALUE), element),))
+        return (If(Call("greater", (Call("num_elements", (slots,), INT), Literal(0)), INT), body),)
+
+    return _recording(split, sites, shapes, each, (VALUE + 1, width))
+
+
+def log_likelihoods(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> Program:
+    def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
+        value = statement.value
+        if isinstance(statement, Factor):
+            value = Density(value, statement.law, span=statement.span)
+        total = Call("sum", (value,), REAL) if value.type.rank else value
+        return (_if_wanted(_first(slots), (_added(_cell(_first(slots)), total),)),)
+
+    return _recording(split, sites, shapes, each, (1, width))
+
+
+def predictions(split: Split, sites: Sequence[Site], shapes: Shapes, width: int, means: bool) -> Program:
+    """A new draw for each element, or else its mean. Raises where a site has none."""
+
+    def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
+        def stored(slot: Expression, element: Expression) -> Body:
+            return (Assign(_cell(slot), element),)
+
+        value = mean_value(statement) if means else drawn_value(statement)
+        return (_if_wanted(_first(slots), each_element([slots, value], stored)),)
+
+    return _recording(split, sites, shapes, each, (1, width))
+
+
+def new_elements(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> Program:
+    """For factors of the prior: a draw of each element that has a slot, and below it how often it was drawn."""
+
+    def each(site: Site, factor: Factor, slots: Expression) -> Body:
+        def stored(slot: Expression, element: Expression) -> Body:
+            return Assign(_cell(slot), element), _added(_cell(slot, 1), Literal(1.0))
+
+        law = site.within_bounds(factor.law)
+        value = drawn_value(replace(factor, law=law))
+        drawn = _fresh(value.type)
+        # A later round of the loop may read it, as in a random walk.
+        kept = (Assign(factor.value, drawn),) if factor.value == site.place and root(site.place) else ()  # type: ignore[arg-type]
+        return (_if_wanted(_first(slots), (Unpack((drawn,), value), *each_element([slots, drawn], stored), *kept)),)
+
+    return _recording(split, sites, shapes, each, (2, width))
+
+
+def selected(split: Split, sites: Sequence[Site], shapes: Shapes) -> Program:
+    """The whole model, with only those observations that have a slot."""
+    return _by_observation(
+        split, sites, shapes, lambda site, statement, slots: (_if_wanted(_first(slots), (statement,)),), priors=True
+    )

@@ -1,0 +1,254 @@
+"""`Fit.check`: predictive checks, leave-one-out, sensitivity to the priors, and simulation."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from posterity.analysis.pointwise import given_unknowns
+from posterity.analysis.split import Split, split_program
+from posterity.api import check_tables, check_warnings
+from posterity.api.features import Method, feature
+from posterity.api.fit import Fit
+from posterity.api.pointwise import likelihood_of, unknowns_of
+from posterity.api.refits import fit_translation, reseeded, run_all, solved, troubled
+from posterity.api.result import Result, announced, plain
+from posterity.api.settings import Settings
+from posterity.api.summary import SHORT_ROWS
+from posterity.checks.given import draw_count, reason, spaced, written
+from posterity.checks.likelihood import with_censoring_integrated
+from posterity.checks.loo import Loo, leave_one_out
+from posterity.checks.predictive import Predictive, predictive_checks
+from posterity.checks.prior import PriorDraws, draw_prior
+from posterity.checks.sensitivity import Sensitivity, power_scaling
+from posterity.checks.simulation import Simulation
+from posterity.compiler.model import compile_model
+from posterity.errors import Error, PosterityWarning, UsageError
+from posterity.files.atomic import check_writable
+from posterity.inference.draws import Draws, column_ranges, reported_columns
+from posterity.inference.sampler import random_stream
+from posterity.languages.definition import Translation
+from posterity.report.table import Table
+
+STREAM = 20
+PARTS = ("posterior_predictive", "prior_predictive", "loo", "sensitivity", "refits", "simulation")
+PRIOR_DRAWS, FEWEST_PRIOR_DRAWS, PRIOR_NUMBERS = 4000, 200, 2_000_000
+MOST_RUNS = 1_000_000
+# Refits by default: as many as take about this many terms of the likelihood, within these limits.
+REFIT_TERMS, FEWEST_REFITS, MOST_REFITS = 4e9, 2, 20
+# A small model's refits are made long, since an outlying observation's density rests on a few draws.
+SMALL_MODEL, LONG_RUN = 200, 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    prior: str
+    fit: Fit
+
+
+def _part(absent: Any = None) -> Callable:
+    """An attribute that is worked out when it is first read. If it cannot be, the reason goes to `declined`."""
+
+    def decorate(method: Callable) -> cached_property:
+        @wraps(method)
+        def attempt(self: Check) -> Any:
+            try:
+                return method(self)
+            except Error as error:
+                self.declined[method.__name__] = reason(error)
+                return absent
+
+        return cached_property(attempt)
+
+    return decorate
+
+
+class Check(Result):
+    """Each part is worked out when it is first read. One that does not suit the model has its reason in `declined`."""
+
+    def __init__(
+        self, fit: Fit, settings: Settings | None = None, most_refits: int | None = None, scheduler: Any = None
+    ):
+        self.fit, self.most_refits, self.scheduler = fit, most_refits, scheduler
+        self.settings = settings or fit.settings or Settings(seed=0)
+        self.declined: dict[str, str] = {}
+        self.refits: list[Refit] = []
+        self.simulation: Simulation | None = None
+
+    report = Method("report")
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed
+
+    @cached_property
+    def _split(self) -> Split:
+        return split_program(self.fit.problem.translation.program, self.fit.problem.observed)
+
+    @property
+    def split(self) -> str | None:
+        return self._split.describe() if self._split.clear else None
+
+    @_part([])
+    def posterior_predictive(self) -> list[Predictive]:
+        return predictive_checks(likelihood_of(self.fit), unknowns_of(self.fit), random_stream(self.seed, STREAM, 0))
+
+    @cached_property
+    def _prior(self) -> PriorDraws | Error:
+        problem, size = self.fit.problem, sum(array[0].size for array in unknowns_of(self.fit).values())
+        count = min(PRIOR_DRAWS, max(FEWEST_PRIOR_DRAWS, PRIOR_NUMBERS // (1 + size)))
+        try:
+            self._split.require_clear()
+            translation = with_censoring_integrated(problem.translation)
+            split = split_program(translation.program, problem.observed)
+            return draw_prior(split, translation, count, self.fit.seed or 0, random_stream(self.seed, STREAM, 1))
+        except Error as error:
+            return error
+
+    @property
+    def prior(self) -> PriorDraws:
+        if isinstance(self._prior, Error):
+            raise self._prior
+        return self._prior
+
+    @_part()
+    def prior_draws(self) -> Draws:
+        values, translation = self.prior.values, with_censoring_integrated(self.fit.problem.translation)
+        program = given_unknowns(replace(translation.program, model=()), reported=True)
+        try:
+            model = compile_model(program, translation.data, seed=self.fit.seed or 0)
+            most = max(FEWEST_PRIOR_DRAWS, PRIOR_NUMBERS // (1 + model.code.columns))
+            rows = written(model, spaced(values, most), random_stream(self.seed, STREAM, 2))
+        except Error:  # What is derived from the unknowns may be undefined far out in the prior.
+            return Draws.from_arrays({name: array[None] for name, array in values.items()})
+        return Draws(tuple(replace(each, unknown=each.name in values) for each in model.outputs), rows[None])
+
+    @_part([])
+    def prior_predictive(self) -> list[Predictive]:
+        likelihood = likelihood_of(self.fit)
+        likelihood.require_simulable()
+        return predictive_checks(likelihood, self.prior.values, random_stream(self.seed, STREAM, 3))
+
+    @_part()
+    def loo(self) -> Loo:
+        likelihood, fit = likelihood_of(self.fit), self.fit
+        affordable = int(REFIT_TERMS / (max(fit.gradients, 10_000) * (likelihood.size + SMALL_MODEL)))
+        most = min(MOST_REFITS, max(FEWEST_REFITS, affordable)) if self.most_refits is None else self.most_refits
+        return leave_one_out(likelihood, fit.draws, self._without_each, most)
+
+    def _without_each(self, translations: list[Translation]) -> Iterator[Draws | None]:
+        size = likelihood_of(self.fit).size + sum(array[0].size for array in unknowns_of(self.fit).values())
+        draws = (
+            LONG_RUN if size <= SMALL_MODEL and self.fit.gradients < 100 * draw_count(unknowns_of(self.fit)) else None
+        )
+        settings = Settings(seed=self.seed, cores=self.settings.cores, draws=draws, inits=self.settings.inits[:1])
+        jobs = [(number, each, self.fit.problem.model.language) for number, each in enumerate(translations)]
+        found: dict[int, Draws | None] = {}
+        for job, result in run_all(_left_out, jobs, settings, self.scheduler) if jobs else ():
+            found[job[0]] = result
+            if self.settings.progress:
+                self.settings.progress("refits", len(found), len(jobs))
+        return (found[number] for number in range(len(jobs)))
+
+    @_part()
+    def sensitivity(self) -> Sensitivity:
+        fit, monitor = self.fit, self.settings.monitor
+        columns = reported_columns(fit.draws.outputs, monitor or [each for each in fit.parameters if each in fit])
+        ranges = column_ranges(fit.draws.outputs).values()
+        sizes = np.repeat(*2 * [list(map(len, ranges))])
+        columns = columns[np.argsort(sizes[columns], kind="stable")]
+        return power_scaling(self._split, fit.problem.translation.data, fit.draws, columns, fit.seed or 0)
+
+    @_part()
+    def bands(self) -> Any:
+        return feature("bands", "bands")(self.fit, self.seed)
+
+    @property
+    def notes(self) -> list[str]:
+        return check_warnings.notes(self)
+
+    @cached_property
+    def warnings(self) -> list[PosterityWarning]:  # type: ignore[override]
+        return [*self.fit.warnings, *check_warnings.warnings(self)]
+
+    def tables(self, part: str, most: int | None = SHORT_ROWS) -> list[Table | str]:
+        return check_tables.blocks_of(self, part, most)
+
+    def blocks(self, most: int | None = SHORT_ROWS) -> list[Table | str]:
+        return [*(block for part in PARTS for block in self.tables(part, most)), "\n".join(self.notes)]
+
+    def all_blocks(self) -> list[Table | str]:
+        return self.blocks(None)
+
+    def to_json(self) -> dict[str, Any]:
+        parts = {part: check_tables.json_of(self, part) for part in PARTS}
+        about = {"seed": self.seed, "split": self.split, "variables": self.fit.figures.as_dict()}
+        return plain(about | parts | {"declined": self.declined, "warnings": self.warnings, "notes": self.notes})
+
+
+def _left_out(task: tuple[tuple[int, Translation, str], Settings]) -> Draws | None:
+    (number, translation, language), settings = task
+    try:
+        fit = fit_translation(translation, language, reseeded(settings, STREAM, 4, number))
+    except Error:
+        return None
+    return None if troubled(fit) else fit.draws
+
+
+def check(
+    fit: Fit,
+    *,
+    prior: str | Sequence[str] | None = None,
+    simulate: int | None = None,
+    at: Any = None,
+    refits: int | None = None,
+    seed: int | None = None,
+    cores: int | None = None,
+    scheduler: Any = None,
+    progress: Any = None,
+    report: str | os.PathLike | None = None,
+) -> Check:
+    """Check a fit's model against its data and its priors. The keywords are the options of `posterity check`.
+
+    The model is fitted again under each statement in `prior`. `simulate` fits it to that many simulated data sets,
+    whose truth is drawn from the prior or given by `at`. `refits` bounds the exact refits of leave-one-out.
+    """
+    validate(simulate, at, refits)
+    problem, settings = fit.problem, fit.settings or Settings(seed=0)
+    settings = replace(settings, seed=settings.seed if seed is None else seed, cores=cores, progress=progress)
+    settings = replace(settings, out=None, resume=False)
+    if report:
+        check_writable(report, problem.checksums)
+    problem.translation  # noqa: B018  A model that cannot be read again is a fault, and no reason to decline each part.
+    result = Check(fit, settings, refits, scheduler)
+    for statements in _choices([prior] if isinstance(prior, str) else list(prior or ())):
+        changed = replace(problem, model=problem.model.with_priors(statements))
+        result.refits.append(Refit("; ".join(each.strip(" ;") for each in statements), solved(changed, settings)))
+    if simulate:
+        run = feature("simulate", "simulate")
+        result.simulation = run(fit, likelihood_of(fit), settings, simulate, at, scheduler)
+    if report:
+        result.report(report)
+    return announced(result)
+
+
+def validate(simulate: int | None, at: Any, refits: int | None) -> None:
+    for name, value, least in (("simulate", simulate, 1), ("refits", refits, 0)):
+        whole = isinstance(value, Integral) and not isinstance(value, bool)
+        if value is not None and not (whole and least <= value <= MOST_RUNS):
+            raise UsageError(f"{name} must be a whole number from {least} to {MOST_RUNS:,}, but is {value!r}")
+    if at is not None and not simulate:
+        raise UsageError("at fixes the truth of simulated data, and none were asked for", fix="add --simulate 1000")
+
+
+def _choices(statements: list[str]) -> list[list[str]]:
+    """Each by itself, and all together if they are about different unknowns."""
+    about = {re.split("[~=]", statement)[0].strip() for statement in statements}
+    return [[each] for each in statements] + ([statements] if 1 < len(statements) == len(about) else [])

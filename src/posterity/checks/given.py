@@ -1,0 +1,81 @@
+"""Runs a program on given draws of its unknowns."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.analysis.pointwise import GIVEN, given_unknowns
+from posterity.compiler.model import CompiledModel, compile_model
+from posterity.errors import Error, UsageError
+from posterity.inference.draws import Draws
+from posterity.inference.joint import Joint
+from posterity.ir.nodes import Data, Program
+
+# Draws of variables, each with shape (draw, ...).
+Values = Mapping[str, NDArray]
+
+PIECE_NUMBERS = 2_000_000  # Between pieces, Ctrl-C gets through.
+
+
+def values_of(draws: Draws, names: list[str] | None = None) -> dict[str, NDArray]:
+    """With the chains end to end."""
+    names = [output.name for output in draws.outputs] if names is None else [name for name in names if name in draws]
+    return {name: draws[name].reshape(draws.chains * draws.length, *draws[name].shape[2:]) for name in names}
+
+
+def draw_count(values: Values, otherwise: int = 1) -> int:
+    return len(next(iter(values.values()))) if values else otherwise
+
+
+def spaced(values: Values, most: int) -> Values:
+    """At most so many draws, from all parts of the run."""
+    count = draw_count(values)
+    rows = np.arange(most) * count // most
+    return values if count <= most else {name: array[rows] for name, array in values.items()}
+
+
+def positions_for(model: CompiledModel, values: Values) -> NDArray:
+    """For a model whose program came from `given_unknowns`."""
+    count = draw_count(values)
+    positions = np.empty((count, model.dimension + model.held))
+    for each in model.coordinates:
+        name = each.name.removeprefix(GIVEN)
+        if name not in values:
+            raise UsageError(f"the fit holds no draws of {name}", fix="fit the model again, without --monitor")
+        if math.prod(values[name].shape[1:]) != each.size:
+            raise UsageError(f"the draws of {name} do not have the size that the model gives it")
+        block, start = values[name].reshape(count, each.size), each.offset + each.held * model.dimension
+        positions[:, start : start + each.size] = np.nan_to_num(block) if each.held else block
+    return positions
+
+
+def written(model: CompiledModel, values: Values, generator: np.random.Generator) -> NDArray:
+    """A row of outputs for each draw. It is NaN where the program rejects the draw."""
+    positions, size = positions_for(model, values), sum(array.size for array in model.data.values())
+    step = max(64, PIECE_NUMBERS // (1 + size))
+    rows = np.empty((len(positions), model.code.columns))
+    for start in range(0, len(positions), step):
+        rows[start : start + step] = model.write(positions[start : start + step], generator)
+    return rows
+
+
+def log_densities(program: Program, data: Data, values: Values, seed: int) -> NDArray:
+    """On the declared scale."""
+    model = compile_model(given_unknowns(replace(program, generated=())), data, seed=seed)
+    return Joint([model]).values(positions_for(model, values))
+
+
+def shortest_interval(ordered: NDArray, probability: float = 0.95) -> tuple[NDArray, NDArray]:
+    """Of draws that are sorted along the first axis."""
+    span = min(math.floor(probability * len(ordered)), len(ordered) - 1)
+    first = (ordered[span:] - ordered[: len(ordered) - span]).argmin(axis=0)[None]
+    return np.take_along_axis(ordered, first, 0)[0], np.take_along_axis(ordered, first + span, 0)[0]
+
+
+def reason(error: Error) -> str:
+    """A fault on one line."""
+    place = f" (line {error.span.line})" if error.span else ""
+    return error.message + (f": {error.cause}" if error.cause else "") + place + (f"; {error.fix}" if error.fix else "")

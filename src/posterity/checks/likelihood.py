@@ -1,0 +1,228 @@
+"""A model's observations one by one: their labels, log likelihoods, means and new draws."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.analysis import pointwise
+from posterity.analysis.pointwise_sites import ARITHMETIC, Site, declined, sites_of
+from posterity.analysis.predictive_laws import cannot_simulate
+from posterity.analysis.provenance import users_name
+from posterity.analysis.slicing import computed_from
+from posterity.analysis.split import Split, split_program
+from posterity.checks.given import Values, spaced, written
+from posterity.compiler.model import CompiledModel, compile_model
+from posterity.compiler.passes.censor import censor
+from posterity.errors import ModelError
+from posterity.ir.nodes import Density, Factor, Law, Program
+from posterity.ir.traversal import mentioned_names, walk
+from posterity.languages.definition import Translation
+from posterity.maths.distributions import DISTRIBUTIONS
+
+# The value that the zeros and ones tricks give each of their families.
+TRICKS = {"poisson": 0, "poisson_log": 0, "bernoulli": 1}
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """An array that the likelihood explains. Its elements are numbered on from those of the arrays before it."""
+
+    name: str
+    shape: tuple[int, ...]
+    start: int
+    sites: list[Site]
+
+    @property
+    def stop(self) -> int:
+        return self.start + math.prod(self.shape)
+
+    @property
+    def title(self) -> str:
+        """As the left side has it: `y`, or `log(y)`."""
+        title = users_name(self.name)
+        for function in self.sites[0].transforms:
+            title = f"{'f' if function in ARITHMETIC else function}({title})"
+        return title
+
+    @property
+    def laws(self) -> list[Law]:
+        statements = tuple(site.part.statement for site in self.sites)
+        return [node.law for node in walk(statements) if isinstance(node, Factor | Density)]
+
+    @property
+    def discrete(self) -> bool:
+        families = (DISTRIBUTIONS[law.family] if isinstance(law.family, str) else law.family for law in self.laws)
+        return all(family.discrete for family in families)
+
+    def among(self, elements: Indices) -> NDArray[np.bool_]:
+        return (elements >= self.start) & (elements < self.stop)
+
+
+class Likelihood:
+    """Raises `ModelError`, with the reason, if the likelihood is not a product over observations.
+
+    `example` has any draws of the unknowns. An observation is one element of the data, or several that share a factor.
+    """
+
+    def __init__(self, translation: Translation, observed: Collection[str], example: Values, seed: int):
+        self.seed = seed
+        self.translation = with_censoring_integrated(translation)
+        self.split: Split = split_program(self.translation.program, observed)
+        self.fixed = fixed_values(self.translation, seed)
+        self.sites = sites_of(self.split, self.fixed)
+        self.arrays: list[Observed] = []
+        for name in dict.fromkeys(site.name for site in self.sites):
+            sites = [site for site in self.sites if site.name == name]
+            self.arrays.append(Observed(name, self.fixed[name].shape, self.size, sites))
+        self.shapes = {array.name: array.shape for array in self.arrays}
+        self._programs: dict[tuple, Program] = {}
+        self._survey(example)
+
+    @property
+    def size(self) -> int:
+        return self.arrays[-1].stop if self.arrays else 0
+
+    def _survey(self, example: Values) -> None:
+        model = self._model("survey", pointwise.survey, np.arange(self.size))
+        record = written(model, spaced(example, 1), np.random.default_rng(0)).reshape(pointwise.VALUE + 1, self.size)
+        self.owners = record[pointwise.OWNER].astype(np.intp) - 1
+        self.elements: Indices = np.flatnonzero(self.owners >= 0)
+        self.observations, self.sizes = np.unique(self.owners[self.elements], return_counts=True)
+        self.statements, self.values = record[pointwise.STATEMENTS], record[pointwise.VALUE]
+        if not self.elements.size:
+            raise ModelError("the model explains no observations", cause="the data have no rows")
+        if record[pointwise.CLASHES].any():
+            raise declined("the statements about them overlap", self.sites[0].part.statement.span)
+        shared = (record[pointwise.CENSORINGS] > 1) & (self.statements == 0)
+        for array in self.arrays:
+            if shared[array.start : array.stop].any():
+                cause = f"several censored observations share one value of {array.title}"
+                raise declined(cause, array.sites[0].part.statement.span, "give each its own")
+            if not any(site.transforms for site in array.sites):
+                self.values[array.start : array.stop] = self.fixed[array.name].ravel()
+
+    def tables(self, slots: NDArray) -> dict[str, NDArray]:
+        """The data that give each element its slot."""
+        return {
+            pointwise.table_name(array.name): slots[array.start : array.stop].reshape(array.shape).astype(float)
+            for array in self.arrays
+        }
+
+    def slots_of(self, chosen: Indices, whole: bool = False) -> NDArray:
+        """With `whole`, the other elements of a chosen observation share its slot."""
+        slots = np.zeros(self.size + 1)
+        slots[chosen] = np.arange(1, len(chosen) + 1)
+        return slots[self.owners] if whole else slots[:-1]
+
+    def _model(self, kind: str, make: Callable[..., Program], chosen: Indices, whole: bool = False) -> CompiledModel:
+        if (key := (kind, len(chosen))) not in self._programs:
+            self._programs[key] = make(self.split, self.sites, self.shapes, len(chosen))
+        data = {**self.translation.data, **self.tables(self.slots_of(chosen, whole))}
+        return compile_model(self._programs[key], data, seed=self.seed)
+
+    def scorer(self, observations: Indices) -> CompiledModel:
+        return self._model("log likelihood", pointwise.log_likelihoods, observations, whole=True)
+
+    def simulator(self, elements: Indices, means: bool = False) -> CompiledModel:
+        """`elements` must hold whole observations."""
+        self.require_simulable()
+        return self._model("means" if means else "draws", partial(pointwise.predictions, means=means), elements)
+
+    def log_likelihoods(self, values: Values, observations: Indices) -> NDArray:
+        """Shape (draw, observation)."""
+        return written(self.scorer(observations), values, np.random.default_rng(0))
+
+    def replicates(self, values: Values, elements: Indices, generator: np.random.Generator) -> NDArray:
+        """Shape (draw, element). Where a law reads other observations, they keep their observed values."""
+        return written(self.simulator(elements), values, generator)
+
+    def means(self, values: Values, elements: Indices) -> NDArray:
+        return written(self.simulator(elements, means=True), values, np.random.default_rng(0))
+
+    @cached_property
+    def selected(self) -> Program:
+        return pointwise.selected(self.split, self.sites, self.shapes)
+
+    def without(self, observation: int | None) -> Translation:
+        """The model with one observation left out. Whatever else was computed from the data is unchanged."""
+        data = {**self.translation.data, **self.tables(self.owners != observation)}
+        return replace(self.translation, program=self.selected, data=data)
+
+    def elements_of(self, observations: Indices) -> Indices:
+        return np.flatnonzero(np.isin(self.owners, observations))
+
+    def subset(self, most: int) -> Indices:
+        """All observations, or a random choice that depends on their number alone, so that models share it."""
+        if len(self.observations) <= most:
+            return self.observations
+        return np.sort(np.random.default_rng(0).choice(self.observations, most, replace=False))
+
+    def labels(self, elements: Indices, whole: bool = False) -> list[str]:
+        """`y[3]`, also for a `whole` observation that is the third row of a matrix."""
+        labels: list[str] = []
+        for array in self.arrays:
+            own = elements[array.among(elements)]
+            sizes = self.sizes[np.searchsorted(self.observations, own)] if whole else np.ones(len(own), int)
+            ranks = {math.prod(array.shape[rank:]): rank for rank in range(len(array.shape) + 1)}
+            places = np.transpose(np.unravel_index(own - array.start, array.shape or (1,))) + 1
+            title = array.title
+            for place, size in zip(places.tolist(), sizes.tolist(), strict=True):
+                shown = ",".join(map(str, place[: ranks.get(size)]))
+                labels.append(f"{title}[{shown}]" if shown else title)
+        return labels
+
+    def trick(self) -> Site | None:
+        """A factor whose data are a device for adding a term to the log density."""
+        for array in self.arrays:
+            values = self.values[self.elements[array.among(self.elements)]]
+            for site in array.sites:
+                factor = site.part.statement
+                family = factor.law.family if isinstance(factor, Factor) else None
+                if family in TRICKS and site.part.sighting.arguments.values and (values == TRICKS[str(family)]).all():
+                    return site
+        return None
+
+    def require_simulable(self) -> None:
+        for array in self.arrays:
+            statements = [site.part.statement for site in array.sites]
+            for site, statement in zip(array.sites, statements, strict=True):
+                if not site.batched and pointwise.left_side(statement) not in (site.place, None):
+                    raise cannot_simulate(f"this statement does not give {array.title} a distribution", statement)
+            if (
+                len({site.transforms for site in array.sites}) > 1
+                or self.statements[array.start : array.stop].max() > 1
+            ):
+                raise cannot_simulate(f"{array.title} has more than one factor", statements[-1])
+        if site := self.trick():
+            cause = (
+                f"{users_name(site.name)} is all alike, as in the zeros or ones trick, and so is no real observation"
+            )
+            raise cannot_simulate(cause, site.part.statement)
+
+    @cached_property
+    def lagged(self) -> bool:
+        """Whether a law reads observations, as that of an autoregression does."""
+        derived = computed_from(self.split.program, self.shapes)
+        return any(mentioned_names(tuple(array.laws)) & derived for array in self.arrays)
+
+
+def with_censoring_integrated(translation: Translation) -> Translation:
+    """Given its latent value, a censored observation is certain. Its likelihood is the mass of its interval."""
+    factors = (node for node in walk(translation.program.model) if isinstance(node, Factor))
+    if not any(factor.law.family == "interval" for factor in factors):
+        return translation
+    integrated = censor(translation)
+    before, after = (len(split_program(each.program).of("likelihood")) for each in (translation, integrated))
+    return integrated if after == before else translation
+
+
+def fixed_values(translation: Translation, seed: int) -> dict[str, NDArray]:
+    """The data, and the variables that the setup computes from them."""
+    program = replace(translation.program, definitions=(), model=(), generated=())
+    return dict(compile_model(program, translation.data, seed=seed).data)

@@ -1,0 +1,218 @@
+"""Leave-one-out cross-validation, by importance sampling where that works and by refitting where it does not."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posterity.analysis.pointwise import given_unknowns
+from posterity.analysis.pointwise_sites import Site, declined
+from posterity.analysis.slicing import computed_from
+from posterity.checks.given import Values, draw_count, positions_for, values_of
+from posterity.checks.likelihood import Indices, Likelihood
+from posterity.checks.psis import log_sum, reliable_shape, smoothed
+from posterity.compiler.model import compile_model
+from posterity.compiler.passes.marginalise import marginalise
+from posterity.errors import ModelError
+from posterity.inference.convergence import effective_size
+from posterity.inference.draws import Draws
+from posterity.inference.joint import Joint
+from posterity.inference.sampler import random_stream
+from posterity.ir.nodes import Density, Factor, Unknown
+from posterity.ir.traversal import mentioned_names, root, unknown_names, walk
+from posterity.languages.definition import Translation
+from posterity.maths.distributions import DISTRIBUTIONS
+
+STREAM = 21
+# Past this many observations, a random subset stands for all.
+MOST_OBSERVATIONS, SUBSET = 50_000, 4_000
+# With discrete unknowns summed out, each observation costs a whole density for each draw.
+SUMMED_NANOSECONDS, LEAST_SUMMED = 5e9, 50
+WINDOW_NUMBERS, BLOCK_NUMBERS = 8_000_000, 200_000
+# An observation that counts for more than this many parameters decides much of its own fit.
+INFLUENTIAL_PARAMETERS = 1.0
+
+# Posterior draws for each of some models, or None where a run went badly.
+Refit = Callable[[list[Translation]], Iterable[Draws | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Loo:
+    """Each array has an element for each label. `total` counts all observations, of which these may be a subset."""
+
+    labels: list[str]
+    observed: NDArray
+    pointwise: NDArray  # The log predictive density of each observation, given the others.
+    in_sample: NDArray  # The same, given all.
+    pareto_k: NDArray
+    pit: NDArray
+    refitted: NDArray[np.bool_]
+    threshold: float
+    total: int
+
+    @property
+    def elpd(self) -> float:
+        return self.total * float(self.pointwise.mean())
+
+    @property
+    def error(self) -> float:
+        return error_of_total(self.pointwise, self.total)
+
+    @property
+    def effective_parameters(self) -> float:
+        return self.total * float((self.in_sample - self.pointwise).mean())
+
+    @property
+    def unreliable(self) -> NDArray[np.bool_]:
+        return (self.pareto_k > self.threshold) & ~self.refitted
+
+    @property
+    def influential(self) -> NDArray[np.bool_]:
+        heavy = np.isfinite(self.pareto_k) & (self.pareto_k > self.threshold)
+        return heavy | (self.in_sample - self.pointwise > INFLUENTIAL_PARAMETERS)
+
+
+def error_of_total(terms: NDArray, total: int) -> float:
+    """Of a sum over `total` observations, from these terms of it. It takes in the error of using a subset."""
+    with np.errstate(invalid="ignore"):
+        return total * float(terms.std()) / math.sqrt(len(terms))
+
+
+def efficiency_of(draws: Draws) -> float:
+    """The mean effective share of the draws."""
+    if draws.chains == 1 or not draws.values.size:
+        return 1.0
+    count, step = draws.chains * draws.length, 1 + draws.values.shape[2] // 1000
+    sizes = effective_size(draws.values[:, :, ::step].transpose(2, 0, 1))
+    return float(np.nan_to_num(sizes, nan=count).mean() / count)
+
+
+def leave_one_out(likelihood: Likelihood, draws: Draws, refit: Refit, most_refits: int) -> Loo:
+    names = unknown_names(likelihood.translation.program)
+    if not names:
+        raise ModelError("the model has no unknowns, so leaving an observation out changes nothing")
+    values, efficiency = values_of(draws, names), efficiency_of(draws)
+    total, count = len(likelihood.observations), draw_count(values)
+    if total < 2:
+        raise declined("the likelihood has a single observation", likelihood.sites[0].part.statement.span)
+    scores = _Summed(likelihood) if _latent_class_site(likelihood) else _Scores(likelihood)
+    chosen = scores.affordable(count)
+    generator = random_stream(likelihood.seed, STREAM)
+    figures = np.empty((4, len(chosen)))
+    for window in _windows(len(chosen), WINDOW_NUMBERS // count):
+        terms, ranks = scores.log_likelihoods(values, chosen[window]), scores.ranks(values, chosen[window], generator)
+        for block in _windows(terms.shape[1], BLOCK_NUMBERS // count):
+            figures[:, window][:, block] = _importance(terms[:, block], ranks[:, block], efficiency)
+    pointwise, in_sample, shapes, pit = figures
+    if site := _moving_support_site(likelihood):
+        # Draws that the observation rules out are missing from the posterior, and no weights can bring them back.
+        shapes[np.isin(chosen, _elements_of_array(likelihood, site))] = np.inf
+    observed = np.where(likelihood.sizes[np.searchsorted(likelihood.observations, chosen)] > 1, np.nan, 1)
+    loo = Loo(
+        likelihood.labels(chosen, whole=True),
+        observed * likelihood.values[chosen],
+        *(pointwise, in_sample, shapes, pit),
+        np.zeros(len(chosen), bool),
+        reliable_shape(count),
+        total,
+    )
+    order = np.lexsort((pointwise - in_sample, -shapes))
+    rows = order[(loo.unreliable | loo.influential)[order]][:most_refits]
+    for row, again in zip(rows, refit([likelihood.without(chosen[row]) for row in rows]), strict=True):
+        if again is not None:
+            others, one = values_of(again, names), chosen[row : row + 1]
+            pointwise[row] = log_sum(scores.log_likelihoods(others, one)[:, 0]) - math.log(draw_count(others))
+            pit[row], loo.refitted[row] = scores.ranks(others, one, generator).mean(), True
+    return loo
+
+
+def _windows(count: int, most: int) -> Iterator[slice]:
+    """They are all as wide, so that one kernel serves them; the last overlaps the one before it."""
+    width = math.ceil(count / math.ceil(count / max(1, most)))
+    return (slice(min(start, count - width), start + width) for start in range(0, count, width))
+
+
+def _importance(terms: NDArray, ranks: NDArray, efficiency: float) -> NDArray:
+    terms = np.ascontiguousarray(terms.T)
+    if not np.isfinite(terms).all():
+        raise ModelError("the likelihood of an observation is zero or undefined at some of the fit's draws")
+    log_weights, shapes = smoothed(-terms, efficiency)
+    pit = np.einsum("ij,ji->i", np.exp(log_weights), ranks).clip(0, 1)
+    return np.array([log_sum(log_weights + terms), log_sum(terms) - math.log(terms.shape[1]), shapes, pit])
+
+
+class _Scores:
+    def __init__(self, likelihood: Likelihood):
+        self.likelihood = likelihood
+
+    def affordable(self, draws: int) -> Indices:
+        observations = self.likelihood.observations
+        return observations if len(observations) <= MOST_OBSERVATIONS else self.likelihood.subset(SUBSET)
+
+    def log_likelihoods(self, values: Values, observations: Indices) -> NDArray:
+        return self.likelihood.log_likelihoods(values, observations)
+
+    def ranks(self, values: Values, observations: Indices, generator: np.random.Generator) -> NDArray:
+        """Whether each new draw is below its observation, with a half for a tie. NaN where that means nothing."""
+        with suppress(ModelError):
+            if self.likelihood.sizes.max() == 1:
+                replicates = self.likelihood.replicates(values, observations, generator)
+                observed = self.likelihood.values[observations]
+                return ((replicates < observed).astype(np.float32) + (replicates <= observed)) / 2
+        return np.full((draw_count(values), len(observations)), np.nan, np.float32)
+
+
+class _Summed(_Scores):
+    """Given its own class, an observation says little of the classes that it would have had without it.
+
+    So the classes are summed out, and its likelihood is the whole density with it over the whole density without it.
+    """
+
+    def __init__(self, likelihood: Likelihood):
+        super().__init__(likelihood)
+        summed = marginalise(likelihood.without(None))
+        self.model = compile_model(given_unknowns(replace(summed.program, generated=())), summed.data, likelihood.seed)
+        if site := self.model.held and _latent_class_site(likelihood):
+            raise declined("they depend on discrete unknowns that cannot be summed out", site.part.statement.span)
+
+    def affordable(self, draws: int) -> Indices:
+        return self.likelihood.subset(max(LEAST_SUMMED, int(SUMMED_NANOSECONDS / draws / self.model.gradient_cost)))
+
+    def log_likelihoods(self, values: Values, observations: Indices) -> NDArray:
+        likelihood, positions = self.likelihood, positions_for(self.model, values)
+        whole = Joint([self.model]).values(positions)
+        tables = (likelihood.tables(likelihood.owners != observation) for observation in observations)
+        return np.column_stack([whole - Joint([self.model.with_data(each)]).values(positions) for each in tables])
+
+    def ranks(self, values: Values, observations: Indices, generator: np.random.Generator) -> NDArray:
+        return np.full((draw_count(values), len(observations)), np.nan, np.float32)
+
+
+def _latent_class_site(likelihood: Likelihood) -> Site | None:
+    places = (node.place for node in walk(likelihood.translation.program.definitions) if isinstance(node, Unknown))
+    classes = {name.name for place in places if (name := root(place)) and name.type.element == "int" and name.type.rank}
+    seen = ((site, site.part.sighting.arguments | site.part.sighting.value) for site in likelihood.sites)
+    return next((site for site, reads in seen if reads.unknowns & classes), None)
+
+
+def _moving_support_site(likelihood: Likelihood) -> Site | None:
+    program = likelihood.split.program
+    uncertain = computed_from(program, unknown_names(program))
+    for site in likelihood.sites:
+        for law in (node.law for node in walk(site.part.statement) if isinstance(node, Factor | Density)):
+            ends = (law.lower, law.upper, *(law.arguments if law.family == "interval" else ()))
+            if isinstance(law.family, str) and not DISTRIBUTIONS[law.family].rank:
+                ends += DISTRIBUTIONS[law.family].support.bounds(law.arguments)
+            if any(
+                mentioned_names(end) & uncertain for end in ends if end and getattr(end, "function", "") != "length"
+            ):
+                return site
+    return None
+
+
+def _elements_of_array(likelihood: Likelihood, site: Site) -> Indices:
+    array = next(array for array in likelihood.arrays if array.name == site.name)
+    return np.arange(array.start, array.stop)
