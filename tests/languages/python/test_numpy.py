@@ -164,3 +164,23 @@ def test_library_functions_and_solvers():
     assert np.allclose(found["logsumexp"], special.logsumexp(M, axis=1))
     assert np.allclose(found["ode"], np.outer(np.exp(-V[0] * np.array([0.5, 1])), [1, 2]), rtol=1e-4)
     assert np.allclose(found["integral"], np.expm1(V[1]) / V[1])
+
+
+def changed_through_a_view(v, m, t, g):
+    whole = m * 2
+    row = whole[0]
+    row += 1
+    return {"total": whole.sum()}
+
+
+def view_of_what_changed(v, m, t, g):
+    whole = m * 2
+    column = whole.T[0]
+    whole[0] = v
+    return {"total": column.sum()}
+
+
+@pytest.mark.parametrize("function", [changed_through_a_view, view_of_what_changed])
+def test_what_would_rely_on_shared_memory_is_refused(function):
+    with pytest.raises(posterity.Error, match=r"\.copy\(\)"):
+        evaluated(function)

@@ -88,7 +88,8 @@ def reshape(value: Any, shape: Any) -> Traced:
         return value[(0,) * value.ndim]
     node = call("reshape", value.element, len(shape), value.node, *sizes(shape))
     result = result_of(node, shape, [value], _known(lambda numbers: numbers.reshape(shape), value))
-    result.boolean, result.codes_of, result.site = value.boolean, value.codes_of, None
+    result.boolean, result.codes_of = value.boolean, value.codes_of
+    result.share_with(value)
     return result
 
 
@@ -104,7 +105,8 @@ def transpose(value: Any, axes: Any = None) -> Traced:
 
     node = call("transpose", value.element, 2, value.node) if value.ndim == 2 else tabulated(shape, element)
     result = result_of(node, shape, [value], _known(lambda numbers: numbers.transpose(order), value))
-    result.boolean, result.codes_of, result.site = value.boolean, value.codes_of, None
+    result.boolean, result.codes_of = value.boolean, value.codes_of
+    result.share_with(value)
     return result
 
 

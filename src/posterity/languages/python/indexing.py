@@ -145,7 +145,10 @@ def read(base: Traced, key: Any) -> Traced:
         known = selection.of(base.known)
     result = result_of(selection.node(), shape, [base, *map(_value, selection.picks)], known)
     result.boolean, result.codes_of = base.boolean, base.codes_of
-    result.site = None  # It cannot be assigned to, as NumPy would write through to the base.
+    if any(_value(pick).shape for pick in selection.picks if not isinstance(pick, Run)):
+        result.site = None
+    else:
+        result.share_with(base)
     return result
 
 

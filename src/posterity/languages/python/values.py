@@ -53,12 +53,15 @@ def _operator(function: Callable, reflected: bool = False) -> Callable:
 def _in_place(function: Callable) -> Callable:
     def method(self: Traced, other: Any) -> Traced:
         result = function(self, other)
+        if self.view_of:
+            # In `a[i] += x` an assignment follows. Anywhere else, NumPy would change the array behind the view.
+            self.view_of[0].changed_through_view = result
         if self.site is None or not self.shape or result.shape != self.shape:
             return result
         if self.blank or self.scope is not result.scope:
             self[...] = result
         else:  # Other names for this array see the change, and the program needs no assignment.
-            vars(self).update(vars(result))
+            vars(self).update(vars(result), changes=self.changes + 1)
         return self
 
     return method
@@ -83,7 +86,16 @@ class Traced:
         self.given: Traced | None = None  # For data whose gaps are unknowns, the data as they came.
         self.written: NDArray | None = None  # For a blank array, how often each element was assigned.
         self.read = False  # Whether anything has used it, or its length.
+        self.changes = 0
+        self.view_of: tuple[Traced, int] | None = None  # What NumPy would share memory with, and its changes so far.
+        self.changed_through_view: Traced | None = None
         self._node = node
+
+    def share_with(self, base: Traced) -> None:
+        """Mark this copy as what NumPy would make a view, so that any use which could tell the two apart is refused."""
+        self.site = None
+        if self.shape:
+            self.view_of = base.view_of or ((base, base.changes) if base.site else None)
 
     @property
     def node(self) -> Expression:
@@ -93,8 +105,17 @@ class Traced:
         if self.scope not in trace.scopes:
             trace.unroll([self.scope.site] if self.scope.site else [], "a value from inside it is used after it")
             raise trace.error("this value cannot be used outside the function that made it")
+        self._refuse_if_stale()
         self.read = True
         return self._node
+
+    def _refuse_if_stale(self) -> None:
+        if self.changed_through_view is not None:
+            fix = "change the array itself, as in a[i] += x, or work on a .copy() of the part"
+            raise current().error("a part of this array was changed in place under another name", fix=fix)
+        if self.view_of and self.view_of[0].changes != self.view_of[1]:
+            fix = "take the part again, or keep its old values with .copy()"
+            raise current().error("this is a part of an array that has changed since the part was taken", fix=fix)
 
     @property
     def element(self) -> Any:
@@ -119,6 +140,7 @@ class Traced:
 
     def concrete(self, use: str, fix: str) -> NDArray:
         """The numbers, for a `use` that Python or a library makes of them at once."""
+        self._refuse_if_stale()
         self.read = True
         if self.fixed:
             return self.known
@@ -161,7 +183,10 @@ class Traced:
         return _module("indexing").read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if value is self.changed_through_view:
+            self.changed_through_view = None
         _module("statements").store(self, key, value)
+        self.changes += 1
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         return _module("operations").call_ufunc(ufunc, method, operands, options)
