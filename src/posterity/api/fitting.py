@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from posterity.api.features import feature
 from posterity.api.result import announced
 from posterity.errors import UsageError
-from posterity.files.atomic import check_writable
+from posterity.report.formats import check_page
 
 if TYPE_CHECKING:
     from posterity.api.model import Model
@@ -38,11 +38,10 @@ def fit(
     if scheduler is not None:
         raise UsageError("a scheduler runs many fits, and this is one", fix="add --by COLUMN, or leave it out")
     problem, settings = model.prepare(data, **options)
-    inputs = [*problem.checksums, *([model.source.name] if model.source else [])]
     if out or coda:
-        feature("storage", "check_outputs")(out, coda, settings.chains, inputs)
+        feature("storage", "check_outputs")(out, coda, settings.chains, problem.inputs)
     if report:
-        check_writable(report, inputs)
+        check_page(report, problem.inputs)
     if settings.resume:
         settings = feature("resuming", "resumed_settings")(problem, settings, options)
     result = model.solve(problem, settings)

@@ -57,7 +57,7 @@ class Summary(Result, Mapping[str, dict[str, float]]):
         return import_extra("pandas").DataFrame(columns, index=list(map(self.labelled, self)))
 
     def blocks(self) -> list[Table | str]:
-        shown = list(self) if self.full else self._short_list()
+        shown = list(self) if self.full else self.short_list()
         rows = [[self.labelled(element), *cells(self[element])] for element in shown]
         width = 9 if any(row[-2] != NO_FIGURE or row[-1] != NO_FIGURE for row in rows) else 5
         table = Table(["", *SAMPLED_HEADER][:width], [row[:width] for row in rows])
@@ -68,7 +68,7 @@ class Summary(Result, Mapping[str, dict[str, float]]):
             f"{len(self) - len(shown):,} more rows are left out: --monitor chooses rows, and --all shows them all.",
         ]
 
-    def _short_list(self) -> list[str]:
+    def short_list(self) -> list[str]:
         """The unknowns before other variables, the small before the large, and the first elements of each."""
         variables = {name: list(elements) for name, elements in groupby(self, lambda label: label.partition("[")[0])}
         chosen = sorted(variables, key=lambda name: (name not in self.parameters, len(variables[name])))[:SHORT_ROWS]

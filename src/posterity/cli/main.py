@@ -7,6 +7,7 @@ import warnings
 from importlib import import_module
 
 import posterity
+from posterity.api.invocation import COMMAND
 from posterity.errors import Error, PosterityWarning, UsageError
 
 # Each is the function `command` of the module with its name, which is imported only when it is run.
@@ -19,6 +20,7 @@ COMMANDS = {
     "optimize": "Maximum likelihood, posterior mode and Laplace approximation",
     "predict": "Predictions for new rows",
     "summary": "The summary of a saved fit, CmdStan CSV or CODA",
+    "plot": "A picture of a fit: prior, likelihood and posterior, traces, bands and more",
     "report": "One HTML page about a saved fit",
     "graph": "Draw the model's graph",
     "density": "The log density and its gradient at one point",
@@ -44,6 +46,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     """Carry out one command line and return its exit status."""
+    running = COMMAND.set(("posterity", *arguments))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PosterityWarning)  # A command prints them with its result.
@@ -61,6 +64,8 @@ def run(arguments: list[str]) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
+    finally:
+        COMMAND.reset(running)
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -1,0 +1,16 @@
+"""`posterity graph`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from posterity.cli.options import Inputs
+
+
+def command(
+    inputs: Inputs, out: Annotated[Path, Option(metavar="GRAPH.svg", help="The picture to write: .svg, .png or .pdf.")]
+) -> None:
+    """Draw the model's graph, with plates. Stan and BUGS models can be drawn without their data."""
+    inputs.load().graph(inputs.data or None, out=out, **inputs.keywords())
+    print(f"Wrote {out}.")
