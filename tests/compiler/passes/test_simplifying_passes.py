@@ -78,6 +78,30 @@ def test_prune_leaves_what_is_not_a_plain_draw(declaration, statement):
     assert on is off
 
 
+@pytest.mark.parametrize("name", ["prune", "censor"])
+@pytest.mark.parametrize(
+    ("declaration", "statement"),
+    [
+        ("real x", "x ~ normal(y, 1)"),
+        ("real<lower=0> x", "x ~ normal(y, 1)"),
+        ("vector<lower=0>[2] x", "for (i in 1:2) x[i] ~ normal(y, 1)"),
+        ("vector[3] x", "x ~ multi_normal({y, y}, identity_matrix(3))"),
+        ("vector[2] x", "x ~ normal(2 * y, 1)"),  # The sizes differ, which must stay an error.
+    ],
+)
+def test_a_value_with_many_terms_is_not_a_draw(name, declaration, statement):
+    text = f"data {{ vector[3] y; }} parameters {{ {declaration}; }} model {{ {statement}; }}"
+    off, on = off_and_on(name, text, y=[1, 2, 6])
+    assert on is off
+
+
+@pytest.mark.parametrize(("value", "left"), [("2 * m", ["m"]), ("sqrt(m)", ["m", "x"])])
+def test_prune_follows_an_argument_through_transformed_parameters(value, left):
+    text = f"""parameters {{ real m; real x; }} transformed parameters {{ real a = {value}; real b; b = a + 1; }}
+    model {{ m ~ normal(1, 1); x ~ normal(b, 1); }}"""
+    assert unknown_names(off_and_on("prune", text)[1].program) == left
+
+
 @pytest.mark.parametrize(
     ("code", "cuts", "ends"), [(1, [2], (2, 60)), (0, [2], (0, 2)), (1, [0.1, 0.3], (0.1, 0.3)), (1, [7, 8], (7, 8))]
 )

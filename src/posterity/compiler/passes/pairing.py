@@ -142,11 +142,11 @@ class Pairing:
         self._ran_setup, self.fixed.data = True, Setup(self.program).run(self.translation.data, 0)
         return self.size(expression)
 
-    def shape(self, place: ir.Name | ir.Index) -> tuple[int, ...]:
-        if name_of(place) not in self.variables:
-            raise Unresolved
-        self.fixed.shapes[name_of(place)] = tuple(map(self.size, self.variables[name_of(place)].shape))
-        return tuple(map(self.size, self.fixed.shape(place)))
+    def shape(self, array: ir.Expression) -> tuple[int, ...]:
+        """Raises `Unresolved`."""
+        for name in mentioned_names(array) & self.variables.keys():
+            self.fixed.shapes[name] = tuple(map(self.size, self.variables[name].shape))
+        return tuple(map(self.size, self.fixed.shape(array)))
 
     def rounds(self, loops: tuple[ir.For, ...]) -> Rounds:
         rounds = Rounds()
@@ -233,30 +233,24 @@ def one_at_a_time(pair: Pair, pairing: Pairing) -> tuple[tuple[ir.For, ...], Any
     """
     law, extra = pair.law, pair.place.type.rank - pair.row.rank
     bounds = list(pair.constraint.arguments) if pair.constraint else []
-    if not extra:
-        return pair.factor.loops, pair.place, law, bounds
     counters = [ir.Name(f"member:{axis}", ir.INT) for axis in range(extra)]
-    sizes = map(ir.Literal, pairing.shape(pair.place))
+    sizes = pairing.shape(pair.place)[:extra] if extra else ()
     loops = [
-        ir.For(name.name, ir.Literal(1), size, (), span=law.span) for name, size in zip(counters, sizes, strict=False)
+        ir.For(name.name, ir.Literal(1), ir.Literal(size), (), span=law.span)
+        for name, size in zip(counters, sizes, strict=True)
     ]
 
     def member(operand: Any, rank: int = 0) -> Any:
         batch = operand.type.rank - rank if operand else 0
-        if batch not in (0, extra):
+        # In `x ~ normal(ys, 1)` one value has many terms. And an operand that is too long must still be refused.
+        if batch and (batch != extra or pairing.shape(operand)[:extra] != sizes):
             raise Unresolved
-        if batch and isinstance(operand, ir.Name | ir.Index):
-            # Taken one at a time, an operand that is too long would no longer be refused.
-            known = pairing.shape(operand) if name_of(operand) in pairing.variables else pairing.fixed.shape(operand)
-            if [x if isinstance(x, int) else pairing.size(x) for x in known[:extra]] != [
-                pairing.size(x.high) for x in loops
-            ]:
-                raise Unresolved
         return element(operand, counters) if batch else operand
 
     arguments = tuple(member(x, p.rank) for x, p in zip(law.arguments, pair.row.parameters, strict=False))
     single = replace(law, arguments=arguments, lower=member(law.lower), upper=member(law.upper))
-    return (*pair.factor.loops, *loops), indexed(pair.place, counters), single, [member(bound) for bound in bounds]
+    place = indexed(pair.place, counters) if extra else pair.place
+    return (*pair.factor.loops, *loops), place, single, [member(bound) for bound in bounds]
 
 
 def tighter(function: str, one: ir.Expression | None, other: ir.Expression | None) -> ir.Expression | None:

@@ -8,9 +8,11 @@ from dataclasses import replace
 from posterity.analysis.graph.expressions import Unresolved
 from posterity.compiler.passes.pairing import Pair, Pairing, drawn, exchanged, name_of, one_at_a_time, without_starts
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import mentioned_names
+from posterity.ir.traversal import assigned_names, mentioned_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths import domains
+
+TOTAL_FUNCTIONS = ("add", "subtract", "multiply", "negate", "matmul", "dot_product", "exp", "inv_logit")
 
 
 def prune(translation: Translation) -> Translation:
@@ -74,19 +76,35 @@ def _always_valid(pair: Pair, pairing: Pairing) -> bool:
         if fixed(argument):
             continue
         positive = parameter.domain in (domains.positive, domains.not_negative) and _is_positive(argument, pairing)
-        finite = parameter.domain in (domains.FINITE, domains.CHECKED_FINITE) and _is_total(argument)
+        finite = parameter.domain in (domains.FINITE, domains.CHECKED_FINITE) and _is_total(argument, pairing)
         if pair.row.relations or not (positive or finite):
             return False
     return True
 
 
-def _is_total(expression: ir.Node) -> bool:
-    """Whether it has a value wherever its variables do."""
-    if isinstance(expression, ir.Call):
-        total = ("add", "subtract", "multiply", "negate", "matmul", "dot_product", "exp", "inv_logit")
-        halved = expression.function == "divide" and isinstance(expression.arguments[1], ir.Literal)
-        return (expression.function in total or halved) and all(map(_is_total, expression.arguments))
-    return isinstance(expression, ir.Literal | ir.Name | ir.Index)
+def _is_total(expression: ir.Node, pairing: Pairing) -> bool:
+    """Whether it has a value wherever the unknowns do, and so has every variable that it is computed from."""
+    pending, seen = [expression], set()
+    while pending:
+        match node := pending.pop():
+            case ir.Call(function, arguments) if function in TOTAL_FUNCTIONS:
+                pending += arguments
+            case ir.Call("divide", (dividend, ir.Literal())) | ir.Index(dividend):
+                pending.append(dividend)
+            case ir.Name(name) if name not in seen:
+                seen.add(name)
+                pending += (each for each in walk(pairing.program.definitions) if _writes(each, name))
+            case ir.Assign(value=value) | ir.Declare(value=value):
+                pending.append(value)  # type: ignore[arg-type]
+            case _ if not isinstance(node, ir.Literal | ir.Name):
+                return False
+    return True
+
+
+def _writes(node: ir.Node, name: str) -> bool:
+    if isinstance(node, ir.Declare):
+        return node.variable.name == name and node.value is not None
+    return isinstance(node, ir.Assign | ir.Unpack) and name in assigned_names(node)
 
 
 def _is_positive(expression: ir.Node, pairing: Pairing) -> bool:
@@ -94,7 +112,7 @@ def _is_positive(expression: ir.Node, pairing: Pairing) -> bool:
         case ir.Literal(value):
             return value > 0
         case ir.Call("exp", (exponent,)):
-            return _is_total(exponent)
+            return _is_total(exponent, pairing)
         case ir.Call("add" | "multiply" | "divide" | "sqrt" | "inv_sqrt" | "inv" | "square", arguments):
             return all(_is_positive(argument, pairing) for argument in arguments)
     for unknown in pairing.unknowns:
