@@ -18,6 +18,7 @@ SMALLEST_SCALE, LARGEST_SCALE = 1e-100, 1e100
 RIDGE = 1e-9
 HELD_OUT_SHARE = 0.3
 LEAST_GAIN = 1.05
+ALWAYS_SEARCHED = 16
 SPLIT_PRODUCT = 200_000  # Multiplications.
 
 # Nanoseconds, as measured on one machine. Only their ratios to a gradient's cost matter.
@@ -83,7 +84,7 @@ def step_nanoseconds(dimension: int, gradient_cost: float) -> float:
 def affordable_directions(dimension: int, draws: int, nanoseconds: float) -> int:
     """How many directions a fit can search in about this time."""
     count = dimension
-    while count > 8 and 0.6 * count**3 + 150 * count**2 + 0.3 * draws * dimension * count > nanoseconds:
+    while count > ALWAYS_SEARCHED and 0.6 * count**3 + 150 * count**2 + 0.3 * draws * dimension * count > nanoseconds:
         count = int(0.8 * count)
     return count
 

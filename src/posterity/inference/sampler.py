@@ -95,6 +95,7 @@ class Sampler(ABC):
         """From any thread: make native code give up. It must read `Slot.STOP` of its workspace at every step."""
         for entry in self.entries:
             entry.workspace.stop()
+        self.target.stop_writing()
 
     def check(self, status: int, position: NDArray) -> None:
         """Raise what a native status calls for. `position` is where the target was last evaluated."""

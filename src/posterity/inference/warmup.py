@@ -10,7 +10,7 @@ from posterity.compiler.passes.centring import centring_of, relearn_centring
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
 from posterity.inference.metric import Metric, affordable_directions, fit_metric, step_nanoseconds
-from posterity.inference.native.layout import STATISTICS
+from posterity.inference.native.layout import DENSE, STATISTICS
 from posterity.inference.sampler import EachChain
 from posterity.inference.settings import DEFAULT_DRAWS
 
@@ -20,7 +20,10 @@ COLUMN = {name: column for column, name in enumerate(STATISTICS)}
 FIRST_ROUND = 32  # Transitions over all chains.
 GROWTH = 1.6
 FIRST_DEPTH = 3
+FEWEST_ROWS = 8  # Of each chain.
 LONGEST_WARMUP = 1000
+CENTRED_ROUND = 4  # From here on a new centring is a small change.
+STIFF_ROUND = 1  # From here on the integrator is fitted too.
 STEP_ROUND = 120  # Transitions over all chains.
 STEP_ROUND_AGAIN = 100  # Transitions of each chain.
 MOST_RECORDED = 4_000_000  # Values in a round. Beyond that it is thinned.
@@ -72,6 +75,7 @@ class Warmup:
         self.positions = np.empty((chains.count, 0, chains.size))
         self.gradients = np.empty((chains.count, 0, chains.dimension))
         self.roughness = math.inf
+        self.searched = {DENSE: chains.dimension}.get(chains.metric.rank, 4 * chains.metric.rank)
         self.walled = False  # Whether trajectories have often run into zero density.
         self.target_accept = target_accept
 
@@ -87,7 +91,7 @@ class Warmup:
         records["step_size"] = 0.5
         step_round = max(20, STEP_ROUND // chains.count) if length is None else length - int(0.8 * length)
         left = (LONGEST_WARMUP if length is None else length) - step_round
-        size, number, earlier_steps = max(8, FIRST_ROUND // chains.count), 0, math.inf
+        size, number, earlier_steps = max(FEWEST_ROWS, FIRST_ROUND // chains.count), 0, math.inf
         while left >= 4:
             size = size if left > size * (1 + GROWTH) else left
             records["max_depth"] = min(FIRST_DEPTH + number, self.settings.max_depth)
@@ -95,7 +99,9 @@ class Warmup:
             left -= size
             moved = number > 0 and self.gather_stragglers(last)
             self.remember(last, 0 if number < 2 or moved else last.positions.shape[1])
-            moved |= number > 0 and self.recentre()
+            moved |= number > 0 and self.recentre() and number < CENTRED_ROUND
+            if number >= STIFF_ROUND:
+                self.learn_stiffness(most=1.0)  # More would be due to the old metric's faults.
             self.refit(last.steps)
             if length is None and number > 1 and not moved and self.settled(last, earlier_steps):
                 left = 0
@@ -118,7 +124,7 @@ class Warmup:
 
     def round(self, transitions: int, search: bool) -> Round:
         chains, records = self.chains, self.chains.records
-        thin = min(1 + transitions * chains.count * chains.size // MOST_RECORDED, max(1, transitions // 8))
+        thin = min(1 + transitions * chains.count * chains.size // MOST_RECORDED, max(1, transitions // FEWEST_ROWS))
         rows, spare = divmod(transitions, thin)
         widths = (chains.size, len(STATISTICS), chains.dimension)
         positions, statistics, gradients = (np.empty((chains.count, rows, width)) for width in widths)
@@ -190,6 +196,8 @@ class Warmup:
         if searched is None:
             allowed = FITTING_SHARE * DEFAULT_DRAWS * chains.count * steps * self.step_cost
             searched = affordable_directions(chains.dimension, chains.count * self.positions.shape[1], allowed)
+            # Steps that are few because the last search was wide are no reason to narrow the next.
+            self.searched = searched = max(searched, self.searched if chains.metric.rank else 0)
         free = self.positions[:, :, : chains.dimension]
         fit = fit_metric(
             free, self.gradients, chains.metric.scale, searched, self.step_cost, choice == "dense", self.walled
@@ -213,22 +221,11 @@ class Warmup:
     def tune_trajectories(self, transitions: int) -> None:
         """Under the final metric, settle the integrator's stiffness, the length of a glide and the step size."""
         chains, records = self.chains, self.chains.records
-        excess = self.excess_variances()
-        if excess is not None and chains.metric.rank == 0:
-            chains.use_metric(Metric.diagonal(chains.metric.scale * excess**SCALE_POWER))
-            excess = excess ** (1 - 2 * SCALE_POWER)
+        if chains.metric.rank == 0:
+            chains.use_metric(Metric.diagonal(chains.metric.scale * self.excess_variances() ** SCALE_POWER))
         trees = self.round(transitions // 3, search=True)
-        stiffness = records["error_products"].sum() / records["error_squares"].sum()
-        records["stiffness"] = min(stiffness, LARGEST_STIFFNESS) if stiffness > 0 else 0.0
-        if excess is not None and trees.steps and not self.walled:
-            columns = trees.statistics[:, :, [COLUMN["tree_depth"], COLUMN["step_size"]]]
-            tree_time = float(((2 ** columns[:, :, 0] - 1) * columns[:, :, 1]).mean())
-            records["glide_time"] = max(GLIDE_ANGLE * excess.max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
-            records["glide_jitter"] = min(
-                LEAST_JITTER + JITTER_GROWTH * (records["glide_time"][0] - GLIDE_ANGLE), MOST_JITTER
-            )
-            rough = tree_time > ROUGH_TREE_TIME or self.sampler.target.held
-            records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
+        self.learn_stiffness(LARGEST_STIFFNESS)
+        self.plan_glides(trees)
         records["target_accept"], records["tolerance"] = self.target_accept, TOLERANCE
         tree_steps = records["step_size"].copy()
         last = self.round(transitions - transitions // 3, search=False)
@@ -243,12 +240,28 @@ class Warmup:
             alike = np.abs(late - np.sort(late)[len(late) // 2]) < math.log(3)
             records["step_size"] = np.exp(np.where(alike, late[alike].mean(), late))
 
-    def excess_variances(self) -> NDArray | None:
-        """How much further each coordinate ranges than the metric expects, or None if there are too few draws."""
+    def learn_stiffness(self, most: float) -> None:
+        records = self.chains.records
+        stiffness = records["error_products"].sum() / records["error_squares"].sum()
+        records["stiffness"] = min(stiffness, most) if stiffness > 0 else 0.0
+
+    def plan_glides(self, last: Round) -> None:
+        """Make them long enough for the widest coordinate, and not much shorter than the trees of a round."""
+        records, depths = self.chains.records, last.statistics[:, :, COLUMN["tree_depth"]]
+        if self.positions.shape[1] < FEWEST_ROWS or self.walled or not depths.any():
+            return
+        tree_time = float(((2**depths - 1) * last.statistics[:, :, COLUMN["step_size"]]).mean())
+        time = max(GLIDE_ANGLE * self.excess_variances().max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
+        records["glide_time"] = time
+        records["glide_jitter"] = min(LEAST_JITTER + JITTER_GROWTH * (time - GLIDE_ANGLE), MOST_JITTER)
+        rough = tree_time > ROUGH_TREE_TIME or self.sampler.target.held
+        records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
+
+    def excess_variances(self) -> NDArray:
+        """How much further each coordinate ranges than the metric expects."""
         chains = self.chains
-        if self.positions.shape[1] < 8:
-            return None
-        if self.sampler.target.held:  # Between sweeps, only the conditional spread can be crossed.
+        # Between sweeps, only the conditional spread can be crossed.
+        if self.positions.shape[1] < FEWEST_ROWS or self.sampler.target.held:
             return np.ones(chains.dimension)
         ratios = self.positions.var(axis=1).mean(axis=0) / chains.metric.variances()
         return np.fmin(np.fmax(1, ratios / CHANCE_EXCESS), 100)
