@@ -81,13 +81,22 @@ def differenced(theirs, point, step=1e-4):
     )
 
 
-def against_stanli(ours, model_file, data):
+def points(ours, fit):
+    """Random points and then, for a model that has no density at those, the short run's draws."""
+    generator = np.random.default_rng(1)
+    for attempt in range(20 * POINTS):
+        yield generator.uniform(-1, 1, ours.dimension) / (1 + attempt // 10)
+    for draw in range(DRAWS):
+        yield ours.unconstrain({name: fit[name][0, draw] for name in fit.parameters}, np.zeros(ours.dimension))
+
+
+def against_stanli(ours, fit, model_file, data):
     import stanli
 
     theirs = stanli.Model(model_file, data)
-    order, generator, found = their_order(ours, theirs), np.random.default_rng(1), []
-    for attempt in range(20 * POINTS):
-        point, their_point = generator.uniform(-1, 1, ours.dimension) / (1 + attempt // 10), np.empty(ours.dimension)
+    order, found = their_order(ours, theirs), []
+    for point in points(ours, fit):
+        their_point = np.empty(ours.dimension)
         their_point[order] = point
         try:
             log_density, right = theirs.log_prob_grad(their_point)
@@ -152,7 +161,7 @@ def stages(database, name):
     yield {"draws": min(np.isfinite(fit[each]).reshape(DRAWS, -1).all(axis=1).sum().item() for each in fit.parameters)}
     if reference_file.exists():
         yield against_reference(model, data, reference_file)
-    yield against_stanli(ours, model_file, data)
+    yield against_stanli(ours, fit, model_file, data)
 
 
 def measured(options, name, environment):
