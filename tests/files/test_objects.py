@@ -31,7 +31,7 @@ def test_a_list_of_records_is_a_table(write):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('{"x": [1, 2],\n "y": [1, 2,]}', "d.json:2:1"),
+        ('{"x": [1, 2],\n "é": [1, 2 3]}', "d.json:2:13"),
         ('{"x": 1, "x": 2}', "given twice"),
         ('{"x": [[1, 2], [3]]}', "x is not a rectangular array"),
         ('{"x": [[1, 2], [3, "four"]]}', "x[2,2]: 'four' is not a number"),
@@ -81,3 +81,10 @@ def test_what_is_not_data_is_refused(tmp_path):
         gather(np.arange(3))
     with pytest.raises(UsageError, match="cannot read"):
         gather(tmp_path / "absent.csv")
+
+
+def test_json_may_have_comments_and_trailing_commas(write):
+    text = '// Run 7\n{"x": [1, 2.5,], /* not "y": 0 */ "url": "a//b", "z": [Infinity, NaN],}'
+    dataset = gather(write("d.json", text))
+    assert list(dataset.entries) == ["x", "url", "z"]
+    np.testing.assert_array_equal([dataset["x"], dataset["z"]], [[1, 2.5], [np.inf, np.nan]])

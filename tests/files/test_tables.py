@@ -29,6 +29,8 @@ SAVED = {
     "comments": "# made by hand\nx,y\n0.125,3\n# recalibrated, at noon\n-1.5,0\n1250.5,12\n",
     "footnote": "x,y\n0.125,3\n-1.5,0\n1250.5,12\n\nSource: the lab\n",
     "units and spaces": " X (mg/L) , y [counts]\n0.125, 3\n-1.5, 0\n1250.5, 12\n",
+    "a row of units": "x,y\nmg/L,counts\n0.125,3\n-1.5,0\n1250.5,12\n",
+    "a row of units in brackets": "x;y\n(furlongs);\n0,125;3\n-1,5;0\n1250,5;12\n",
     "row names": '"","x","y"\n"1",0.125,3\n"2",-1.5,0\n"3",1250.5,12\n',
     "trailing separators": "x,y,,\n0.125,3,,\n-1.5,0,,\n1250.5,12,,\n",
     "typography": 'x,y\n1.25E-1,3.0\n−1.5,0\n"1,250.5",１２\n',
@@ -160,3 +162,35 @@ def test_a_choice_between_sheets_is_the_users(tmp_path):
 def test_a_file_that_is_no_spreadsheet(write):
     with pytest.raises(DataError, match="cannot be read as a spreadsheet"):
         gather(write("t.xlsx", "x,y\n1,2\n"))
+
+
+@pytest.mark.parametrize("first", ["n.d.,n.d.", "lost,lost", "mg,4", "<0.1,"])
+def test_a_first_row_of_other_words_is_not_taken_for_units(first, write):
+    with pytest.raises(DataError, match="row 2, column 'x'"):
+        read(write("d.csv", f"x,y\n{first}\n1,2\n3,4\n"), "x", "y")
+
+
+def test_a_first_label_that_is_also_a_unit_stays(write):
+    assert gather(write("d.csv", "sex\nM\nF\nF\n"))["sex"].tolist() == [2, 1, 1]
+
+
+@pytest.mark.parametrize("rows", [2, 150_000])
+def test_gaps_in_one_column_are_missing_values_or_are_named(rows, write):
+    dataset = gather(write("d.csv", 'y\n1.5\n""\n' + "2.5\n" * rows))
+    assert np.isnan(dataset["y"]).tolist() == [False, True] + [False] * rows
+    dataset = gather(write("d.csv", "y\n\n1.5\n\n" + "2.5\n" * rows))
+    assert len(dataset["y"]) == rows + 1
+    assert "empty rows were left out (2, 4)" in dataset.warnings[0].message
+
+
+def test_a_failed_formula_is_neither_missing_nor_a_label(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "d.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["x", "y"])
+        sheet.write_row(1, 0, [1, 2])
+        sheet.write_formula(2, 0, "=1/0", None, "#DIV/0!")
+        sheet.write_formula(2, 1, "=NA()", None, "#N/A")
+    dataset = gather(tmp_path / "d.xlsx")
+    np.testing.assert_array_equal(dataset["y"], [2, np.nan])
+    with pytest.raises(DataError, match="row 3, column 'x': '#DIV/0!' is a formula that failed"):
+        dataset["x"]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from posterity.errors import DataError
 from posterity.files.dataset import Entry
 
-MISSING_LABELS = ("", "NA")
+MISSING_LABELS = ("", "NA", "#N/A")
 WORDS = {
     **dict.fromkeys(["", "na", "nan", "n/a", "#n/a", "null", "none", "<na>"], np.nan),
     **dict.fromkeys(["inf", "+inf", "infinity", "+infinity", "∞"], np.inf),
@@ -20,6 +20,7 @@ WORDS = {
     "true": 1.0,
     "false": 0.0,
 }
+FAILED = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
 
 
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
@@ -84,6 +85,9 @@ def read_coded_cells(distinct: list[str], codes: NDArray, place: Callable[[int],
             return Entry(_numbers(list(map(_tidy, distinct)), mark, fault)[codes])
         except DataError as error:
             return Entry(np.full(len(codes), np.nan), fault=error)
+    if (failed := next((which for which, cell in enumerate(distinct) if FAILED.fullmatch(cell)), None)) is not None:
+        error = fault(failed, "is a formula that failed", "mend it, or write NA for a missing value")
+        return Entry(np.full(len(codes), np.nan), fault=error)
     fix = "write a number, or NA for a missing value; text can serve only as an index"
     return _labelled(distinct, codes, fault(text, "is not a number", fix), fault)
 

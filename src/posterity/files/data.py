@@ -59,7 +59,7 @@ def _parse(content: Content, name: str, suffix: str, sheet: str | int | None, wa
         source = decode(content, name)
         if "\0" in source.text[:200] or suffix in (".stan", ".bug", ".jags", ".py"):
             raise DataError(f"{name} is not a data file", fix="give JSON, CSV, TSV, xlsx, R dump or WinBUGS data")
-        if suffix == ".json" or source.text.lstrip().startswith(("{", "[")):
+        if suffix == ".json" or source.text.lstrip().startswith(("{", "[", "//", "/*")):
             return objects.read_json(source)
         from posterity.files import r_data
 

@@ -44,6 +44,8 @@ def read_delimited(content: Content, origin: str, wanted: Collection[str]) -> Da
 
 def read_delimited_text(text: str, origin: str, wanted: Collection[str]) -> Dataset:
     dialect = _dialect(text, origin, wanted)
+    if len(dialect.header.names) == 1:  # So pandas and others tell a missing value from an empty line.
+        text = re.sub(r'(?m)^""$', "NA", text)
     return layout.read_rows(origin, _rows(text, dialect.separator, origin), dialect.header, dialect.mark)
 
 
@@ -103,7 +105,9 @@ def _read_regular(content: Content, origin: str, dialect: Dialect) -> Dataset | 
         for batch in pyarrow.csv.open_csv(
             arrow.BufferReader(content),
             pyarrow.csv.ReadOptions(skip_rows=header.row, column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=content.find(b'"') >= 0),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.separator, newlines_in_values=content.find(b'"') >= 0, ignore_empty_lines=width > 1
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 null_values=MISSING_LABELS,

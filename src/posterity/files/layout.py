@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from posterity.errors import DataError, PosterityWarning
-from posterity.files.cells import Mark, is_number, is_text, read_cells
-from posterity.files.dataset import Dataset, Entry, loosely
+from posterity.files.cells import FAILED, Mark, is_number, is_text, read_cells
+from posterity.files.dataset import Dataset, Entry, listed, loosely
 
 Row = tuple[int, list[str]]  # The number that the user sees, and the cells.
 
@@ -15,12 +15,21 @@ Row = tuple[int, list[str]]  # The number that the user sees, and the cells.
 HEAD_ROWS = 200
 TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
 
+_SYMBOL = (
+    r"([pnµμumcdkMG]?(g|m|s|[lL]|mol|M|V|A|W|J|N|K|Pa|Hz|S|Bq|Gy|eV|cal|bar|AU|I?U)|(?i:°?[CF]|deg ?[CF]?|%|‰|pp[mbt]"
+    r"|h|d|ha|t|(sec|min|hr|hour|day|week|month|yr|year|count|lb|unit|dollar|euro|point)s?|in|ft|oz|mmHg|psi|rpm|cps"
+    r"|a\.?u\.?|ratio|usd|eur|gbp|[$€£°]))(\^?-?\d|⁻?[¹²³])?"
+)
+# Any word will not do: a first row of `n.d.` or `lost` is an observation.
+UNIT_CELL = re.compile(rf"\(\D.*\)|\[\D.*\]|(1 ?/ ?)?{_SYMBOL}( ?[ /*·.] ?{_SYMBOL}){{0,4}}")
+
 
 @dataclass(frozen=True)
 class Header:
-    row: int
+    row: int  # Its last.
     names: list[str]
     wanted: int  # How many of its names the model asks for.
+    units: bool = False  # Whether it ends in a row of units.
 
     def place(self, origin: str, row: int, column: int) -> str:
         return f"{origin}, row {row}, column {self.names[column]!r}"
@@ -35,7 +44,10 @@ def _extent(cells: Sequence[str]) -> int:
 
 
 def _is_comment(cells: Sequence[str]) -> bool:
-    return cells[0].startswith("#") and is_text(cells[0]) and not any(map(is_number, cells[1:]))
+    first = cells[0]
+    if not first.startswith("#") or first[1:].isdecimal() or FAILED.fullmatch(first):
+        return False
+    return is_text(first) and not any(map(is_number, cells[1:]))
 
 
 def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
@@ -56,7 +68,19 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
     best = max(headers, key=lambda header: (header.wanted, _filled(header.names) > 1), default=None)
     above = [cells for number, cells in rows if best and number < best.row]
     # Rows of bare numbers are data, never a title.
-    return None if any(_filled(cells) >= usual_width and not any(map(is_text, cells)) for cells in above) else best
+    if not best or any(_filled(cells) >= usual_width and not any(map(is_text, cells)) for cells in above):
+        return None
+    below = [row for row in rows if row[0] > best.row]
+    return replace(best, row=below[0][0], units=True) if len(below) > 1 and _opens_with_units(below) else best
+
+
+def _opens_with_units(rows: Sequence[Row]) -> bool:
+    """Whether the first row holds only units, each above a column of numbers."""
+    units = {column: cell.strip() for column, cell in enumerate(rows[0][1]) if cell.strip(" -–")}
+    if not units or not all(map(UNIT_CELL.fullmatch, units.values())):
+        return False
+    bare = [column for column, unit in units.items() if unit[0] not in "(["]
+    return not any(is_text(cells[column]) for _, cells in rows[1:6] for column in bare if column < len(cells))
 
 
 def no_header(origin: str) -> DataError:
@@ -75,6 +99,8 @@ def as_dataset(origin: str, header: Header, entries: Sequence[Entry]) -> Dataset
     dataset = Dataset()
     for number, (name, entry) in enumerate(zip(header.names, entries, strict=True), 1):
         dataset.add(name or f"column {number}", replace(entry, origin=origin, in_table=True))
+    if header.units:
+        dataset.warnings.append(PosterityWarning("data", f"{origin}, row {header.row} was taken as units and left out"))
     return dataset
 
 
@@ -83,8 +109,9 @@ def read_rows(origin: str, rows: Sequence[Row], header: Header, mark: Mark) -> D
     below = [(number, cells) for number, cells in rows if number > header.row]
     body = [(number, cells) for number, cells in below if "".join(cells).strip()]
     warnings = []
-    if width == 1 and body and body[-1][0] - body[0][0] >= len(body):
-        warnings.append(f"{origin}: empty rows among the values were left out; write NA where a value is missing")
+    if width == 1 and body and body[-1][0] - header.row > len(body):
+        empty = [str(number) for number, cells in below if number < body[-1][0] and not "".join(cells).strip()]
+        warnings.append(f"{origin}: empty rows were left out ({listed(empty)}); write NA where a value is missing")
     if width > 1 or (body and is_number(body[0][1][0])):
         body = [(number, cells) for number, cells in body if not _is_comment(cells)]
     while width > 1 and len(body) > 1 and _is_footnote(body):
@@ -110,6 +137,6 @@ def read_rows(origin: str, rows: Sequence[Row], header: Header, mark: Mark) -> D
 def _is_footnote(body: Sequence[Row]) -> bool:
     """Whether the last row is words alone, set apart from the table or standing in a column of numbers."""
     number, cells = body[-1]
-    if _extent(cells) > 1 or not is_text(cells[0]):
+    if _extent(cells) > 1 or not is_text(cells[0]) or FAILED.fullmatch(cells[0]):
         return False
     return len(cells) == 1 or number > body[-2][0] + 1 or is_number(body[0][1][0])

@@ -1,6 +1,5 @@
 """Data from JSON and from Python's own objects: mappings, lists of records and data frames."""
 
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,18 +15,29 @@ DEEPEST = 32  # Dimensions of an array, or tuples within tuples.
 
 
 def read_json(source: Source) -> Dataset:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for name, value in pairs:
-            if found.setdefault(name, value) is not value and found[name] != value:
-                raise DataError(f"{name} is given twice with different values", cause=f"it is in {source.name}")
-        return found
+    """Comments and trailing commas are allowed."""
+    import rapidjson
+
+    class Decoder(rapidjson.Decoder):
+        def start_object(self) -> list:
+            return []
+
+        def end_object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            found: dict[str, Any] = {}
+            for name, value in pairs:
+                if found.setdefault(name, value) is not value and found[name] != value:
+                    raise DataError(f"{name} is given twice with different values", cause=f"it is in {source.name}")
+            return found
 
     try:
-        content = json.loads(source.text, object_pairs_hook=unique)
-    except json.JSONDecodeError as error:
-        fix = "put names in double quotes, write a missing value as null, and leave no comma before a bracket"
-        raise DataError("this is not valid JSON", Span(source, error.pos, error.pos + 1), error.msg, fix) from None
+        content = Decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(source.text)
+    except rapidjson.JSONDecodeError as error:
+        offset, _, cause = str(error).removeprefix("Parse error at offset ").partition(": ")
+        start = len(source.text.encode()[: int(offset)].decode(errors="ignore"))
+        fix = "put names in double quotes and commas between values, and write a missing value as null"
+        raise DataError("this is not valid JSON", Span(source, start, start + 1), cause, fix) from None
+    except UnicodeError:
+        raise DataError(f"{source.name} holds an escape that is no character") from None
     except (RecursionError, ValueError):
         raise DataError(f"{source.name} is nested too deeply, or holds a number of thousands of digits") from None
     if isinstance(content, dict):

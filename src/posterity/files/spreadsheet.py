@@ -3,7 +3,7 @@
 import io
 from collections.abc import Collection
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from posterity.errors import DataError
 from posterity.files import layout
@@ -47,10 +47,14 @@ def _chosen(names: list[str], sheet: str, origin: str) -> str:
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     first = sheet.start[0] + 1 if sheet.start else 1
-    return [(number, list(map(_cell, cells))) for number, cells in enumerate(sheet.to_python(), first)]
+    return [
+        (number, list(map(_cell, cells))) for number, cells in enumerate(sheet.to_python(preserve_errors=True), first)
+    ]
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, CellError):
+        return value.value
     if not isinstance(value, float):
         return str(value)
     # The exponent marks a true number, whose point can never be taken to separate thousands.
