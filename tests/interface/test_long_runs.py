@@ -1,9 +1,13 @@
 """Runs that are stopped, killed, resumed and extended."""
 
+import io
+import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import redirect_stderr, redirect_stdout
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -119,3 +123,26 @@ def test_a_write_that_fails_midway_keeps_the_earlier_files(name, run, line, tmp_
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert outcome.status == 2 and "cannot write" in outcome.err and "Traceback" not in outcome.err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "exact"])
+def test_ctrl_c_ends_an_endless_loop_in_generated_quantities(sampler):
+    model = posterity.stan("""
+        parameters { real<lower=0, upper=1> p; }
+        model { 3 ~ binomial(10, p); }
+        generated quantities { real x = p; print("looping"); while (x < 2) x = uniform_rng(0, 1); }
+    """)
+    earlier = set(threading.enumerate())
+
+    class Screen(io.StringIO):
+        def write(self, text):
+            if "looping" in text and not self.tell():
+                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            return super().write(text)
+
+    screen = Screen()
+    with redirect_stdout(screen), redirect_stderr(screen), pytest.raises(KeyboardInterrupt):
+        model.fit(seed=1, sampler=sampler)
+    for thread in set(threading.enumerate()) - earlier:
+        thread.join(10)
+        assert not thread.is_alive()

@@ -2,17 +2,18 @@
 
 import threading
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posterity.compiler.binding import REMEMBERED_SHAPES, Setup, evaluate, with_fixed_sizes
 from posterity.compiler.density import DensityCode
-from posterity.compiler.kernels import CLOCK, fault_in
+from posterity.compiler.kernels import CLOCK, fault_in, interruptibly
 from posterity.compiler.lowering.inputs import forms_of, laid_out
 from posterity.compiler.native.machine import NativeCode
 from posterity.compiler.specialisation import Build, Specialisation, given_name
@@ -20,7 +21,7 @@ from posterity.compiler.target import Entry, Target
 from posterity.errors import DataError, Error, ModelError, PosterityWarning
 from posterity.ir.nodes import Data, Declare, Program
 from posterity.runtime.transcript import Transcript
-from posterity.runtime.workspace import Status
+from posterity.runtime.workspace import Slot, Status
 
 __all__ = ["CompiledModel", "compile_model", "evaluate"]
 
@@ -64,6 +65,7 @@ class CompiledModel(Target):
         self._options = (seed, jacobian, declared_scale, disabled)
         self._disabled = disabled
         self._lock = threading.Lock()
+        self._writing: list[Entry] = []
         self._rows_written = 0
         self._rows_rejected = 0
         self._rejection: Error | None = None
@@ -137,20 +139,41 @@ class CompiledModel(Target):
             if self.program.model and not self.dimension + self.held:
                 self.log_density_gradient(np.empty(0))  # With no unknowns, nothing else looks at the data.
         replay = generator.bit_generator.state if writer.draws else None
-        done, status = writer.each_row(writer.entry(self.data, generator).workspace, positions, rows)
+        entry = writer.entry(self.data, generator)
+        done, status = self._stoppably(lambda: writer.each_row(entry.workspace, positions, rows), entry)
         if status == Status.OK:
             self._rows_written += done
             return rows
         if replay:
             generator.bit_generator.state = replay
-        return self._write_carefully(positions, rows, generator)
+        return self._stoppably(lambda: self._write_carefully(entry, positions, rows, generator), entry)
 
-    def _write_carefully(self, positions: NDArray, rows: NDArray, generator: np.random.Generator) -> NDArray:
-        entry, rejected = self.code.writer.fast.entry(self.data, generator), 0
+    def _stoppably(self, call: Callable[[], Any], entry: Entry) -> Any:
+        if not self.code.writer.fast.may_not_end:
+            return call()
+        self._writing.append(entry)
+        try:
+            result = interruptibly(call, entry) if threading.current_thread() is threading.main_thread() else call()
+        finally:
+            self._writing.remove(entry)
+        if entry.workspace.context[Slot.STOP]:
+            raise KeyboardInterrupt
+        return result
+
+    def stop_writing(self) -> None:
+        for entry in self._writing.copy():
+            entry.workspace.stop()
+
+    def _write_carefully(
+        self, entry: Entry, positions: NDArray, rows: NDArray, generator: np.random.Generator
+    ) -> NDArray:
+        rejected = 0
         rows.fill(np.nan)
         for position, row in zip(positions, rows, strict=True):
             replay = generator.bit_generator.state
             status = entry(position, None, row)
+            if status == Status.STOPPED:
+                raise KeyboardInterrupt
             if status == Status.FAULT or (status == Status.REJECTED and self._rejection is None):
                 again = deepcopy(generator)
                 again.bit_generator.state = replay

@@ -84,6 +84,10 @@ class Target(ABC):
     def write(self, positions: NDArray, generator: np.random.Generator) -> NDArray:
         """One row of `outputs` for each row of `positions`. Threads may call it at once. A fault raises."""
 
+    def stop_writing(self) -> None:
+        """From any thread: make the calls of `write` that are stuck in a loop raise `KeyboardInterrupt`."""
+        return
+
     @abstractmethod
     def explain(self, position: NDArray) -> Error:
         """Why this position has no finite density or gradient: the statement and the values at fault."""

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping
 from ctypes import c_int64, c_void_p
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -26,6 +26,7 @@ EACH_ROW = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p, c_int64, c_void_p, c_in
 
 # The cache has 4,096 files of a few kilobytes at most: a kernel replaces any other whose hash starts as its own does.
 CACHE_SLOT_DIGITS = 3
+LIBRARIES_PER_LINKER = 128
 
 _compiling = threading.Lock()
 _library_numbers = itertools.count()
@@ -54,8 +55,9 @@ def _target_machine(processor: Processor, level: int) -> llvm.TargetMachine:
     return target.create_target_machine(processor.name, processor.features, opt=level, reloc="pic", codemodel="small")
 
 
-@cache
-def _linker() -> llvm.LLJIT:
+@lru_cache(1)
+def _linker(generation: int) -> llvm.LLJIT:
+    """A linker keeps 10 kB of each library that it ever linked, so it is replaced, and dies with its last library."""
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
@@ -75,8 +77,10 @@ def _object_code(text: str, processor: Processor, hot: bool) -> bytes:
         options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
         with llvm.create_pass_builder(machine, options) as builder:
             passes = builder.getModulePassManager() if hot else _least_passes()
-            with passes:
-                passes.run(module, builder)
+            passes.run(module, builder)
+            # llvmlite's own `close` finds a base class's empty `_dispose` first, and so leaks 30 kB or more.
+            llvm.NewPassManager._dispose(passes)
+            passes.detach()
         return machine.emit_object(module)
 
 
@@ -108,7 +112,8 @@ class NativeCode:
             library.import_symbol(OUTSIDE + symbol, address_of(symbol))
         with _compiling:
             library.add_object_img(_cached_object_code(module.text, processor, hot))
-            self._library = library.link(_linker(), f"model {next(_library_numbers)}")
+            number = next(_library_numbers)
+            self._library = library.link(_linker(number // LIBRARIES_PER_LINKER), f"model {number}")
 
     def entry(self, tables: Mapping[str, NDArray], generator: np.random.Generator | None = None) -> Entry:
         if generator is None and self.draws:
