@@ -43,6 +43,7 @@ class ComparedModel:
     probability: float
     probability_error: float
     scores: dict[str, tuple[float, float]] = field(default_factory=dict)
+    note: str | None = None  # Why it has no scores.
 
     @property
     def log_evidence(self) -> float:
@@ -114,7 +115,7 @@ class Comparison(Result):
         facts = [
             f"{model.name}: {fact}"
             for model in self.models
-            for fact in (model.evidence.split, *model.evidence.notes)
+            for fact in (model.evidence.split, *model.evidence.notes, model.note)
             if fact
         ]
         facts += [f"Seed {self.seed}."] if any(model.error for model in self.models) else []
@@ -166,7 +167,7 @@ def compare(
         with _About(name):
             evidences[name] = model if isinstance(model, Evidence) else questions[name].answer(method, error)
         warnings += [PosterityWarning(each.kind, f"{name}: {each.message}") for each in evidences[name].warnings]
-    return announced(Comparison(_scored(_compared(evidences, priors)), warnings, seed))
+    return announced(Comparison(_scored(_compared(evidences, priors), warnings), warnings, seed))
 
 
 class _About:
@@ -183,9 +184,14 @@ class _About:
             fault.message = f"in {self.name}, {fault.message}"
 
 
-def _scored(models: list[ComparedModel]) -> list[ComparedModel]:
-    """The place for other measures of the same models."""
-    return models
+def _scored(models: list[ComparedModel], warnings: list[PosterityWarning]) -> list[ComparedModel]:
+    """With their leave-one-out scores, whose doubts join `warnings`."""
+    from posterity.api.loo_scores import loo_scores
+
+    asked = {model.name: model.evidence.question for model in models if model.evidence.problem}
+    scores, doubts, notes = loo_scores({name: (each.problem, each.settings) for name, each in asked.items()})
+    warnings += doubts
+    return [replace(model, scores=scores.get(model.name, {}), note=notes.get(model.name)) for model in models]
 
 
 def _compared(evidences: dict[str, Evidence], priors: NDArray) -> list[ComparedModel]:
