@@ -13,7 +13,7 @@ from posterity.inference.starts import find_start
 from posterity.inference.summed_modes import has_state_peaks, state_peaks
 
 CLIMB_ITERATIONS, SCOUT_ITERATIONS = 1000, 150
-ROUGH_TOLERANCE, FINE_TOLERANCE = 0.01, 1e-9
+ROUGH_TOLERANCE, SECOND_TOLERANCE, FINE_TOLERANCE = 0.01, 1e-5, 1e-9
 
 # Scouts and jumps need a Hessian at each mode. Above this dimension only the chains' own starts find modes.
 MOST_DIMENSIONS = 50
@@ -25,6 +25,7 @@ FARTHEST = 1e4  # In a coordinate's scales, or its own units if those are larger
 BOUNDED_REACH = 5.0  # On a log or log-odds scale.
 
 SHALLOWEST_VALLEY = 2.0
+OUTLIER_MARGIN = 12.0
 LEAST_WEIGHT = 1e-4  # A lighter mode is left out.
 WEIGHT_FOR_A_CHAIN = 0.02
 
@@ -37,6 +38,11 @@ class Peak:
     scale: NDArray
     log_density: float
     at_mode: bool
+
+    @property
+    def rough_mass(self) -> float:
+        """The log of the mass around it, if its coordinates were independent."""
+        return self.log_density + float(np.log(self.scale).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +70,8 @@ class Survey:
         self.chains, self.target = chains, chains.sampler.target
         self.scales = chains.use_own_scales(np.ones(chains.dimension))
         self.modes: list[Mode] = []
+        self._all_peaks: list[list[Peak]] = [[] for _ in range(chains.count)]
+        self._margin = OUTLIER_MARGIN + np.sqrt(chains.dimension)
         self.relabelled: list[tuple[int, int]] = []  # Coordinates that swap in a copy of a mode that was left out.
 
     def run(self, each_chain: EachChain) -> None:
@@ -80,9 +88,11 @@ class Survey:
         each_chain(start)
         peaks = [found[chain] for chain in range(chains.count)]
         if iterations and not self.target.held:
+            if np.ptp([peak.log_density for peak in peaks]) > self._margin:  # Some stopped short, so all may have.
+                peaks = [self._climb(0, peak.position, 1.0, iterations, SECOND_TOLERANCE) for peak in peaks]
             if chains.dimension <= MOST_DIMENSIONS or has_state_peaks(chains):
                 peaks = self._explore(peaks)
-            peaks = _without_outliers(peaks) if len(self.modes) < 2 else peaks
+            peaks = self._without_outliers(peaks)
         chains.records["exploring"] = 0
         for chain, peak in enumerate(peaks):
             chains.place(chain, peak.position)
@@ -93,7 +103,9 @@ class Survey:
         chains.positions[chain], self.scales[chain] = start, scale
         at_mode = chains.climb(chain, iterations, tolerance, tolerance > FINE_TOLERANCE)
         log_density = float(chains.records["log_density"][chain])
-        return Peak(chains.positions[chain].copy(), self.scales[chain].copy(), log_density, at_mode)
+        peak = Peak(chains.positions[chain].copy(), self.scales[chain].copy(), log_density, at_mode)
+        self._all_peaks[chain].append(peak)
+        return peak
 
     def _explore(self, peaks: list[Peak]) -> list[Peak]:
         """Where each chain should start, given where it climbed to."""
@@ -115,11 +127,31 @@ class Survey:
             top = self._climb(0, hill[0].position, hill[0].scale, CLIMB_ITERATIONS, FINE_TOLERANCE)
             top_of |= dict.fromkeys(hill, self._add_to_hill(tops, top))
         mode_at = {hill[0]: mode for hill in tops if (mode := self._fit_normal(hill[0]))}
-        if len(mode_at) < 2:
+        own = [top_of.get(peak, peak) for peak in peaks]
+        if len(mode_at) > 1:
+            self._choose_modes(list(mode_at.values()))
+            return self._share_out(peaks, [mode_at.get(top) for top in own])
+        # No jump can weigh a top that no normal fits. If a chain starts there, R-hat will tell whether it matters.
+        best = max(own, key=lambda peak: peak.log_density)
+        for top, *_ in tops:
+            weighty = top.rough_mass > best.rough_mass + np.log(WEIGHT_FOR_A_CHAIN)
+            if top.at_mode and weighty and top.log_density > best.log_density - self._margin:
+                if spare := [chain for chain, other in enumerate(own) if own.count(other) > 1 and top not in own]:
+                    peaks[spare[-1]] = own[spare[-1]] = top
+        return peaks
+
+    def _without_outliers(self, peaks: list[Peak]) -> list[Peak]:
+        """A chain whose peak is far below the best of all, in height and in rough mass, starts at the best instead."""
+        best = max((peak for found in self._all_peaks for peak in found), key=lambda peak: peak.rough_mass)
+        highest = max((peak for found in self._all_peaks for peak in found), key=lambda peak: peak.log_density)
+
+        def far_below(peak: Peak, other: Peak) -> bool:
+            return min(other.rough_mass - peak.rough_mass, other.log_density - peak.log_density) > self._margin
+
+        if len(self.modes) > 1 and not all(far_below(mode.peak, best) for mode in self.modes):
             return peaks
-        self._choose_modes(list(mode_at.values()))
-        own = [mode_at.get(top_of[peak]) if peak.at_mode else None for peak in peaks]
-        return self._share_out(peaks, own)
+        self.modes = []
+        return [next((other for other in (best, highest) if far_below(peak, other)), peak) for peak in peaks]
 
     def _far_starts(self, home: Peak) -> list[NDArray]:
         """Points beyond a valley on rays from a mode, and a few anywhere."""
@@ -197,16 +229,6 @@ class Survey:
                 if spare:
                     placed[spare[-1]] = mode
         return [peak if mode is None else mode.peak for peak, mode in zip(peaks, placed, strict=True)]
-
-
-def _without_outliers(peaks: list[Peak]) -> list[Peak]:
-    """A chain whose peak is far below the best, in height and in rough mass, starts at the best instead."""
-    masses = [peak.log_density + np.log(peak.scale).sum() for peak in peaks]
-    best, margin = peaks[np.argmax(masses)], 12 + np.sqrt(len(peaks[0].scale))
-    return [
-        best if mass < max(masses) - margin and peak.log_density < best.log_density - margin else peak
-        for peak, mass in zip(peaks, masses, strict=True)
-    ]
 
 
 def _swapped(first: Peak, second: Peak) -> list[tuple[int, int]]:
