@@ -20,6 +20,7 @@ from posterity.ir.nodes import (
     Block,
     Body,
     Call,
+    Conditional,
     Declare,
     Density,
     Expression,
@@ -45,6 +46,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 Each = Callable[[Site, Any, Expression], Body]
 
 GIVEN = ":given "
+LEFT_OUT = Name(":left out", REAL)
 RECORD = Name(":record", Type("real", 2))
 # The rows of a survey's record. An observation is known by its first element, which owns the others.
 OWNER, CLASHES, STATEMENTS, CENSORINGS, VALUE = range(5)
@@ -183,13 +185,15 @@ def survey(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> P
     return _recording(split, sites, shapes, each, (VALUE + 1, width))
 
 
+def _log_term(statement: Factor | Term, kind: Any) -> Expression:
+    if isinstance(statement, Factor):
+        return Density(statement.value, statement.law, kind, span=statement.span)
+    return Call("sum", (statement.value,), REAL) if statement.value.type.rank else statement.value
+
+
 def log_likelihoods(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> Program:
     def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
-        value = statement.value
-        if isinstance(statement, Factor):
-            value = Density(value, statement.law, span=statement.span)
-        total = Call("sum", (value,), REAL) if value.type.rank else value
-        return (_if_wanted(_first(slots), (_added(_cell(_first(slots)), total),)),)
+        return (_if_wanted(_first(slots), (_added(_cell(_first(slots)), _log_term(statement, "log_density")),)),)
 
     return _recording(split, sites, shapes, each, (1, width))
 
@@ -222,6 +226,20 @@ def new_elements(split: Split, sites: Sequence[Site], shapes: Shapes, width: int
         return (_if_wanted(_first(slots), (Unpack((drawn,), value), *each_element([slots, drawn], stored), *kept)),)
 
     return _recording(split, sites, shapes, each, (2, width))
+
+
+def all_but_one(split: Split, sites: Sequence[Site], shapes: Shapes) -> Program:
+    """The whole model, less the observation whose slot is `LEFT_OUT`. That is an unknown, so that no pass folds it."""
+
+    def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
+        counts = Call("not_equal", (_first(slots), LEFT_OUT), INT)
+        term = Conditional(counts, _log_term(statement, "log_weight"), Literal(0.0), REAL)
+        return (Term(term, span=statement.span),)
+
+    program = _by_observation(split, sites, shapes, each, priors=True)
+    return replace(
+        program, definitions=(Declare(Variable(LEFT_OUT.name, REAL)), Unknown(LEFT_OUT), *program.definitions)
+    )
 
 
 def selected(split: Split, sites: Sequence[Site], shapes: Shapes) -> Program:

@@ -12,6 +12,7 @@ from posterity.api.problem import axes_of
 from posterity.checks.given import spaced
 from posterity.checks.prediction import Bands, Interval
 from posterity.errors import DataError, ModelError
+from posterity.ir.traversal import unknown_names
 
 GRID_POINTS, LINES, MOST_POINTS = 61, 60, 1000
 MOST_NUMBERS = 2_000_000
@@ -26,6 +27,8 @@ def bands(fit: Fit, seed: int) -> Bands:
     others = [name for name, array in data.items() if array.shape[:1] == (length,) and name not in names]
     if len(others) != 1 or data[others[0]].ndim != 1 or axes_of(problem.model, data).indexed_by(others[0]):
         raise ModelError("the model is not a regression on a single covariate")
+    if any(length in fit[name].shape[2:] for name in unknown_names(problem.translation.program) if name in fit):
+        raise ModelError("the model has an unknown for each row, and so no single line")
     x = data[others[0]]
     grid = np.linspace(np.nanmin(x), np.nanmax(x), GRID_POINTS)
     shown = np.flatnonzero(np.isfinite(x))[:: 1 + length // MOST_POINTS]
@@ -38,6 +41,8 @@ def bands(fit: Fit, seed: int) -> Bands:
     (response,) = prediction.responses
     if response.mean is None or response.mean_draws is None or response.name != responses[0]:
         raise ModelError("the model has no mean response on the scale of the data")
+    if not np.ptp(response.mean.mean):
+        raise ModelError(f"the mean response does not depend on {others[0]}")
     mean, new = (
         Interval(*(getattr(each, field.name)[: len(grid)] for field in fields(each)))
         for each in (response.mean, response.new)

@@ -10,8 +10,6 @@ from functools import cached_property, wraps
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from posterity.analysis.pointwise import given_unknowns
 from posterity.analysis.split import Split, split_program
 from posterity.api import check_tables, check_warnings
@@ -22,7 +20,7 @@ from posterity.api.refits import fit_translation, reseeded, run_all, solved, tro
 from posterity.api.result import Result, announced, plain
 from posterity.api.settings import Settings
 from posterity.api.summary import SHORT_ROWS
-from posterity.checks.given import draw_count, reason, spaced, written
+from posterity.checks.given import draw_count, reason, small_variables_first, spaced, written
 from posterity.checks.likelihood import with_censoring_integrated
 from posterity.checks.loo import Loo, leave_one_out
 from posterity.checks.predictive import Predictive, predictive_checks
@@ -30,9 +28,9 @@ from posterity.checks.prior import PriorDraws, draw_prior
 from posterity.checks.sensitivity import Sensitivity, power_scaling
 from posterity.checks.simulation import Simulation
 from posterity.compiler.model import compile_model
-from posterity.errors import Error, PosterityWarning, UsageError
+from posterity.errors import Error, ModelError, PosterityWarning, UsageError
 from posterity.files.atomic import check_writable
-from posterity.inference.draws import Draws, column_ranges, reported_columns
+from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.sampler import random_stream
 from posterity.languages.definition import Translation
 from posterity.report.table import Table
@@ -60,6 +58,10 @@ def _part(absent: Any = None) -> Callable:
         @wraps(method)
         def attempt(self: Check) -> Any:
             try:
+                if not method.__name__.startswith("prior") and any(
+                    each.kind == "improper" for each in self.fit.warnings
+                ):
+                    raise ModelError("the posterior is improper")
                 return method(self)
             except Error as error:
                 self.declined[method.__name__] = reason(error)
@@ -161,9 +163,7 @@ class Check(Result):
     def sensitivity(self) -> Sensitivity:
         fit, monitor = self.fit, self.settings.monitor
         columns = reported_columns(fit.draws.outputs, monitor or [each for each in fit.parameters if each in fit])
-        ranges = column_ranges(fit.draws.outputs).values()
-        sizes = np.repeat(*2 * [list(map(len, ranges))])
-        columns = columns[np.argsort(sizes[columns], kind="stable")]
+        columns = small_variables_first(fit.draws, columns)
         return power_scaling(self._split, fit.problem.translation.data, fit.draws, columns, fit.seed or 0)
 
     @_part()

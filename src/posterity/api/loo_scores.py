@@ -40,10 +40,17 @@ def loo_scores(
         doubts = (each for each in loo_warnings(check.loo) if each.kind == "unreliable_loo")
         warnings += [PosterityWarning(each.kind, f"{name}: {each.message}") for each in doubts]
     if len({loo.total for loo in found.values()}) > 1:
-        return {}, [], notes | dict.fromkeys(found, "No leave-one-out score, as the models group the observations differently.")
+        return (
+            {},
+            [],
+            notes | dict.fromkeys(found, "No leave-one-out score, as the models group the observations differently."),
+        )
     scores = {name: {"elpd_loo": (loo.elpd, loo.error)} for name, loo in found.items()}
     first = found.get(next(iter(questions), ""))
     for name, loo in found.items():
         if first and np.array_equal(first.observed, loo.observed, equal_nan=True):
-            scores[name]["elpd_difference"] = (loo.elpd - first.elpd, error_of_total(loo.pointwise - first.pointwise, loo.total))
+            scores[name]["elpd_difference"] = (
+                loo.elpd - first.elpd,
+                error_of_total(loo.pointwise - first.pointwise, loo.total),
+            )
     return scores, warnings, notes

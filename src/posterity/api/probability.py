@@ -13,7 +13,7 @@ from posterity.checks.statements import threshold_of, truth_of
 from posterity.compiler.target import Output
 from posterity.errors import UsageError
 from posterity.inference.convergence import effective_size
-from posterity.inference.draws import element_labels
+from posterity.inference.draws import Draws, element_labels
 from posterity.report.digits import rounded
 from posterity.report.table import Table
 
@@ -72,7 +72,7 @@ def probability_text(value: float, error: float, draws: int) -> str:
     """Never 0 or 1: draws cannot show that."""
     least = 10.0 ** math.ceil(math.log10(3 / max(draws, 30)))
     places = -round(math.log10(least))
-    if min(value, 1 - value) < 1 / draws:
+    if min(value, 1 - value) < 3 / draws:
         return f"> {1 - least:.{places}f}" if value > 0.5 else f"< {least:.{places}f}"
     return rounded(value, min(error, value, 1 - value) if error > 0 else 1 / draws)
 
@@ -92,8 +92,9 @@ def probability(fit: Fit, statement: str) -> Probability:
     doubts = [warning for warning in fit.warnings if warning.kind != "data"]
 
     def lookup(name: str) -> NDArray:
-        if name not in fit and fit.origin and name in fit.origin.data:
-            return fit.origin.data[name][None]
+        variable = name.partition("[")[0]
+        if variable not in fit and fit.origin and variable in fit.origin.data:
+            return Draws.from_arrays({variable: fit.origin.data[variable][None, None]})[name][0]
         draws = fit[name]
         return draws.reshape(chains * length, *draws.shape[2:])
 

@@ -15,7 +15,7 @@ from posterity.api.refits import fit_translation, reseeded, run_all, troubled
 from posterity.api.settings import Settings
 from posterity.checks.completion import completed
 from posterity.checks.datasets import Datasets
-from posterity.checks.given import Values, draw_count, spaced, values_of
+from posterity.checks.given import Values, draw_count, small_variables_first, spaced, values_of
 from posterity.checks.likelihood import Likelihood
 from posterity.checks.prior import draw_prior
 from posterity.checks.simulation import RANKED_DRAWS, Simulation, posterior_figures, rank_among
@@ -67,13 +67,12 @@ def simulate(fit: Fit, likelihood: Likelihood, settings: Settings, runs: int, at
     layout = _as_draws(spaced(values_of(fit.draws, names), 1))
     masks = {output.name: output.reported for output in fit.draws.outputs}
     columns = reported_columns([replace(output, reported=masks[output.name]) for output in layout.outputs])
-    columns = columns[np.argsort(_sizes(layout)[columns], kind="stable")[:MOST_QUANTITIES]]
+    columns = np.sort(small_variables_first(layout, columns)[:MOST_QUANTITIES])
     source = _Runs(datasets, _truths(fit, likelihood, runs, at, generator), generator)
     translation = replace(likelihood.translation, program=datasets.program)
     made, step = islice(source, runs), max(1, min(TASK_RUNS, TASK_NUMBERS // likelihood.size))
     batches = iter(lambda: list(islice(made, step)), [])
-    tasks = (Task(translation, fit.problem.model.language, np.sort(columns), batch) for batch in batches)
-    columns = np.sort(columns)
+    tasks = (Task(translation, fit.problem.model.language, columns, batch) for batch in batches)
 
     rows: dict[int, tuple] = {}
     faults: list[Error] = []
@@ -122,12 +121,6 @@ def _as_draws(values: Values) -> Draws:
     return Draws.from_arrays({name: array[None] for name, array in values.items()})
 
 
-def _sizes(draws: Draws) -> NDArray:
-    """For each column, the size of its variable."""
-    sizes = [int(np.prod(output.shape)) for output in draws.outputs]
-    return np.repeat(sizes, sizes)
-
-
 class _Runs:
     """A data set that the model's declarations refuse is dropped together with its truth, which keeps the two in step."""
 
@@ -169,11 +162,15 @@ def _point(at: Any, example: Values, translation: Translation, seed: int) -> dic
         raise UsageError(f"{listed(strays)} is no unknown of the model", cause=f"they are {listed(list(example))}")
     if absent := [name for name in example if name not in point and example[name].ndim == 1]:
         raise UsageError(f"the point gives no value for {listed(absent)}")
+    for name, value in point.items():
+        if value.shape != (shape := example[name].shape[1:]) and not value.size == np.prod(shape) == 1:
+            cause = f"its shape is {list(value.shape)}, and the model's is {list(shape)}"
+            raise DataError(f"the value given for {name} has the wrong size", cause=cause)
     model = compile_model(replace(translation.program, model=(), generated=()), translation.data, seed, False, True)
     known = {name: point.get(name, draws[0]) for name, draws in example.items()}
     if any(np.isnan(value).all() for value in point.values()):
         raise DataError("the point has missing values")
-    model.unconstrain(known, np.zeros(model.dimension + model.held))  # Raises if a size or a constraint is wrong.
+    model.unconstrain(known, np.zeros(model.dimension + model.held))  # Raises if a constraint is broken.
     return {name: value.reshape(example[name].shape[1:]) for name, value in point.items()}
 
 

@@ -37,6 +37,12 @@ def spaced(values: Values, most: int) -> Values:
     return values if count <= most else {name: array[rows] for name, array in values.items()}
 
 
+def small_variables_first(draws: Draws, columns: NDArray) -> NDArray:
+    """So that a long array does not crowd out the rest where only some columns are taken."""
+    sizes = np.array([math.prod(output.shape) for output in draws.outputs], int)
+    return columns[np.argsort(sizes.repeat(sizes)[columns], kind="stable")]
+
+
 def positions_for(model: CompiledModel, values: Values) -> NDArray:
     """For a model whose program came from `given_unknowns`."""
     count = draw_count(values)

@@ -149,7 +149,7 @@ class Likelihood:
     def selected(self) -> Program:
         return pointwise.selected(self.split, self.sites, self.shapes)
 
-    def without(self, observation: int | None) -> Translation:
+    def without(self, observation: int) -> Translation:
         """The model with one observation left out. Whatever else was computed from the data is unchanged."""
         data = {**self.translation.data, **self.tables(self.owners != observation)}
         return replace(self.translation, program=self.selected, data=data)
@@ -181,6 +181,8 @@ class Likelihood:
         """A factor whose data are a device for adding a term to the log density."""
         for array in self.arrays:
             values = self.values[self.elements[array.among(self.elements)]]
+            if not values.size:
+                continue
             for site in array.sites:
                 factor = site.part.statement
                 family = factor.law.family if isinstance(factor, Factor) else None
@@ -196,7 +198,7 @@ class Likelihood:
                     raise cannot_simulate(f"this statement does not give {array.title} a distribution", statement)
             if (
                 len({site.transforms for site in array.sites}) > 1
-                or self.statements[array.start : array.stop].max() > 1
+                or self.statements[array.start : array.stop].max(initial=0) > 1
             ):
                 raise cannot_simulate(f"{array.title} has more than one factor", statements[-1])
         if site := self.trick():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.pointwise import given_unknowns
+from posterity.analysis.pointwise import LEFT_OUT, all_but_one, given_unknowns
 from posterity.analysis.pointwise_sites import Site, declined
 from posterity.analysis.slicing import computed_from
 from posterity.checks.given import Values, draw_count, positions_for, values_of
@@ -173,7 +173,9 @@ class _Summed(_Scores):
 
     def __init__(self, likelihood: Likelihood):
         super().__init__(likelihood)
-        summed = marginalise(likelihood.without(None))
+        program = all_but_one(likelihood.split, likelihood.sites, likelihood.shapes)
+        data = {**likelihood.translation.data, **likelihood.tables(likelihood.owners + 1)}
+        summed = marginalise(Translation(program, data))
         self.model = compile_model(given_unknowns(replace(summed.program, generated=())), summed.data, likelihood.seed)
         if site := self.model.held and _latent_class_site(likelihood):
             raise declined("they depend on discrete unknowns that cannot be summed out", site.part.statement.span)
@@ -182,10 +184,12 @@ class _Summed(_Scores):
         return self.likelihood.subset(max(LEAST_SUMMED, int(SUMMED_NANOSECONDS / draws / self.model.gradient_cost)))
 
     def log_likelihoods(self, values: Values, observations: Indices) -> NDArray:
-        likelihood, positions = self.likelihood, positions_for(self.model, values)
-        whole = Joint([self.model]).values(positions)
-        tables = (likelihood.tables(likelihood.owners != observation) for observation in observations)
-        return np.column_stack([whole - Joint([self.model.with_data(each)]).values(positions) for each in tables])
+        def without(slot: int) -> NDArray:
+            given = {**values, LEFT_OUT.name: np.full(draw_count(values), slot)}
+            return Joint([self.model]).values(positions_for(self.model, given))
+
+        whole = without(-1)
+        return np.column_stack([whole - without(observation + 1) for observation in observations])
 
     def ranks(self, values: Values, observations: Indices, generator: np.random.Generator) -> NDArray:
         return np.full((draw_count(values), len(observations)), np.nan, np.float32)

@@ -15,8 +15,12 @@ from posterity.languages.parsing import did_you_mean, load_parser, parse
 MOST_CHARACTERS = 600
 WORDING = {"NAME": "a name", "NUMBER": "a number", "RELATION": "a comparison", "$END": "the end of the statement"}
 RELATIONS = {
-    "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
-    "==": np.equal, "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
 }
 ELEMENTWISE: dict[str, Callable] = {
     **{name: getattr(np, name) for name in ("abs", "exp", "log", "log10", "sqrt", "square")},
