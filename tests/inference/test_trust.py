@@ -98,3 +98,10 @@ def test_a_funnel_that_cannot_be_recentred_still_comes_out_right():
     v = sample(stan_target(text), Settings(seed=1, until_ess=1000)).draws["v"]
     assert_mean(v, 0)
     assert_mean(v < -4, stats.norm.cdf(-2))
+
+
+@pytest.mark.parametrize(("others", "kind"), [(30, "multimodal"), (300, "not_converged")])
+def test_a_far_mode_is_found_among_many_other_unknowns(others, kind):
+    text = """data { int N; } parameters { vector[N] x; real p; real<lower=0> s; }
+    model { s ~ lognormal(0, 0.3); x ~ std_normal(); p ~ normal(130, 100); 90 ~ normal(hypot(p - 100, 1), 0.5); }"""
+    assert kind in kinds(sample(stan_target(text, N=others), Settings(seed=1, draws=500)))

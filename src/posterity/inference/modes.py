@@ -9,20 +9,16 @@ from numpy.typing import NDArray
 from posterity.inference.chains import Chains
 from posterity.inference.metric import Metric
 from posterity.inference.sampler import EachChain
+from posterity.inference.scouts import beyond_valleys, scattered
 from posterity.inference.starts import find_start
 from posterity.inference.summed_modes import has_state_peaks, state_peaks
 
 CLIMB_ITERATIONS, SCOUT_ITERATIONS = 1000, 150
 ROUGH_TOLERANCE, SECOND_TOLERANCE, FINE_TOLERANCE = 0.01, 1e-5, 1e-9
 
-# Scouts and jumps need a Hessian at each mode. Above this dimension only the chains' own starts find modes.
-MOST_DIMENSIONS = 50
-MOST_RAYS = 10  # In each sense.
-MOST_SCOUTS = 8
+MOST_SCATTERED_DIMENSIONS = 50
+MOST_JUMPING_DIMENSIONS = 150  # A jump costs its square.
 MOST_MODES = 12
-WIDE_RADII = (10.0, 100.0)
-FARTHEST = 1e4  # In a coordinate's scales, or its own units if those are larger.
-BOUNDED_REACH = 5.0  # On a log or log-odds scale.
 
 SHALLOWEST_VALLEY = 2.0
 OUTLIER_MARGIN = 12.0
@@ -90,9 +86,7 @@ class Survey:
         if iterations and not self.target.held:
             if np.ptp([peak.log_density for peak in peaks]) > self._margin:  # Some stopped short, so all may have.
                 peaks = [self._climb(0, peak.position, 1.0, iterations, SECOND_TOLERANCE) for peak in peaks]
-            if chains.dimension <= MOST_DIMENSIONS or has_state_peaks(chains):
-                peaks = self._explore(peaks)
-            peaks = self._without_outliers(peaks)
+            peaks = self._without_outliers(self._explore(peaks))
         chains.records["exploring"] = 0
         for chain, peak in enumerate(peaks):
             chains.place(chain, peak.position)
@@ -109,36 +103,41 @@ class Survey:
 
     def _explore(self, peaks: list[Peak]) -> list[Peak]:
         """Where each chain should start, given where it climbed to."""
-        if not (summits := [peak for peak in peaks if peak.at_mode]):
-            return peaks
-        home = max(summits, key=lambda peak: peak.log_density)
-        starts = state_peaks(self.chains, home.position, self.scales[0]) + self._far_starts(home)
+        chains = self.chains
+        home = max(peaks, key=lambda peak: (peak.at_mode, peak.log_density))
+        starts = state_peaks(chains, home.position, self.scales[0]) + beyond_valleys(chains, home.position, home.scale)
+        if home.at_mode and chains.dimension <= MOST_SCATTERED_DIMENSIONS:
+            starts += scattered(chains, home.position, home.scale)
         scouts = [self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE) for start in starts]
+        if home.at_mode and (chains.dimension <= MOST_JUMPING_DIMENSIONS or has_state_peaks(chains)):
+            mode_of = self._find_modes([peak for peak in peaks + scouts if peak.at_mode])
+            if len(modes := list(dict.fromkeys(mode_of.values()))) > 1:
+                self._choose_modes(modes)
+                return self._share_out(peaks, [mode_of.get(peak) for peak in peaks])
+        # No jump can weigh these. If a chain starts at one, R-hat will tell whether it matters.
+        spare = chains.count - 1
+        for scout in scouts:
+            weighty = scout.rough_mass > home.rough_mass - self._margin / 2
+            high = scout.log_density > home.log_density - self._margin
+            if spare and weighty and high and all(self._valley_between(peak, scout) for peak in peaks):
+                peaks[spare], spare = scout, spare - 1
+        return peaks
+
+    def _find_modes(self, summits: list[Peak]) -> dict[Peak, Mode]:
+        """The mode above each summit, where a normal fits one, unless all are on one hill."""
         hills: list[list[Peak]] = []
-        for peak in sorted(summits + [scout for scout in scouts if scout.at_mode], key=lambda peak: -peak.log_density):
+        for peak in sorted(summits, key=lambda peak: -peak.log_density):
             self._add_to_hill(hills, peak)
         if len(hills) == 1:
-            return peaks
-
+            return {}
         # A curved ridge also has valleys between its points, but finer climbs along it meet.
         tops: list[list[Peak]] = []
         top_of: dict[Peak, Peak] = {}
         for hill in hills:
             top = self._climb(0, hill[0].position, hill[0].scale, CLIMB_ITERATIONS, FINE_TOLERANCE)
             top_of |= dict.fromkeys(hill, self._add_to_hill(tops, top))
-        mode_at = {hill[0]: mode for hill in tops if (mode := self._fit_normal(hill[0]))}
-        own = [top_of.get(peak, peak) for peak in peaks]
-        if len(mode_at) > 1:
-            self._choose_modes(list(mode_at.values()))
-            return self._share_out(peaks, [mode_at.get(top) for top in own])
-        # No jump can weigh a top that no normal fits. If a chain starts there, R-hat will tell whether it matters.
-        best = max(own, key=lambda peak: peak.log_density)
-        for top, *_ in tops:
-            weighty = top.rough_mass > best.rough_mass + np.log(WEIGHT_FOR_A_CHAIN)
-            if top.at_mode and weighty and top.log_density > best.log_density - self._margin:
-                if spare := [chain for chain, other in enumerate(own) if own.count(other) > 1 and top not in own]:
-                    peaks[spare[-1]] = own[spare[-1]] = top
-        return peaks
+        mode_at = {top: self._fit_normal(top) for top, *_ in tops}
+        return {peak: mode for peak in summits if (mode := mode_at[top_of[peak]])}
 
     def _without_outliers(self, peaks: list[Peak]) -> list[Peak]:
         """A chain whose peak is far below the best of all, in height and in rough mass, starts at the best instead."""
@@ -152,25 +151,6 @@ class Survey:
             return peaks
         self.modes = []
         return [next((other for other in (best, highest) if far_below(peak, other)), peak) for peak in peaks]
-
-    def _far_starts(self, home: Peak) -> list[NDArray]:
-        """Points beyond a valley on rays from a mode, and a few anywhere."""
-        chains, generator, dimension = self.chains, self.chains.generators[0], self.chains.dimension
-        bounded = self.target.bounded
-        axes = np.eye(dimension)[generator.permutation(dimension)[: MOST_RAYS - 2]]
-        slanted = generator.standard_normal((2 if dimension > 1 else 0, dimension)) / np.sqrt(dimension)
-        rays = np.vstack([axes, slanted]) * home.scale
-        if dimension > 1:
-            rays[-1] = np.where(bounded & ~bounded.all(), 0, home.scale.min())  # All locations move together.
-        rays = np.vstack([rays, -rays])
-        limits = np.where(bounded, BOUNDED_REACH, FARTHEST * np.maximum(home.scale, 1))
-        starts = list(chains.scan(0, home.position, rays, 1 / (np.abs(rays) / limits).max(axis=1)))[: MOST_SCOUTS - 4]
-
-        candidates = [np.where(bounded, home.position, -home.position)]
-        for radius in WIDE_RADII:
-            offset = generator.uniform(-1, 1, dimension) * np.where(bounded, 2, radius * np.maximum(home.scale, 1))
-            candidates.append(home.position + offset)
-        return starts + [start for start in candidates if chains.place(0, start) > -np.inf]
 
     def _add_to_hill(self, hills: list[list[Peak]], peak: Peak) -> Peak:
         """Group a peak with those that no valley parts it from. Returns the group's first."""

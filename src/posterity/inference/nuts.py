@@ -27,7 +27,7 @@ LAST_MEND = 4 * DEFAULT_DRAWS  # Later, the draws that would be lost are worth m
 MIXING_CHECKS = (DEFAULT_DRAWS // 4, DEFAULT_DRAWS, LAST_MEND)
 EASY_STEPS = 3.0  # With fewer gradients in a transition, the posterior is nearly normal.
 SLOW_ENOUGH_TO_RECENTRE, SLOW_ENOUGH_TO_RETUNE = 1.0, 4.0
-TOLERATED_STRAIN = 0.012  # Steps divided in more than two, for each transition. Tails beyond them are seldom reached.
+TOLERATED_STRAIN = 0.02  # Steps divided in more than two, for each transition. Tails beyond them are seldom reached.
 TOLERATED_BLOCKING = 0.01
 
 
