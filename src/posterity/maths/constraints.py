@@ -26,10 +26,13 @@ from posterity.ir.kernel.staging import (
 from posterity.maths import domains
 from posterity.maths.domains import Subject
 from posterity.maths.elementary import exp, log, log1p
-from posterity.maths.special.logistic import LOG_2, log1p_of_fraction, negative_size
+from posterity.maths.special.logistic import LOG_2, log1m_exp, log1p_exp, log1p_of_fraction, negative_size
 from posterity.maths.special.trigonometry import tanh
 
 Add = Callable[[Scalar], None]
+
+# An `affine` constraint may also have two finite ends, whose cushions are this many times as narrow as their gap.
+CUSHIONS = 16
 
 
 @dataclass(frozen=True)
@@ -96,16 +99,36 @@ def _check_bounds(subject: Subject, x: Value, lower: Value | None = None, upper:
             subject.demand(holds, f"be {limit} {bound.constant:.15g}", *subject.shown(x))
 
 
-def _constrain_affine(y: Value, add: Add, offset: Value | None = None, multiplier: Value | None = None) -> Value:
+def _constrain_affine(
+    y: Value, add: Add, offset: Value | None = None, multiplier: Value | None = None, *ends: Value
+) -> Value:
     if multiplier is not None:
         domains.positive(Subject("the multiplier", ""), multiplier)
         add(log(multiplier))
         y = y * multiplier
-    return y if offset is None else y + offset
+    y = y if offset is None else y + offset
+    return _cushioned(y, add, *_ends(*ends)) if ends else y
 
 
-def _unconstrain_affine(x: Value, offset: Value | None = None, multiplier: Value | None = None) -> Value:
+def _unconstrain_affine(x: Value, offset: Value | None = None, multiplier: Value | None = None, *ends: Value) -> Value:
+    x = _uncushioned(x, *_ends(*ends)) if ends else x
     return (x - (0.0 if offset is None else offset)) / (1.0 if multiplier is None else multiplier)
+
+
+def _cushioned(y: Value, add: Add, lower: Value, upper: Value) -> Value:
+    """A smooth clamp: nearly `y` itself between the ends, and exponential beyond them."""
+    width = (upper - lower) / CUSHIONS
+    above = y > (lower + upper) / 2
+    beyond = select(above, y - upper, lower - y) / width  # From the nearer end, which keeps the digits there.
+    near, far = log1p_exp(-beyond), log1p_exp(-beyond - CUSHIONS)
+    add(math.log1p(-math.exp(-CUSHIONS)) - beyond - near - far)
+    inward = width * (near - far)
+    return select(above, upper - inward, lower + inward)
+
+
+def _uncushioned(x: Value, lower: Value, upper: Value) -> Value:
+    width = (upper - lower) / CUSHIONS
+    return x + width * (log1m_exp((lower - x) / width) - log1m_exp((x - upper) / width))
 
 
 def _constrain_ordered(free: Array, result: Stored, add: Add, first_free: int = 1) -> None:

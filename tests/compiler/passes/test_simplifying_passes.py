@@ -200,6 +200,8 @@ HIERARCHIES = {
     " for (t in 1:(n - 2)) x[t + 1] ~ normal(x[t], s); s ~ normal(0, 1); 1 ~ normal(x, 1); }",
     "nested": "model { for (j in 2:3) { for (i in 1:2) { x[i,j] ~ dnorm(a[j], tau); y[i,j] ~ dnorm(x[i,j], 1) }"
     " a[j] ~ dnorm(m, 2 * tau) } m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
+    "truncated": "model { for (j in 1:3) { x[j] ~ dnorm(m, tau) T(-6, 8); y[1,j] ~ dnorm(x[j], 1) }"
+    " m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
 }
 
 
@@ -252,6 +254,13 @@ def test_recentre_leaves_a_backward_walk_and_a_bounded_node_alone():
     for statement in ("for (t in 2:4) { x[t] ~ dnorm(x[t+1], tau) } x[5] <- 0", "x[3] ~ dnorm(0, tau) T(0,)"):
         off, on = off_and_on("recentre", f"model {{ {statement}\n tau ~ dgamma(1, 1); y ~ dnorm(x[3], 1) }}", y=1)
         assert on is off
+
+
+def test_recentre_keeps_two_ends_that_matter():
+    text = """parameters { real<lower=0.1, upper=3> s; vector<lower=0, upper=1>[3] x; }
+              model { x ~ normal(0.9, s); [0, 1, 4] ~ normal(x, 0.5); }"""
+    assert centring_of(compiled(off_and_on("recentre", text)[1])).size
+    assert_same_posterior("recentre", text, ["s", "x[1]", "x[2]", "x[3]"])
 
 
 def test_a_funnel_comes_out_right():

@@ -11,6 +11,7 @@ from posterity.languages.definition import Translation
 # Each is the function of that name in the module of that name. `hold` only marks what has no gradient; it follows
 # `censor`, which removes jumps. `marginalise` is last because it hides factors that `recentre` looks for.
 PASS_NAMES = ("prune", "censor", "confine", "links", "hold", "recentre", "marginalise")
+_OPTIONS = {"recentre": {"bounded": True}}
 
 _last_results: dict[tuple[int, frozenset[str]], Program] = {}
 
@@ -19,7 +20,7 @@ def apply_passes(translation: Translation, disabled: Collection[str] = ()) -> Tr
     original = translation.program
     for name in PASS_NAMES:
         if name not in disabled:
-            translation = getattr(import_module(f"{__name__}.{name}"), name)(translation)
+            translation = getattr(import_module(f"{__name__}.{name}"), name)(translation, **_OPTIONS.get(name, {}))
     if translation.program is original:
         return translation
     # Compiled code belongs to a program object, so a refit that ends in an equal program gets the same object.

@@ -197,7 +197,7 @@ def _new_probe(program: ir.Program) -> _Probe:
         declarations[table.name] = ir.Declare(output)
         # The offset is the location plus a shift, and the multiplier is the scale times a factor.
         constraint: Any = node.constraint
-        offset, multiplier = constraint.arguments
+        offset, multiplier = constraint.arguments[:2]
         choices = (x for x in walk(multiplier) if isinstance(x, ir.Call) and x.function == "select" and _table_row(x))
         weight = next((choice.arguments[1] for choice in choices), ir.Literal(1.0))
         parents = (offset.arguments[0], multiplier.arguments[0], weight)

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import ONE, Unresolved, call, indexed, plus
+from posterity.analysis.graph.rounds import Fixed, Rounds
 from posterity.analysis.graph.tidy import tidied
 from posterity.compiler.binding import declared_names
 from posterity.compiler.passes.centring import PREFIX, START, WALK_START
@@ -31,9 +32,14 @@ from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
 
-def recentre(translation: Translation) -> Translation:
+def recentre(translation: Translation, bounded: bool = False) -> Translation:
+    """With `bounded`, an unknown between two numbers is recentred too, and its `affine` constraint keeps them."""
     program = translation.program
-    if not any(isinstance(node, ir.Unknown) and not node.constraint for node in walk(program.definitions)):
+
+    def is_free(constraint: ir.Constraint | None) -> bool:
+        return not constraint or (bounded and _has_two_ends(constraint))
+
+    if not any(isinstance(node, ir.Unknown) and is_free(node.constraint) for node in walk(program.definitions)):
         return translation
     # The factors are only read here, so any form of the model will do, and the model itself stays as it was.
     plain = replace(translation, program=replace(program, model=tidied((ir.Block(program.model),))))
@@ -44,7 +50,8 @@ def recentre(translation: Translation) -> Translation:
     jumping = order.descendants(name_of(x.place) for x in unknowns if x.held or x.place.type.element == "int")
     tables: dict[str, NDArray] = {}
     for pair in pairing.pairs():
-        if pair.constraint or not pair.row.location_scale or pair.law.lower or pair.law.upper:
+        truncated = pair.law.lower or pair.law.upper
+        if not is_free(pair.constraint) or not pair.row.location_scale or (truncated and not pair.constraint):
             continue
         location, scale = (pair.law.arguments[position] for position in pair.row.location_scale)
         parents, top = mentioned_names((location, scale)), pair.unknown.top
@@ -66,12 +73,22 @@ def recentre(translation: Translation) -> Translation:
             noise = None
         table = ir.Name(f"{PREFIX}{len(tables) + 1}", ir.Type("real", len(shape) + 1))
         tables[table.name] = np.multiply.outer(WALK_START if walks else START, np.ones(shape))
-        constraint = _transform(table, loops, location, scale, noise)
+        ends = pair.constraint.arguments if pair.constraint else ()
+        constraint = ir.Constraint(
+            "affine", (*_transform(table, loops, location, scale, noise), *ends), span=scale.span
+        )
         statements[top] = nested(loops, (replace(pair.unknown.statement, place=pair.place, constraint=constraint),))
     if not tables:
         return translation
     definitions = tuple(statement for top in order.sorted() for statement in statements[top])
     return with_tables(translation, replace(program, definitions=definitions), tables)
+
+
+def _has_two_ends(constraint: ir.Constraint) -> bool:
+    ends = [Fixed({}).attempt(end, Rounds()) if end and not end.type.rank else None for end in constraint.arguments]
+    if constraint.kind != "bounds" or ends[0] is None or ends[1] is None:
+        return False
+    return bool(0 < (ends[1] - ends[0]).item() < math.inf)
 
 
 def _noise(pair: Pair, pairing: Pairing, moving: set[str], jumping: set[str]) -> ir.Expression | None:
@@ -112,8 +129,8 @@ def _transform(
     location: ir.Expression,
     scale: ir.Expression,
     noise: ir.Expression | None,
-) -> ir.Constraint:
-    """`centring` finds the location, the scale and the weight again by their places in these expressions."""
+) -> tuple[ir.Expression, ir.Expression]:
+    """The offset and multiplier. `centring` finds the location, the scale and the weight by their places in them."""
     turn = [plus(ir.Name(loop.counter, ir.INT), call("subtract", ONE, loop.low)) for loop in loops]
     precision, centre, pull, follows = (indexed(table, (ir.Literal(row), *turn)) for row in (1, 2, 3, 4))
     one = ir.Literal(1.0)
@@ -125,7 +142,7 @@ def _transform(
     root_kept = call("inv_sqrt", call("add", one, information))
     informed = call("subtract", one, call("multiply", root_kept, root_kept))
     shift = call("multiply", informed, call("subtract", centre, call("multiply", pull, location)))
-    return ir.Constraint("affine", (call("add", location, shift), call("multiply", scale, root_kept)), span=scale.span)
+    return call("add", location, shift), call("multiply", scale, root_kept)
 
 
 class _Order:
