@@ -1,15 +1,12 @@
-"""Runs one sampler on one Stan model, on one core, and prints its cost and its figures as JSON.
-
-    python benchmarks/stan_peers.py RUNNER MODEL.stan DATA.json [--seed N] [--cap CPU_SECONDS]
+"""Runs one sampler on one Stan model, on one core of a process of its own.
 
 The peers need `pip install stanli nutpie bridgestan 'arviz<1'`, and nutpie needs a C compiler. Each sampler has its
 default warm-up and four chains. The time and the gradients cover warm-up and sampling, and leave out compiling.
 """
 
-import argparse
 import ctypes
 import json
-import resource
+import os
 import subprocess
 import tempfile
 import time
@@ -165,18 +162,35 @@ def gradient_error(model_file, data, seed):
     return {"error": max(errors)}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("runner", choices=[*SAMPLERS, "gradient"])
-    parser.add_argument("model", type=Path)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--cap", type=int, default=120, help="the whole process is ended after this many CPU-seconds")
-    arguments = parser.parse_args()
-    resource.setrlimit(resource.RLIMIT_CPU, (arguments.cap, arguments.cap))
-    run = gradient_error if arguments.runner == "gradient" else partial(measure, arguments.runner)
-    print(json.dumps(run(arguments.model, json.loads(arguments.data.read_text()), arguments.seed)))
+def enforce_cap(seconds):
+    """Under `RLIMIT_CPU`, Linux would update the CPU clock only at each tick, and some runs are shorter."""
+    while time.process_time() < seconds:
+        time.sleep(1)
+    os._exit(1)
 
 
-if __name__ == "__main__":
-    main()
+def _serve(connection, runner, model_file, data_file, seed, cap):
+    # Not a limit on CPU time, which would make Linux count that time in whole ticks.
+    signal.alarm(cap)
+    run = gradient_error if runner == "gradient" else partial(measure, runner)
+    try:
+        connection.send(run(model_file, json.loads(data_file.read_text()), seed))
+    except Exception as error:
+        connection.send(f"{type(error).__name__}: {error}".splitlines()[0])
+
+
+def run_apart(runner, model_file, data_file, seed, cap):
+    """The figures of one run, or the reason that there are none. A peer that crashes takes only its own process."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["stan_peers", "stanli", "nutpie", "arviz"])
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_serve, args=(sender, runner, model_file, data_file, seed, cap))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv()
+    except EOFError:
+        return "out of time, or crashed"
+    finally:
+        process.kill()
+        process.join()

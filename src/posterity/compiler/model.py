@@ -1,5 +1,6 @@
 """A program with its data, as a target for samplers."""
 
+import re
 import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator
@@ -19,7 +20,8 @@ from posterity.compiler.native.machine import NativeCode
 from posterity.compiler.specialisation import Build, Specialisation, given_name
 from posterity.compiler.target import Entry, Target
 from posterity.errors import DataError, Error, ModelError, PosterityWarning
-from posterity.ir.nodes import Data, Declare, Program
+from posterity.ir.nodes import Data, Declare, Program, Variable
+from posterity.ir.traversal import mentioned_names
 from posterity.runtime.transcript import Transcript
 from posterity.runtime.workspace import Slot, Status
 
@@ -95,7 +97,7 @@ class CompiledModel(Target):
         # No position has any density. If the fault lies in a term that also reads unknowns, any position shows it.
         explanation, anywhere = self.code.explanation, np.zeros(self.dimension + self.held)
         error = explanation.explain_data(self.data) or explanation.explain(self.data, anywhere)
-        raise error or ModelError("the log density of the data is infinite or undefined")
+        raise self._with_missing_data(error or ModelError("the log density of the data is infinite or undefined"))
 
     @property
     def bounded(self) -> NDArray[np.bool_]:
@@ -202,7 +204,7 @@ class CompiledModel(Target):
     def explain(self, position: NDArray) -> Error:
         position = np.ascontiguousarray(position, float)
         if error := self.code.explanation.explain(self.data, position):
-            return error
+            return self._with_missing_data(error)
         gradient = np.zeros(self.dimension)
         if self.gradient_entry()(position, gradient, np.zeros(1)) == Status.FAULT:
             return fault_in(Transcript())
@@ -210,18 +212,36 @@ class CompiledModel(Target):
         names = [each.name for each in free if not np.isfinite(gradient[each.offset : each.offset + each.size]).all()]
         if not names:
             return ModelError("the log density is too large or too small to be computed")
-        spans = {
-            node.variable.name: node.variable.span for node in self.program.definitions if isinstance(node, Declare)
-        }
         message = f"the log density has no finite derivative by {', '.join(dict.fromkeys(names))}"
-        return ModelError(message, spans.get(names[0]), fix="look for a square root or a division at zero")
+        span = self._declared[names[0]].span if names[0] in self._declared else None
+        return ModelError(message, span, fix="look for a square root or a division at zero")
+
+    @cached_property
+    def _declared(self) -> dict[str, Variable]:
+        return {node.variable.name: node.variable for node in self.program.definitions if isinstance(node, Declare)}
+
+    def _with_missing_data(self, error: Error) -> Error:
+        """A NaN in a message most often comes from an empty cell, which may be many statements away."""
+        if error.fix or not re.search(r"\bnan\b", error.cause or ""):
+            return error
+        read = mentioned_names((*self.program.setup, *self.program.definitions, *self.program.model))
+        names = [each.name for each in self.program.data if each.name in read - self._declared.keys()]
+        gaps = [
+            f"{name}{[int(along) + 1 for along in place[0]] or ''}".replace(" ", "")
+            for name in names
+            if ":" not in name and len(place := np.argwhere(np.isnan(self.data[name])))
+        ]
+        if not gaps:
+            return error
+        cause = f"{error.cause}; the data have no value for {' or '.join(gaps[:5])}"
+        return DataError(error.message, error.span, cause, "fill in or leave out such rows, or model what is missing")
 
     def unconstrain(self, values: dict[str, NDArray], position: NDArray) -> NDArray:
         position = np.ascontiguousarray(position, float)
         result, given = position.copy(), {}
         for name in {each.name: None for each in self.coordinates if each.name in values}:
             value, shape = np.asarray(values[name]), self.code.shapes[name]
-            if value.shape == (*shape, 2):
+            if value.shape == (*shape, 2) and self._declared[name].type.element == "complex":
                 value = value[..., 0] + 1j * value[..., 1]
             if value.shape != shape and not value.size == np.prod(shape) <= 1:
                 cause = f"its shape is {list(value.shape)}, and the model's is {list(shape)}"
