@@ -12,6 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+OPTIONS = ["--sampler", "nuts", "--seed", "1", "--json", "--report", "report.html"]
 
 MODELS = {
     "coin.stan": "data { int k; } parameters { real<lower=0, upper=1> p; } model { k ~ binomial(10, p); }",
@@ -54,11 +55,15 @@ def test_an_installed_copy_fits_each_language(source, tmp_path, write):
 
     assert call(sys.executable, "-c", "import posterity; print(posterity.__file__)").startswith(str(site))
     for name, text in MODELS.items():
-        output = call(
-            "posterity", "fit", write(name, text), "--set", "k=4", "--sampler", "nuts", "--seed", "1", "--json"
-        )
+        output = call("posterity", "fit", write(name, text), "--set", "k=4", *OPTIONS)
+        assert (tmp_path / "report.html").read_text("utf-8").count("<img") >= 3
+        (tmp_path / "report.html").unlink()
         p = json.loads(output)["variables"]["p"]
         assert abs(p["mean"] - 5 / 12) < 5 * p["mcse_mean"]
     call("posterity", "example", "calibration")
     call("posterity", "fit", "calibration/line.stan", "calibration/standards.csv", "--out", "fit.nc")
+    call("posterity", "report", "fit.nc", "--out", "report.html")
+    assert "cannot be shown" not in (tmp_path / "report.html").read_text("utf-8")
+    call("posterity", "graph", "calibration/line.stan", "--out", "graph.svg")
+    call("posterity", "plot", "coin", "--out", "coin.png")
     assert set(site.rglob("*")) == installed  # Permissions do not bind root, so look as well.

@@ -112,7 +112,7 @@ class _Reader:
         for section in (program.setup, program.definitions, program.model, program.generated):
             self.generating = section is program.generated
             self._run(section, [], top=True)
-        for name in self.observations & self.vertices.keys():
+        for name in self._observed():
             self.vertices[name].kind = "observed"
         for name in set(unknown_names(program)) - self.observations:
             self.vertices[name].kind = "unknown"
@@ -123,6 +123,13 @@ class _Reader:
         }
         self._place()
         return tidied(self.vertices, self.hidden | (self.densities.keys() - set(unknown_names(program))))
+
+    def _observed(self) -> set[str]:
+        """Where the data are transformed first, it is the transformed data that have the distribution."""
+        computed = {one.variable.name for one in self.program.setup if isinstance(one, ir.Declare)}
+        transformed = {name for name in computed if self.vertices[name].laws and self.vertices[name].kind == "derived"}
+        unexplained = {name for name in self.observations & self.vertices.keys() if not self.vertices[name].laws}
+        return transformed | (self.observations & self.vertices.keys()) - (unexplained if transformed else set())
 
     def _declare(self, name: str, shape: tuple[ir.Expression, ...], kind: Kind, top: bool = True) -> str:
         key = name if top else f"{name}#{len(self.vertices)}"

@@ -51,7 +51,14 @@ def readable(node: ir.Node) -> str:
                 return ir.Name(f"{family}({named}){cut}", ir.REAL)
         return node
 
-    return " ".join(show(rewrite(node, rule)).split())
+    return " ".join(show(rewrite(rewrite(node, _sd_of_precision), rule)).split())
+
+
+def _sd_of_precision(node: ir.Node) -> ir.Node:
+    match node:
+        case ir.Call("inv_sqrt", (ir.Literal(precision),)) if precision > 0:
+            return ir.Literal(precision**-0.5)
+    return node
 
 
 def _range(lower: ir.Node | None, upper: ir.Node | None) -> str:

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 # By default, and at most when the user names the quantities.
 PANELS, MOST_PANELS = 9, 48
 PAIRED, MOST_PAIRED = 4, 8
+# In steps times numbers, so that the same fit always gets the same refits. It comes to about a second.
+REFIT_WORK, MOST_REFITS = 5e7, 6
 OBSERVED_VARIABLES, HISTORY_PANELS, WALK_STEPS = 3, 12, 100
 
 
@@ -65,15 +67,29 @@ class Pictures:
 
     def __init__(self, fit: Fit, monitor: str | Collection[str] | None = None, check: Check | None = None):
         self.fit, self.summary, self.named = fit, fit.summary(monitor), bool(monitor)
-        self.beliefs = Beliefs(fit, lambda: self.check.prior_draws if fit.origin else None)
+        self.beliefs = Beliefs(fit, lambda: None if self.no_model else self.check.prior_draws)
         self.inputs = fit.origin.inputs if fit.origin else []
         if check:
             self.check = check
 
     @cached_property
+    def no_model(self) -> str:
+        """Why the model cannot be run, as for a plain density or a saved Python model. Empty if it can."""
+        try:
+            self.fit.problem.translation  # noqa: B018
+        except Error as error:
+            return "; ".join(filter(None, [error.message, error.fix]))
+        return ""
+
+    @cached_property
     def check(self) -> Check:
-        self.fit.problem  # noqa: B018 - It raises if the fit holds only draws.
-        return feature("check", "Check")(self.fit)
+        """It affords fewer exact refits than `posterity check` does, since a picture should come at once."""
+        if self.no_model:
+            raise UsageError(self.no_model)
+        fit = self.fit
+        size = fit.draws.values.shape[2] + sum(array.size for array in fit.problem.data.values())
+        work = max(fit.gradients, fit.draws.chains * fit.draws.length) * max(size, 1)
+        return feature("check", "Check")(fit, most_refits=min(MOST_REFITS, int(REFIT_WORK / work)))
 
     @cached_property
     def variables(self) -> dict[str, list[str]]:
@@ -106,7 +122,7 @@ class Pictures:
         found = [belief for label in labels if (belief := self.beliefs.of(label, prior, likelihood))]
         if not found:
             raise UsageError(f"{labels[0]} has no finite draw, so there is nothing to draw")
-        if prior and self.fit.origin and not any(belief.prior for belief in found):
+        if prior and not self.no_model and not any(belief.prior for belief in found):
             reason = self.check.declined.get("prior_draws")
             note = f"No prior is drawn: {reason.rstrip('.')}. {note}" if reason else note
         return beliefs.densities(found, note.strip())
@@ -193,7 +209,7 @@ class Pictures:
 
     def loo(self) -> Picture:
         loo = self.checked("loo", "leave-one-out check")
-        return criticism.leave_one_out(loo, loo.labels)
+        return criticism.leave_one_out(loo, loo.labels, np.arange(1, len(loo.labels) + 1), "observation")
 
     def sensitivity(self) -> Picture:
         from posterity.checks.sensitivity import THRESHOLD
@@ -236,7 +252,7 @@ class Pictures:
         moved = [label for label in self.chosen(MOST_PANELS)[0] if label in proposals.labels]
         labels = (moved or proposals.labels)[:2]
         accepted = groups["walk_sample_stats"]["accepted"][0, :WALK_STEPS].astype(bool)
-        points = (
+        starts, tried = (
             {self.summary.labelled(label): draws[label][0, :WALK_STEPS] for label in labels}
             for draws in (positions, proposals)
         )
@@ -244,4 +260,4 @@ class Pictures:
         if shape is None:
             raise UsageError(f"{labels[0]} has no finite draw, so there is nothing to draw")
         note = f"Over the whole run, {self.fit.details['acceptance_rate']:.1%} of the proposals were accepted."
-        return chains.walk(chains.Walk(*points, accepted), self.draws_of(labels), shape, exact, note)  # type: ignore[call-arg]
+        return chains.walk(chains.Walk(starts, tried, accepted), self.draws_of(labels), shape, exact, note)

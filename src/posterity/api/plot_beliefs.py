@@ -48,6 +48,7 @@ class Beliefs:
 
     def __init__(self, fit: Fit, prior_draws: Callable[[], Draws | None]):
         self.fit, self.prior_draws = fit, prior_draws
+        self.intervals: dict[str, str] = {}  # Where a table beside the picture has rounded an HDI in its own way.
 
     @cached_property
     def study(self) -> Study | None:
@@ -95,9 +96,9 @@ class Beliefs:
         log_likelihood = self._own_likelihood(label) if likelihood else None
         if likelihood and not log_likelihood and before:
             log_likelihood = _ratio(posterior, before, bool(exact), draws)
-        ends = tuple(cells(figures)[2:4])
+        interval = self.intervals.get(label) or " to ".join(cells(figures)[2:4])
         hdi = (figures["hdi_low"], figures["hdi_high"])
-        return Belief(summary.labelled(label), posterior, hdi, ends, before, log_likelihood)  # type: ignore[arg-type]
+        return Belief(summary.labelled(label), posterior, hdi, interval, before, log_likelihood)
 
     def _prior_draws_of(self, label: str) -> NDArray | None:
         if self.study and self.study.method.own_prior:  # The model's own prior is not the one that was used.

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +17,7 @@ from posterity.api.fit import DIRECT_METHODS
 from posterity.api.plot import PANELS, Pictures
 from posterity.api.result import plain
 from posterity.api.settings import Settings
-from posterity.api.summary import Summary, cells
+from posterity.api.summary import SHORT_ROWS, Summary, cells
 from posterity.errors import Error, PosterityWarning
 from posterity.inference.doubts import listed
 from posterity.report.page import Answer, Aside, Block, Heading, Verdict, attempted, sentence
@@ -23,11 +26,20 @@ from posterity.report.table import Table
 if TYPE_CHECKING:
     from posterity.api.evidence import Evidence
 
-ANSWERED, ARRAY_PANELS = 4, 6
+ANSWERED, ARRAY_PANELS, FIRST_ELEMENTS = 4, 6, 5
 MOST_JSON_VARIABLES = 500
 # A fit's warnings of these kinds doubt the model or the data. Any other doubts the computation.
 MODEL_DOUBTS = ("data", "model")
 
+HDI_EXPLAINED = (
+    "The 95% HDI (highest-density interval) is the shortest interval that holds the quantity with probability 0.95. "
+    "Figures have no more digits than the computation supports."
+)
+BANDS_EXPLAINED = (
+    "The inner band is where the mean line lies. The outer band is where one new observation would fall, so it also "
+    "holds the noise. Below are the residuals, the observations less the mean line: a curve, a fan or a lone point "
+    "among them is something that the model has missed."
+)
 CONVENTION = (
     "The evidence is the integral of prior × likelihood, divided by the integral of the prior. Every constant is "
     "kept, a bounded prior is renormalised, and logarithms are natural. Errors are one standard error. Evidence "
@@ -42,7 +54,7 @@ class Contents:
     def __init__(self, pictures: Pictures, evidence: bool, checked: bool):
         self.pictures, self.fit, self.summary = pictures, pictures.fit, pictures.summary
         self.wants_evidence, self.checked = evidence, checked
-        self.check = pictures.check if self.fit.origin else None
+        self.check = None if pictures.no_model else pictures.check
         self.title = report_model.title(self.fit)
         self.subtitle = report_model.subtitle(self.fit)
         self.found_evidence: Evidence | None = None
@@ -60,7 +72,7 @@ class Contents:
         return list({warning.message: warning for warning in found}.values())
 
     def answer(self) -> Iterable[Block]:
-        others = [warning.message for warning in self.warnings if warning not in self.computation_doubts]
+        others = [_with_command(warning.message) for warning in self.warnings if warning not in self.computation_doubts]
         verdicts = [report_sampler.verdict(self.fit, self.computation_doubts)]
         if others:
             verdicts.append(Verdict("doubtful", "The model or the data need a look.", others))
@@ -90,7 +102,7 @@ class Contents:
         ]
         opening = "Taking the draws as they are" if self.computation_doubts else self._given()
         more = sum(map(len, variables.values())) - len(shown)
-        return [f"{opening}, {listed(clauses)}.", *[f"Part 3 has {more:,} more."] * bool(more)]
+        return [f"{opening}, {listed(clauses)}.", *[f"Part 3 tells of the other {more:,}."] * bool(more)]
 
     def _given(self) -> str:
         if not self.fit.origin:
@@ -101,7 +113,7 @@ class Contents:
             return "Given the model"
 
     def model(self) -> Iterable[Block]:
-        return report_model.model_part(self.fit)
+        return report_model.model_part(self.fit, runs=self.check is not None)
 
     def estimates(self) -> Iterable[Block]:
         yield from self.estimate_table(self.summary)
@@ -122,26 +134,23 @@ class Contents:
 
     @staticmethod
     def estimate_table(summary: Summary) -> Iterable[Block]:
-        shown = summary.short_list()
+        sizes = Counter(label.partition("[")[0] for label in summary)
+        shown = []
+        for name, labels in groupby(summary.short_list(), lambda label: label.partition("[")[0]):
+            shown += list(labels)[: FIRST_ELEMENTS if sizes[name] > SHORT_ROWS else None]
+        shown.sort(key=lambda label: sizes[label.partition("[")[0]] > PANELS // 2)
         rows = [[summary.labelled(label), *cells(summary[label])[:4]] for label in shown]
         if rows:
             yield Table(["", "mean", "sd", "95% HDI from", "to"], rows)
         more = f" {len(summary) - len(shown):,} more rows are left out; --monitor chooses others."
-        yield Aside(
-            "The 95% HDI (highest-density interval) is the shortest interval that holds the quantity with probability "
-            "0.95. Figures have no more digits than the computation supports." + more * (len(shown) < len(summary))
-        )
+        yield Aside(HDI_EXPLAINED + more * (len(shown) < len(summary)))
 
     def regression(self) -> Iterable[Block]:
         if self.check is None:
-            yield Aside("This needs the model and its data, and the fit holds only draws.")
+            yield Aside(sentence(self.pictures.no_model))
         elif self.check.bands:
             yield self.pictures.bands()
-            yield Aside(
-                "The inner band is where the mean line lies. The outer band is where one new observation would fall, "
-                "so it also holds the noise. The residuals are the observations less the mean line: a curve, a fan "
-                "or a lone point among them is something that the model has missed."
-            )
+            yield Aside(BANDS_EXPLAINED)
             yield self.pictures.residuals()
         else:
             yield Aside(f"There is no line to draw. {sentence(self.check.declined.get('bands', ''))}")
@@ -151,17 +160,12 @@ class Contents:
 
     def criticism(self) -> Iterable[Block]:
         if self.check is None:
-            yield Aside("These need the model and its data, and the fit holds only draws.")
+            yield Aside(sentence(self.pictures.no_model))
             return
         if self.computation_doubts:
             yield "These checks use the same draws as the estimates, and share the doubts of part 1."
         pictures = self.pictures
-        yield from self.checks(
-            "posterior_predictive",
-            "Does the model reproduce the data?",
-            lambda: pictures.predictive(("sd", "zeros")),
-            "Data sets were simulated from the fitted model. The real data should look like one of them.",
-        )
+        yield from self.predictive()
         if self.checked:
             yield from self.checks(
                 "prior_predictive",
@@ -176,19 +180,31 @@ class Contents:
             "Each observation was left out in turn. A low predictive density, or a LOO-PIT near 0 or 1, marks one that "
             "the others do not expect. A Pareto k above the dashed line marks one that moves the fit by itself.",
         )
-        yield from self.checks(
-            "sensitivity",
-            "How much do the priors matter?",
-            pictures.sensitivity,
-            "The prior, and then the likelihood, was made a little stronger and weaker. A quantity that moves with "
-            "the prior alone has weak data; one that moves with both has a prior in conflict with the data.",
-        )
+        yield from self.sensitivity()
         if self.check.refits:
             yield Heading("Under other priors")
             yield from self.check.tables("refits")
         if self.check.simulation:
             ranks = pictures.simulation if self.check.simulation.ranks is not None else None
             yield from self.checks("simulation", "Are known truths recovered?", ranks, "")
+        yield Aside(" ".join(self.check.notes))
+
+    def predictive(self, remark: str = "") -> Iterable[Block]:
+        return self.checks(
+            "posterior_predictive",
+            "Does the model reproduce the data?",
+            lambda: self.pictures.predictive(("sd", "zeros")),
+            f"Data sets were simulated from the fitted model. The real data should look like one of them.{remark}",
+        )
+
+    def sensitivity(self) -> Iterable[Block]:
+        return self.checks(
+            "sensitivity",
+            "How much do the priors matter?",
+            self.pictures.sensitivity,
+            "The prior, and then the likelihood, was made a little stronger and weaker. A quantity that moves with "
+            "the prior alone has weak data; one that moves with both has a prior in conflict with the data.",
+        )
 
     def checks(self, part: str, heading: str, picture: Callable | None, explanation: str) -> Iterable[Block]:
         assert self.check
@@ -200,7 +216,7 @@ class Contents:
         if picture:
             yield from attempted(lambda: [picture()])
         for block in self.check.tables(part):
-            yield block.replace("--all", "posterity check --all") if isinstance(block, str) else block
+            yield _with_command(block) if isinstance(block, str) else block
 
     def sampler(self) -> Iterable[Block]:
         return report_sampler.sampler_part(self.pictures)
@@ -222,7 +238,7 @@ class Contents:
 
     def numbers(self, most: int | None = None) -> dict[str, Any]:
         """All that the page shows, as JSON. With `most`, a longer summary keeps only the rows that are shown."""
-        numbers = self.fit.to_json() | {"variables": self.summary.to_json(), "warnings": self.warnings}
+        numbers: dict[str, Any] = self.fit.to_json() | {"variables": self.summary.to_json(), "warnings": self.warnings}
         if most is not None:
             del numbers["timing"]  # So that the same inputs give the same page.
             if len(self.summary) > most:
@@ -232,6 +248,11 @@ class Contents:
         if self.found_evidence:
             numbers["evidence"] = _brief(self.found_evidence.to_json(), most)
         return plain(numbers)
+
+
+def _with_command(text: str) -> str:
+    """The checks name options that belong to their own command."""
+    return re.sub(r"--(all|refits|prior)\b", r"posterity check \g<0>", text)
 
 
 def _brief(value: Any, most: int | None) -> Any:

@@ -20,7 +20,7 @@ from posterity.report.table import Table
 
 LANGUAGE_NAMES = {"stan": "Stan", "bugs": "BUGS", "python": "Python"}
 MOST_ROWS, MOST_STATEMENTS, MOST_LINES, MOST_COLUMNS = 30, 4, 100, 8
-WHOLE_GRAPH, FEW_VALUES = 30, 4
+WHOLE_GRAPH, FEW_VALUES, SHORT_TEXT = 30, 4, 40
 
 
 def title(fit: Fit) -> str:
@@ -36,15 +36,16 @@ def subtitle(fit: Fit) -> str:
     return f"A {LANGUAGE_NAMES[fit.origin.model.language]} model{f', with the data of {files}' * bool(files)}. {how}."
 
 
-def model_part(fit: Fit) -> Iterable[Block]:
+def model_part(fit: Fit, runs: bool) -> Iterable[Block]:
     if not fit.origin:
         yield Aside("The fit holds only draws, so the model and its data cannot be shown.")
         return
     yield from attempted(lambda: statements(fit.problem))
     if fit.settings and fit.settings.weights is not None:
         yield f"The weights {fit.settings.weights} on the grid's values took the place of the model's prior."
-    yield Heading("Graph")
-    yield from attempted(lambda: graph(fit.problem))
+    if runs:
+        yield Heading("Graph")
+        yield from attempted(lambda: graph(fit.problem))
     yield Heading("Data")
     yield from _data(fit)
     yield from model_text(fit.problem)
@@ -108,8 +109,11 @@ def _values(array: NDArray, labels: tuple[str, ...] | None) -> str:
     known = array[~np.isnan(array)]
     if labels:
         return f"{len(labels):,} labels: {', '.join(labels[:FEW_VALUES])}{', …' * (len(labels) > FEW_VALUES)}"
-    if array.size <= FEW_VALUES or not known.size:
-        return ", ".join(map(number, array.ravel()[:FEW_VALUES].tolist()))
+    first = ", ".join(map(number, array.ravel()[:SHORT_TEXT].tolist()))
+    if array.size <= FEW_VALUES or len(first) <= SHORT_TEXT:
+        return first
+    if not known.size:
+        return "all missing"
     with np.errstate(all="ignore"):
         text = f"from {known.min():.6g} to {known.max():.6g}, mean {known.mean():.4g}"
     return text + f"; {array.size - known.size:,} missing" * (known.size < array.size)
@@ -140,7 +144,7 @@ def _data(fit: Fit) -> Iterable[Block]:
         yield Aside(f"{len(names) - MOST_ROWS:,} more are not listed.")
     shape = data[names[0]].shape
     columns = [name for name in data if data[name].shape == shape and name not in problem.labels]
-    if len(shape) == 1 and FEW_VALUES < shape[0] <= 2 * MOST_ROWS and len(columns) == 1:
+    if len(shape) == 1 and SHORT_TEXT // 3 < shape[0] <= 2 * MOST_ROWS and len(columns) == 1:
         yield Aside(f"{columns[0]}: {', '.join(map(number, data[columns[0]].tolist()))}")
     elif len(shape) == 1 and FEW_VALUES < shape[0] <= MOST_ROWS and 1 < len(columns) <= MOST_COLUMNS:
         cells = zip(*(map(number, data[name].tolist()) for name in columns), strict=True)

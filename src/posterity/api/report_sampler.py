@@ -56,7 +56,7 @@ def sampler_part(pictures: Pictures) -> Iterable[Block]:
     )
     notes = [note for note in fit.notes if not note.startswith("With the prior") and " = " not in note[:40]]
     yield " ".join([f"{SAMPLER_NAMES.get(fit.sampler, fit.sampler)}: {run}.", *notes])
-    yield Listing(["check", "found", "wanted", "what it means"], list(_checks(pictures)))
+    yield Listing(["", ""], list(_checks(pictures)))
     worst = _worst_first(pictures)
     if not worst:
         return
@@ -96,30 +96,29 @@ def _checks(pictures: Pictures) -> Iterable[list[str]]:
     fit, name = pictures.fit, pictures.summary.labelled
     figures = fit.figures
 
-    def found(text: str, passed: bool) -> str:
-        return f"{'✓' if passed else '✗'}\N{NO-BREAK SPACE}{text}"
+    def row(check: str, passed: bool, found: str, meaning: str) -> list[str]:
+        return [f"{'✓' if passed else '✗'}\N{NO-BREAK SPACE}{check}", f"{found}\n{meaning}"]
 
     if not np.isnan(figures.rhat).all():
-        row = np.nanargmax(figures.rhat)
-        yield [
+        at = np.nanargmax(figures.rhat)
+        yield row(
             "R-hat",
-            found(f"{figures.rhat[row]:.3f} at most ({name(figures.labels[row])})", figures.rhat[row] <= GOOD_RHAT),
-            f"below {GOOD_RHAT}",
-            "Compares the chains, and their halves, with each other. It is 1 when all tell the same story.",
-        ]
+            figures.rhat[at] <= GOOD_RHAT,
+            f"The highest is {figures.rhat[at]:.3f}, for {name(figures.labels[at])}. It should be below {GOOD_RHAT}.",
+            "It compares the chains, and their halves, with each other, and is 1 when all of them agree.",
+        )
     if not np.isnan(ess := np.fmin(figures.ess_bulk, figures.ess_tail)).all():
-        row = np.nanargmin(ess)
-        yield [
+        at = np.nanargmin(ess)
+        yield row(
             "Effective sample size (ESS)",
-            found(f"{ess[row]:,.0f} at least ({name(figures.labels[row])})", ess[row] >= GOOD_ESS),
-            f"above {GOOD_ESS}",
-            "How many independent draws the chains are worth, in the bulk (for a mean) and the tails (for an interval).",
-        ]
+            ess[at] >= GOOD_ESS,
+            f"The lowest is {ess[at]:,.0f}, for {name(figures.labels[at])}. It should be above {GOOD_ESS}.",
+            "It is how many independent draws the chains are worth: in the bulk for a mean, in the tails for an HDI.",
+        )
     if (diverging := pictures.diverging) is not None:
-        count, doubted = int(diverging.sum()), any(warning.kind == "divergences" for warning in fit.warnings)
-        yield [
+        yield row(
             "Divergences",
-            found(f"{count:,} of {diverging.size:,} draws", not doubted),
-            "next to none",
-            "Steps on which the sampler lost its way. Many of them mark a region that it could not enter.",
-        ]
+            all(warning.kind != "divergences" for warning in fit.warnings),
+            f"{diverging.sum():,} of the {diverging.size:,} draws diverged. There should be next to none.",
+            "They are steps on which the sampler lost its way. Many of them mark a region that it could not enter.",
+        )

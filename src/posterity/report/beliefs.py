@@ -10,37 +10,40 @@ from numpy.typing import NDArray
 
 from posterity.report.picture import SMALL, Key, Picture, label_axes, segments
 from posterity.report.shapes import MOST_VALUES, Shape
-from posterity.report.style import GREY, LIKELIHOOD, POSTERIOR, POSTERIOR_FILL, PRIOR, shortened
+from posterity.report.style import ALARM, GREY, LIKELIHOOD, POSTERIOR, POSTERIOR_FILL, PRIOR, shortened
 
 POSTERIOR_KEY = Key("posterior", POSTERIOR, "line")
 HDI_KEY = Key("95% HDI", POSTERIOR_FILL, "area")
 PRIOR_KEY = Key("prior", PRIOR, "dashed")
 LIKELIHOOD_KEY = Key("likelihood (rescaled)", LIKELIHOOD, "dotted")
 MEAN_KEY = Key("mean", POSTERIOR, "dot")
+LIMIT_KEY = Key("limit", ALARM, "line")
 INTERVAL_KEY = Key("95% HDI", POSTERIOR_FILL, "bar")
 
 POINTS = 301
-WIDEST_VIEW = 4  # A prior is shown whole if that takes no more than so many times the posterior's width.
+WIDEST_VIEW = 3  # A prior is shown whole if that takes no more than so many times the posterior's width.
 MOST_NAMED_ROWS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """`log_likelihood` is up to a constant, and NaN where it is not known. `ends` are the texts of the HDI's ends."""
+    """`log_likelihood` is up to a constant, and NaN where it is not known. `interval` is the HDI in words."""
 
     label: str
     posterior: Shape
     hdi: tuple[float, float]
-    ends: tuple[str, str]
+    interval: str
     prior: Shape | None = None
     log_likelihood: Callable[[NDArray], NDArray] | None = None
+    limit: float | None = None
 
 
 def densities(beliefs: Sequence[Belief], note: str = "") -> Picture:
     keys = [PRIOR_KEY] * any(belief.prior for belief in beliefs)
     keys += [LIKELIHOOD_KEY] * any(belief.log_likelihood for belief in beliefs)
     panels = [partial(draw_belief, belief=belief) for belief in beliefs]
-    return Picture("Posterior distributions", panels, [*keys, POSTERIOR_KEY, HDI_KEY], note=note)
+    keys += [POSTERIOR_KEY, HDI_KEY] + [LIMIT_KEY] * any(belief.limit is not None for belief in beliefs)
+    return Picture("Posterior distributions", panels, keys, note=note)
 
 
 def view_of(*shapes: Shape | None) -> tuple[float, float]:
@@ -55,6 +58,11 @@ def view_of(*shapes: Shape | None) -> tuple[float, float]:
         first, last = other.span(0.005)
         near = max(high, last) - min(low, first) < (room if last - first > high - low else 4 * room)
         low, high = (min(low, first), max(high, last)) if near else (low, high)
+    return _rounded_out((low, high), shapes)
+
+
+def _rounded_out(view: tuple[float, float], shapes: Sequence[Shape | None]) -> tuple[float, float]:
+    low, high = view
     for first, last in (shape.span(0) for shape in reversed(shapes) if shape):
         if max(abs(first - low), abs(last - high)) < (high - low) / 4:
             return first, last  # All that is possible, such as 0 to 1 for a chance.
@@ -70,7 +78,7 @@ def draw_belief(axes: Axes, belief: Belief) -> None:
     x = np.union1d(np.linspace(low, high, POINTS), posterior.quantile(np.linspace(0.002, 0.998, 80)).clip(low, high))
     heights = _finite(posterior.density(x))
     top = _top(heights)
-    inside = np.linspace(*np.clip(belief.hdi, low, high), POINTS // 2)
+    inside = np.linspace(max(belief.hdi[0], low), min(belief.hdi[1], high), POINTS // 2)
     HDI_KEY.fill(axes, inside, 0, _finite(posterior.density(inside)).clip(max=2 * top), alpha=0.75)
     if belief.prior:
         prior = _finite(belief.prior.density(x))
@@ -82,8 +90,10 @@ def draw_belief(axes: Axes, belief: Belief) -> None:
         area = np.trapezoid(np.nan_to_num(likelihood), x)
         LIKELIHOOD_KEY.draw(axes, x, likelihood * min(1 / area, 1.1 * top) if area else likelihood, zorder=4)
         top = max(top, min(1 / area, 1.1 * top)) if area else top
+    if belief.limit is not None:
+        LIMIT_KEY.draw(axes, [belief.limit] * 2, [0, 2 * top], linewidth=1)
     axes.set(xlim=(low, high), ylim=(0, 1.06 * top))
-    label_axes(axes, belief.label, "95% HDI {} to {}".format(*belief.ends), None)
+    label_axes(axes, belief.label, f"95% HDI {belief.interval}", None)
 
 
 def _with_likelihood(view: tuple[float, float], belief: Belief) -> tuple[float, float]:
@@ -93,7 +103,9 @@ def _with_likelihood(view: tuple[float, float], belief: Belief) -> tuple[float, 
         x = np.linspace(low - 3 * (high - low), high + 3 * (high - low), 4 * POINTS)
         high_ground = x[_relative(belief.log_likelihood(x)) > 0.02]
         if len(high_ground) and x[0] < high_ground[0] and high_ground[-1] < x[-1]:
-            return min(low, high_ground[0]), max(high, high_ground[-1])
+            return _rounded_out(
+                (min(low, high_ground[0]), max(high, high_ground[-1])), [belief.posterior, belief.prior]
+            )
     return view
 
 

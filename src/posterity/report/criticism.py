@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from posterity.report.picture import SMALL, Key, Panel, Picture, label_axes, name_points, segments, spread
 from posterity.report.regression import FLAGGED
-from posterity.report.shapes import estimated
 from posterity.report.style import GREY, INK, LIKELIHOOD, POSTERIOR, POSTERIOR_FILL, PRIOR, shortened
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ TO_PRIOR = Key("to the prior", PRIOR, "area")
 TO_LIKELIHOOD = Key("to the likelihood", LIKELIHOOD, "area")
 
 MOST_ONE_BY_ONE, LEAST_FOR_SHAPE = 80, 20
-SIMULATED_CURVES, MOST_COUNTS, MOST_BARS = 30, 30, 12
+SIMULATED_CURVES, MOST_COUNTS, MOST_BARS, MOST_RINGS = 30, 30, 12, 30
 STATISTIC_NAMES = {"min": "minimum", "max": "maximum", "zeros": "share of zeros"}
 
 
@@ -58,10 +57,14 @@ def _view(observed: NDArray, draws: NDArray) -> tuple[float, float]:
 
 
 def _draw_densities(axes: Axes, variable: Predictive) -> None:
-    x = np.linspace(*_view(variable.observed, variable.draws), 120)
+    """Every data set is binned and smoothed alike, so that what differs between the curves is in the data."""
+    edges = np.linspace(*_view(variable.observed, variable.draws), 121)
+    x, step = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
     rows = [variable.observed, *variable.draws[spread(len(variable.draws), SIMULATED_CURVES)]]
-    shapes = (estimated(row, smooth=True) for row in rows)
-    observed, *simulated = (shape.density(x) if shape else 0 * x for shape in shapes)
+    middle_half = np.ptp(np.quantile(variable.observed, [0.25, 0.75]))
+    width = max(0.5 * middle_half * len(variable.observed) ** -0.2, step, 0.6 * variable.discrete)
+    kernel = np.exp(-0.5 * ((x[:, None] - x) / width) ** 2)
+    observed, *simulated = np.array([np.histogram(row, edges)[0] for row in rows]) @ kernel
     for heights in simulated:
         axes.plot(x, heights, color=SIMULATED.colour, linewidth=0.6)
     axes.plot(x, observed, color=INK)
@@ -108,20 +111,20 @@ def _draw_statistic(axes: Axes, title: str, statistic: Statistic) -> None:
     label_axes(axes, title, f"{statistic.probability:.0%} of the simulations are higher", None)
 
 
-def leave_one_out(loo: Loo, labels: Sequence[str]) -> Picture:
+def leave_one_out(loo: Loo, labels: Sequence[str], places: NDArray, axis: str) -> Picture:
     flagged = np.flatnonzero(loo.influential)
-    flagged = flagged[np.argsort(loo.pointwise[flagged] - loo.in_sample[flagged])][:100]
+    flagged = flagged[np.argsort(loo.pointwise[flagged] - loo.in_sample[flagged])][:MOST_RINGS]
     shown = np.union1d(spread(len(labels)), flagged)
 
     def draw(axes: Axes, title: str, heights: NDArray, guides: Sequence[float] = (), named: bool = False) -> None:
-        POINT.scatter(axes, shown + 1, heights[shown])
-        FLAGGED.draw(axes, flagged + 1, heights[flagged], markersize=9 if len(shown) <= 100 else 6)
+        POINT.scatter(axes, places[shown], heights[shown])
+        FLAGGED.draw(axes, places[flagged], heights[flagged], markersize=9 if len(shown) <= 100 else 6)
         for height in guides:
             axes.axhline(height, color=GREY, linestyle=(0, (4, 2)), linewidth=0.8)
         axes.margins(0.06, 0.1)
         if named:
-            name_points(axes, [labels[row] for row in flagged], flagged + 1, heights[flagged])
-        label_axes(axes, title, "observation")
+            name_points(axes, [labels[row] for row in flagged.tolist()], places[flagged], heights[flagged])
+        label_axes(axes, title, axis)
         axes.locator_params("x", integer=True)
 
     def draw_ranks(axes: Axes) -> None:
@@ -138,7 +141,9 @@ def leave_one_out(loo: Loo, labels: Sequence[str]) -> Picture:
         panels.append(partial(draw, title="LOO-PIT", heights=loo.pit, guides=[0.025, 0.975]))
     elif np.isfinite(loo.pit).any() and len(np.unique(loo.observed)) > MOST_COUNTS:
         panels.append(draw_ranks)
-    return Picture("Each observation, left out", panels, [POINT] + [FLAGGED] * bool(len(flagged)))
+    note = f"{len(shown):,} of {len(labels):,} observations are drawn. " * (len(shown) < len(labels))
+    note += f"The {MOST_RINGS} most influential are ringed." * bool(loo.influential.sum() > MOST_RINGS)
+    return Picture("Each observation, left out", panels, [POINT] + [FLAGGED] * bool(len(flagged)), note=note)
 
 
 def sensitivity(found: Sensitivity, labels: Sequence[str], threshold: float) -> Picture:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from posterity.report.style import ALARM, GREY, new_figure, shortened, styled
 
 SMALL, LARGE = (3.3, 2.1), (6.0, 3.7)  # Inches.
-ALONE = 1.6  # A small panel with no neighbour is enlarged by this.
+ALONE, ALONE_ON_PAGE = 1.6, 1.3  # A small panel with no neighbour is enlarged by this.
 MOST_POINTS, MOST_NAMED_POINTS = 1500, 3
 
 MARKS: dict[str, dict[str, Any]] = {
@@ -70,17 +70,21 @@ class Picture:
     columns: int = 3
     note: str = ""
 
+    def _panel_size(self, enlargement: float) -> tuple[float, float]:
+        alone = len(self.panels) == 1 and self.size == SMALL
+        return (enlargement * SMALL[0], enlargement * SMALL[1]) if alone else self.size
+
     def figure(self) -> Figure:
         count = len(self.panels)
         columns = 2 if count == 4 and self.columns == 3 else min(self.columns, count)
-        rows, scale = math.ceil(count / columns), ALONE if count == 1 and self.size == SMALL else 1
-        width = scale * self.size[0] * columns
+        rows, size = math.ceil(count / columns), self._panel_size(ALONE)
+        width = size[0] * columns
         legend_columns = max(1, int(width / (0.52 + 0.06 * max((len(key.label) for key in self.keys), default=0))))
         if sum(0.52 + 0.06 * len(key.label) for key in self.keys) < width:
             legend_columns = max(1, len(self.keys))
         margins = 0.2 * math.ceil(len(self.keys) / legend_columns) + 0.2 * bool(self.note)
         with styled():
-            figure = new_figure(width, scale * self.size[1] * rows + margins)
+            figure = new_figure(width, size[1] * rows + margins)
             grid = figure.add_gridspec(rows, columns, wspace=0.07, hspace=0.06)
             for place, panel in enumerate(self.panels):
                 if panel:
@@ -97,7 +101,7 @@ class Picture:
         figures = []
         with styled():
             for panel in filter(None, self.panels):
-                figures.append(new_figure(*self.size))
+                figures.append(new_figure(*self._panel_size(ALONE_ON_PAGE)))
                 panel(figures[-1].add_subplot())
         return figures
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from posterity.report.picture import LARGE, Key, Picture, label_axes, name_points, segments, spread
-from posterity.report.style import ALARM, GREY, INK, LIKELIHOOD, POSTERIOR, POSTERIOR_FILL, POSTERIOR_PALE, shortened
+from posterity.report.style import ALARM, INK, LIKELIHOOD, POSTERIOR, POSTERIOR_FILL, POSTERIOR_PALE, shortened
 
 if TYPE_CHECKING:
     from posterity.checks.prediction import Bands, Interval
@@ -26,7 +26,7 @@ DRAWN_LINE = Key("a mean line drawn from the posterior", POSTERIOR, "thin")
 FLAGGED = Key("flagged", ALARM, "ring")
 LEFT_OUT = Key("left out", ALARM, "cross")
 SAMPLE = Key("unknown sample, with its 95% HDI", LIKELIHOOD, "line")
-LIMIT = Key("limit", GREY, "dashed")
+LIMIT = Key("limit", ALARM, "thin")
 
 MOST_NAMED_SAMPLES = 8
 SMOOTHED_SHARE = 0.1  # Of the covariate's range.
@@ -107,7 +107,7 @@ def bands(fitted: Bands, marks: Marks) -> Picture:
 
 def _draw_readings(axes: Axes, marks: Marks) -> None:
     if marks.limit is not None:
-        axes.axvline(marks.limit, color=LIMIT.colour, linestyle=(0, (4, 2)), linewidth=1, label=LIMIT.label)
+        axes.axvline(marks.limit, color=LIMIT.colour, linewidth=0.7, label=LIMIT.label)
     if not marks.readings:
         return
     response, mean, low, high = np.array([(one.response, one.mean, one.low, one.high) for one in marks.readings]).T

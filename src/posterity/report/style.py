@@ -35,7 +35,7 @@ SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-4, 6),
-    "axes.prop_cycle": matplotlib.cycler(color=CHAINS),
+    "axes.prop_cycle": f"cycler(color={CHAINS})",
     **{f"{axis}tick.{name}": value for axis in "xy" for name, value in
        {"color": GREY, "labelcolor": INK, "labelsize": 8, "major.size": 3, "major.width": 0.6}.items()},
     "lines.linewidth": 1.4,
