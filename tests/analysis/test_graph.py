@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from posterity.analysis.graph.blankets import Blankets, Units
 from posterity.analysis.graph.dependencies import build_graph
-from posterity.analysis.graph.lists import Lists, as_nest, components, distinct
+from posterity.ir.lists import Lists, as_nest, components, distinct
 from posterity.ir.nodes import Factor
 from posterity.ir.traversal import root
 from tests.compiler.gibbs.models import translated

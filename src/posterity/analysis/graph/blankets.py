@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from posterity.analysis.graph.dependencies import MOST_RECURRENCE_STEPS, Graph, Marks, recurs
 from posterity.analysis.graph.footprints import ENTRIES_EACH, SPARE_ENTRIES, Footprint
-from posterity.analysis.graph.lists import Lists, sorted_set
 from posterity.analysis.graph.sites import Site
+from posterity.ir.lists import Lists, sorted_set
 from posterity.ir.nodes import Expression
 
 

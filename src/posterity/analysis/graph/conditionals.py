@@ -19,8 +19,8 @@ from posterity.analysis.graph.blankets import Reach, Units
 from posterity.analysis.graph.dependencies import Graph
 from posterity.analysis.graph.expressions import all_indices, call, keeps_axis
 from posterity.analysis.graph.forms import Form, Forms, exclusive
-from posterity.analysis.graph.lists import distinct
 from posterity.analysis.graph.sites import Confined
+from posterity.ir.lists import distinct
 from posterity.ir.nodes import Assign, Expression, Factor, Index, Literal, Name, Slice
 from posterity.maths.distributions import DISTRIBUTIONS
 

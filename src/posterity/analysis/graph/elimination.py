@@ -14,7 +14,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.graph.lists import Lists, components, distinct, sorted_set, spread, starts_of
+from posterity.ir.lists import Lists, components, distinct, sorted_set, spread, starts_of
 
 LONGEST_BATCH = 128
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import Unresolved, all_indices, counter, keeps_axis, member
-from posterity.analysis.graph.lists import Lists, distinct, starts_of
 from posterity.analysis.graph.rounds import Fixed, Rounds
+from posterity.ir.lists import Lists, distinct, starts_of
 from posterity.ir.nodes import Index, Literal, Name, Slice
 from posterity.ir.traversal import mentioned_names, root
 

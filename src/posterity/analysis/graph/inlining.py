@@ -20,9 +20,9 @@ from posterity.analysis.graph.expressions import (
     substituted,
 )
 from posterity.analysis.graph.footprints import Footprint, footprint
-from posterity.analysis.graph.lists import distinct
 from posterity.analysis.graph.rounds import Rounds
 from posterity.analysis.graph.sites import Site, places
+from posterity.ir.lists import distinct
 from posterity.ir.nodes import Assign, Call, Expression, Factor, Index, Literal, Name, Slice, Term, Type
 from posterity.ir.traversal import children, mentioned_names, rewrite, root, walk
 

@@ -20,7 +20,7 @@ from posterity.analysis.graph.expressions import (
     keeps_axis,
     plus,
 )
-from posterity.analysis.graph.lists import spread
+from posterity.ir.lists import spread
 from posterity.ir.nodes import Call, Conditional, Data, Expression, Index, Literal, Name, Slice, Tabulate
 
 # Loops that run for longer are left whole, to bound the memory of their tables.

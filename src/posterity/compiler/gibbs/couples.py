@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from posterity.analysis.graph.blankets import Reach, Units
 from posterity.analysis.graph.dependencies import Graph
-from posterity.analysis.graph.lists import Lists, spread
 from posterity.analysis.graph.sites import Site
+from posterity.ir.lists import Lists, spread
 from posterity.ir.nodes import Assign, Call, Factor
 from posterity.ir.traversal import walk
 

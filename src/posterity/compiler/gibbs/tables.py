@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.graph.lists import Lists, Nest, as_nest
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import BUILDER, INT, REAL, Input, Value, staged
 from posterity.ir.kernel.staging import each, loop, loop_between
+from posterity.ir.lists import Lists, Nest, as_nest
 
 
 class Tables:

@@ -16,11 +16,11 @@ from posterity.analysis.graph.dependencies import unknown_elements, unknown_name
 from posterity.analysis.graph.elimination import Tables, circuit
 from posterity.analysis.graph.expressions import ONE, call, counter, indexed, plus, substituted, times
 from posterity.analysis.graph.inlining import Piece, state
-from posterity.analysis.graph.lists import as_nest, spread, starts_of
 from posterity.analysis.graph.rounds import Rounds
 from posterity.analysis.graph.sites import Site
 from posterity.analysis.graph.summable import Summation
 from posterity.compiler.passes.marginalise import DRAWN_STATES, HUBS, LEANINGS
+from posterity.ir.lists import as_nest, spread, starts_of
 from posterity.ir.nodes import (
     INT,
     REAL,

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.errors import DataError, Error, ModelError
+from posterity.ir.lists import spread
 from posterity.languages.bugs import faults
 from posterity.languages.bugs.arrays import NOBODY, Array, Batch, Nodes, check_count, dropped, shape_words
 from posterity.languages.bugs.evaluation import Evaluator, Unresolved
@@ -251,8 +252,8 @@ class Layout:
             first, last = (np.broadcast_to(end, len(outer)) for end in self.evaluator.range_ends(loop.values, outer))
             counts = np.maximum(last - first + 1, 0)
             check_count(counts.sum(dtype=float), "the number of rounds of this loop", loop.values.span)
-            offsets = np.repeat(first - (np.cumsum(counts) - counts), counts)
-            return np.repeat(outer.rows, counts), offsets + np.arange(len(offsets))
+            owners, steps = spread(counts)
+            return outer.rows[owners], first[owners] + steps
         result = self.evaluator.fixed(loop.values, outer)
         values = self.evaluator.whole_numbers(loop.values, result, outer, "a loop's counter")
         check_count(len(outer) * values.shape[1], "the number of rounds of this loop", loop.values.span)

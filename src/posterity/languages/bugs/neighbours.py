@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from posterity.errors import DataError, ModelError
 from posterity.ir import nodes as ir
+from posterity.ir.lists import components
 from posterity.languages.bugs import faults
 from posterity.languages.bugs.arrays import Nodes
 from posterity.languages.bugs.building import call, index
 from posterity.languages.bugs.evaluation import Evaluator
 from posterity.languages.bugs.families import family_name
 from posterity.languages.bugs.lowering import Inputs
-from posterity.languages.bugs.ordering import components
 from posterity.languages.bugs.syntax import Expression
 
 INTRINSIC = ("drw1", "car.normal")
@@ -72,6 +72,5 @@ def neighbours_of(nodes: Nodes, evaluator: Evaluator) -> Neighbours:
         one, other = (area + 1 for area in lopsided[0])
         cause = f"area {one} lists area {other}, which does not list it back with the same weight"
         raise DataError("the neighbours of car.normal must be mutual", law.arguments[0].span, cause)
-    lists = dict(enumerate(part.tolist() for part in np.split(second, np.cumsum(counts.astype(int))[:-1])))
-    islands, once = len(list(components(lists, lists))), first < second
+    islands, once = len(np.unique(components(len(counts), first, second))), first < second
     return Neighbours(first[once], second[once], weights[once], len(counts) - islands, counts > 0)

@@ -8,6 +8,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.ir.lists import Lists
+
 Key = TypeVar("Key", bound=Hashable)
 # Most graphs are shallow, and a few passes over all edges settle them. A long chain is walked one edge at a time.
 VECTOR_PASSES = 12
@@ -42,8 +44,8 @@ def components(keys: Iterable[Key], parents: Mapping[Key, Iterable[Key]]) -> Ite
 
 
 def _adjacency(keys: NDArray, values: NDArray, count: int) -> tuple[memoryview, memoryview]:
-    starts = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))])
-    return starts.data, values[np.argsort(keys, kind="stable")].data
+    lists = Lists.grouped(keys, values, count)
+    return lists.starts.data, lists.items.data
 
 
 def ancestors(marked: NDArray, sources: NDArray, readers: NDArray) -> NDArray:
