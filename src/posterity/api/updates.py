@@ -16,7 +16,7 @@ def note_updates(fit: Fit, target: Target) -> None:
     updates = {}
     for name in fit.parameters:
         kinds = ["NUTS"] * (name in smooth) + ["summed out"] * (name in summed) + [held.get(name)]
-        updates[name] = ", ".join(filter(None, kinds)) or "drawn forward"
+        updates[name] = ", ".join(filter(None, kinds)) or "drawn afterwards"
     groups: dict[str, list[str]] = {}
     for name, update in updates.items():
         groups.setdefault(update, []).append(name)

@@ -1,0 +1,156 @@
+"""A latent value with one conjugate observation is integrated out, and drawn back from its conditional distribution.
+
+Small shapes put a beta or gamma value nearer to the end of its range than a float can tell, and a latent count mixes
+slowly with its rate. The marginal distribution of the observation has neither fault.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+from posterity.analysis.graph.expressions import Unresolved, call, substituted
+from posterity.compiler.passes.pairing import (
+    Pair,
+    Pairing,
+    Placed,
+    drawn,
+    exchanged,
+    name_of,
+    nested,
+    one_at_a_time,
+    without_starts,
+)
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import mentioned_names
+from posterity.languages.definition import Translation
+
+ZERO, ONE = ir.Literal(0), ir.Literal(1.0)
+
+
+@dataclass(frozen=True)
+class Collapsed:
+    """The observation's law without the latent value, which is `shift` plus a draw from `conditional`."""
+
+    marginal: ir.Law
+    conditional: ir.Law
+    shift: ir.Expression | None = None
+    checks: ir.Body = ()
+
+
+def collapse(translation: Translation) -> Translation:
+    """One variable at a time, since two may share an observation, or one may become the other's."""
+    pairing = Pairing(translation)
+    by_name: dict[str, list[Pair]] = defaultdict(list)
+    if any(factor.statement.law.family in ("binomial", "bernoulli", "poisson") for factor in pairing.factors):
+        for pair in pairing.pairs():
+            by_name[pair.name].append(pair)
+    for name, pairs in by_name.items():
+        # The three mentions are the `Unknown`, its own factor and the observation's.
+        if pairing.mentions[name] != 3 * len(pairs):
+            continue
+        found = [parts for pair in pairs if (parts := _integrated(pair, pairing))]
+        changes = {old: new for own, _ in found for old, new in own.items()}
+        if len(changes) == 3 * len(pairs):  # Or some pair has no observation of its own.
+            program = translation.program
+            definitions, model = exchanged(program.definitions, changes), exchanged(program.model, changes)
+            generated = (*(statement for _, draws in found for statement in draws), *program.generated)
+            program = replace(program, definitions=definitions, model=model, generated=generated)
+            return collapse(without_starts(translation, program, {name}))
+    return translation
+
+
+def _integrated(pair: Pair, pairing: Pairing) -> tuple[dict[Placed, ir.Body], ir.Body] | None:
+    """What takes the places of the three statements, and the draws."""
+    rule = RULES.get(str(pair.law.family))
+    if not rule or not _has_whole_range(pair) or not (observation := _observation(pair, pairing)):
+        return None
+    child, value, law = observation
+    # A fixed prior has no shapes to get small and nothing to mix with.
+    if not mentioned_names(pair.law) & (pairing.visible - pairing.data_names):
+        return None
+    if not (collapsed := rule(pair, value, law)):
+        return None
+    conditional = replace(pair.factor, statement=ir.Factor(pair.place, collapsed.conditional))
+    try:
+        loops, place, single, _ = one_at_a_time(replace(pair, factor=conditional), pairing)
+    except Unresolved:
+        return None
+    draws = drawn(loops, place, replace(single, span=pair.law.span))
+    if collapsed.shift:
+        shifted = ir.Assign(pair.place, call("add", pair.place, collapsed.shift), span=law.span)
+        draws += nested(pair.factor.loops, (shifted,))
+    marginal = replace(child.statement, value=value, law=replace(collapsed.marginal, span=law.span))
+    return {pair.unknown: (), child: (), pair.factor: (marginal, *collapsed.checks)}, draws
+
+
+def _has_whole_range(pair: Pair) -> bool:
+    """Whether the unknown ranges over just the support of its law."""
+    if pair.law.lower or pair.law.upper or pair.row.discrete != (pair.place.type.element == "int"):
+        return False
+    if not pair.constraint or pair.constraint.kind != "bounds":
+        return False
+    ends = (pair.constraint.arguments, pair.row.support.bounds(pair.law.arguments))
+    declared, natural = ([getattr(end, "value", end) for end in each] for each in ends)
+    return declared == natural
+
+
+def _observation(pair: Pair, pairing: Pairing) -> tuple[Placed, ir.Expression, ir.Law] | None:
+    """The factor that reads the unknown, if it has one term for each of its values, in terms of the pair's loops."""
+    for child in pairing.factors:
+        factor = child.statement
+        if name_of(factor.value) not in pairing.data_names or pair.name not in mentioned_names(factor.law):
+            continue
+        names = child.renaming_to(pair.factor)
+        if names is None or factor.law.lower or factor.law.upper or not pairing.is_portable(factor, child.loops):
+            continue
+        value, law = substituted((factor.value, factor.law), names)
+        if value.type.rank == pair.place.type.rank and any(pair.place in _factors(x) for x in law.arguments):
+            return child, value, law
+    return None
+
+
+def _factors(product: Any) -> list[ir.Expression]:
+    if isinstance(product, ir.Call) and product.function == "multiply":
+        return [factor for side in product.arguments for factor in _factors(side)]
+    return [product]
+
+
+def _beta_binomial(pair: Pair, hits: ir.Expression, law: ir.Law) -> Collapsed | None:
+    if law.family not in ("binomial", "bernoulli") or law.arguments[-1] != pair.place:
+        return None
+    trials = law.arguments[0] if law.family == "binomial" else ir.Literal(1)
+    alpha, beta = pair.law.arguments
+    updated = (call("add", alpha, hits), call("add", beta, call("subtract", trials, hits)))
+    return Collapsed(ir.Law("beta_binomial", (trials, alpha, beta)), ir.Law("beta", updated))
+
+
+def _gamma_poisson(pair: Pair, count: ir.Expression, law: ir.Law) -> Collapsed | None:
+    if law.family != "poisson":
+        return None
+    others = [factor for factor in _factors(law.arguments[0]) if factor != pair.place]
+    shape, rate = pair.law.arguments
+    total = call("add", rate, reduce(lambda left, right: call("multiply", left, right), others, ONE))
+    marginal = ir.Law("neg_binomial_prob", (shape, call("divide", rate, total)))
+    return Collapsed(marginal, ir.Law("gamma", (call("add", shape, count), total)))
+
+
+def _thinned_poisson(pair: Pair, seen: ir.Expression, law: ir.Law) -> Collapsed | None:
+    """Those seen and those missed are independent Poisson counts."""
+    if law.family != "binomial" or law.arguments[0] != pair.place or pair.place.type.rank:
+        return None
+    (rate,), chance = pair.law.arguments, law.arguments[1]
+    marginal, missed = (
+        ir.Law("poisson", (call("multiply", rate, p),)) for p in (chance, call("subtract", ONE, chance))
+    )
+    # No trials add nothing to the density, but still reject a chance above 1.
+    check = ir.Factor(ZERO, replace(law, arguments=(ZERO, chance)), span=law.span)
+    return Collapsed(marginal, missed, seen, (check,))
+
+
+RULES: dict[str, Callable[[Pair, ir.Expression, ir.Law], Collapsed | None]] = {
+    "beta": _beta_binomial,
+    "gamma": _gamma_poisson,
+    "poisson": _thinned_poisson,
+}

@@ -1,0 +1,95 @@
+"""The collapse pass, against quadrature and against the sampler without it."""
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import posterity
+from posterity.ir.traversal import unknown_names
+from tests.compiler.passes.test_simplifying_passes import assert_same_posterior, compiled, density, off_and_on
+from tests.languages.bugs.models import NA, assert_moments, fit
+
+PRIORS = "a ~ dgamma(6, 2); b ~ dgamma(6, 2)"
+
+
+@pytest.mark.parametrize(
+    ("relations", "top"),
+    [
+        ("x ~ dbeta(a, b); y ~ dbin(x, 5)", 1),
+        ("x ~ dbeta(a, b); y ~ dbern(x)", 1),
+        ("x ~ dgamma(a, b); y ~ dpois(x)", 60),
+        ("x ~ dgamma(a, b); y ~ dpois(2 * x * a)", 60),
+    ],
+)
+def test_the_marginal_keeps_every_constant(relations, top):
+    off, on = off_and_on("collapse", f"model {{ {relations}; {PRIORS} }}", y=1)
+    assert sorted(unknown_names(on.program)) == ["a", "b"]
+    whole = compiled(off, jacobian=False)
+    right, _ = integrate.quad(lambda x: np.exp(density(whole, x=x, a=2.5, b=1.5)), 0, top, epsabs=0)
+    assert density(compiled(on, jacobian=False), a=2.5, b=1.5) == pytest.approx(np.log(right), rel=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:.*values that the model rejects")
+def test_a_thinned_count_and_then_its_rate_are_collapsed():
+    text = f"""model {{ for (i in 1:4) {{ rate[i] ~ dgamma(a, b); N[i] ~ dpois(rate[i] * area[i])
+    y[i] ~ dbin(p, N[i]) }} p ~ dnorm(0.8, 16); {PRIORS} }}"""
+    data = {"y": [3, 0, NA, 7], "area": [1, 0, 2, 3]}
+    assert sorted(unknown_names(off_and_on("collapse", text, **data)[1].program)) == ["a", "b", "p"]
+    assert_same_posterior("collapse", text, ["a", "p", "rate[1]", "rate[2]", "N[4]", "y[3]", "deviance"], **data)
+
+
+def test_vectorised_statements_are_collapsed():
+    text = """data { array[3] int y; vector[3] t; }
+    parameters { real<lower=0> a; vector<lower=0, upper=1>[3] p; vector<lower=0>[3] rate; }
+    model { a ~ gamma(6, 2); p ~ beta(a, 2); y ~ binomial(9, p); rate ~ gamma(a, 1); y ~ poisson(rate .* t); }"""
+    data = {"y": [3, 0, 7], "t": [1, 2, 3]}
+    assert unknown_names(off_and_on("collapse", text, **data)[1].program) == ["a"]
+    assert_same_posterior("collapse", text, ["a", "p[2]", "rate[3]"], **data)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "statements"),
+    [
+        ("real<lower=0, upper=1> x", "x ~ beta(a, 1); y ~ binomial(9, x)"),
+        ("real<lower=0, upper=1> x", "x ~ beta(a, 1); for (i in 1:2) y[i] ~ binomial(9, x)"),
+        ("real<lower=0, upper=1> x", "x ~ beta(a, 1); y[1] ~ binomial({8, 9}, x)"),
+        ("real<lower=0, upper=1> x", "x ~ beta(a, 1); y[1] ~ binomial(9, x / 2)"),
+        ("real<lower=0, upper=1> x", "x ~ beta(a, 1); y[1] ~ binomial(9, x * 0.5)"),
+        ("real<lower=0, upper=1> x", "x ~ beta(a, 1); y[1] ~ binomial(9, x) T[1,]"),
+        ("real<lower=0, upper=1> x", "x ~ beta(a, 1); if (a > 1) y[1] ~ binomial(9, x)"),
+        ("real<lower=0, upper=0.5> x", "x ~ beta(a, 1); y[1] ~ binomial(9, x)"),
+        ("vector<lower=0, upper=1>[2] x", "x ~ beta(a, 1); y ~ binomial(9, x[{1, 1}])"),
+        ("real<lower=0> x", "x ~ gamma(a, 1); y[1] ~ poisson(x + 1)"),
+        ("real<lower=0> x", "x ~ gamma(a, 1); y[1] ~ poisson(x * x)"),
+        ("real<lower=0> x", "x ~ gamma(a, 1); y[1] ~ poisson(x * [1, 2])"),
+        ("real<lower=0> x", "x ~ gamma(a, 1) T[, 3]; y[1] ~ poisson(x)"),
+    ],
+)
+def test_what_only_looks_conjugate_is_left(declaration, statements):
+    text = f"data {{ array[2] int y; }} parameters {{ real<lower=0> a; {declaration}; }} model {{ {statements}; }}"
+    off, on = off_and_on("collapse", text, y=[1, 2])
+    assert on is off
+
+
+def test_two_values_that_share_an_observation_are_left():
+    text = "model { x[1] ~ dgamma(a, 1); x[2] ~ dgamma(a, 2); y ~ dpois(x[1] * x[2]); a ~ dexp(1) }"
+    off, on = off_and_on("collapse", text, y=1)
+    assert on is off
+
+
+@pytest.mark.parametrize("sampler", ["auto", "gibbs"])
+def test_shapes_too_small_for_floats_come_out_right(sampler):
+    y, grid = [0] * 10 + [10] * 9 + [4], np.linspace(0.01, 0.6, 2000)
+    text = "for (i in 1:20) { y[i] ~ dbin(p[i], 10); p[i] ~ dbeta(a, a) } a ~ dunif(0.01, 0.6)"
+    weights = stats.betabinom.pmf(np.array(y)[:, None], 10, grid, grid).prod(axis=0)
+    mean = np.average(grid, weights=weights)
+    sd = np.sqrt(np.average((grid - mean) ** 2, weights=weights))
+    assert_moments(fit(text, {"sampler": sampler}, y=y), "a", mean, sd)
+
+
+@pytest.mark.filterwarnings("ignore:The likelihood does not settle")
+def test_the_mode_is_still_that_of_all_the_unknowns():
+    model = posterity.bugs("model { x ~ dgamma(3, b); y ~ dpois(x); b ~ dgamma(2, 1) }")
+    # The joint density is x^6 b^4 exp(-b x - x - b), whose peak has x (b + 1) = 6 and b (x + 1) = 4.
+    found = model.optimize({"y": 4}).mode
+    assert [found[name] for name in ("x", "b")] == pytest.approx([3, 1], rel=1e-4)
