@@ -30,7 +30,7 @@ MOST_RECORDED = 4_000_000  # Values in a round. Beyond that it is thinned.
 FITTING_SHARE = 0.04  # Of the time that the kept draws are expected to take.
 
 # Warm-up ends when the metric rests on enough draws, trees have stopped shrinking and the chains roughly agree.
-FEWEST_DRAWS, DRAWS_FOR_ROUGHNESS, DRAWS_FOR_DIMENSION, ENOUGH_DRAWS = 60, 600, 3, 600
+FEWEST_DRAWS, DRAWS_FOR_ROUGHNESS, DRAWS_FOR_DIMENSION, ENOUGH_DRAWS = 130, 600, 2, 600
 DRAWS_FOR_CENTRING = 250
 SETTLED_SHRINKING = 0.6
 SETTLED_RHAT = 1.2
@@ -51,6 +51,9 @@ LEAST_JITTER, JITTER_GROWTH, MOST_JITTER = 0.3, 0.25, 0.6
 GLIDE_SHARE_OF_TREE = 0.4
 TREE_PERIOD, ROUGH_TREE_PERIOD = 16, 3
 ROUGH_TREE_TIME = 12.0
+# A chain that strays into a heavy tail comes back slowly by glides, since only a tree lengthens to suit it.
+# With few unknowns trees are cheap, so a rough posterior gets nothing else.
+ROUGH, TOO_ROUGH_TO_GLIDE, FEW_DIMENSIONS = 0.12, 0.2, 8
 LEAST_STEP_RATIO = 0.2  # If glides need a smaller step than this, beside trees, no step will make them work.
 # Where a coordinate's variance exceeds the metric's by more than chance, glides lengthen and its scale grows.
 CHANCE_EXCESS, GLIDE_POWER, SCALE_POWER = 1.3, 0.6, 0.4
@@ -207,7 +210,7 @@ class Warmup:
 
     def settled(self, last: Round, earlier_steps: float) -> bool:
         chains = self.chains
-        wanted = FEWEST_DRAWS + DRAWS_FOR_ROUGHNESS * self.roughness + DRAWS_FOR_DIMENSION * chains.dimension
+        wanted = FEWEST_DRAWS + DRAWS_FOR_ROUGHNESS * max(0, self.roughness) + DRAWS_FOR_DIMENSION * chains.dimension
         wanted += DRAWS_FOR_CENTRING * (centring_of(self.sampler.target).size > 0)
         if not chains.count * self.positions.shape[1] >= min(ENOUGH_DRAWS, wanted, MOST_RECORDED / chains.size):
             return False
@@ -250,11 +253,13 @@ class Warmup:
         records, depths = self.chains.records, last.statistics[:, :, COLUMN["tree_depth"]]
         if self.positions.shape[1] < FEWEST_ROWS or self.walled or not depths.any():
             return
+        if self.chains.dimension <= FEW_DIMENSIONS and not self.roughness < TOO_ROUGH_TO_GLIDE:
+            return
         tree_time = float(((2**depths - 1) * last.statistics[:, :, COLUMN["step_size"]]).mean())
         time = max(GLIDE_ANGLE * self.excess_variances().max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
         records["glide_time"] = time
         records["glide_jitter"] = min(LEAST_JITTER + JITTER_GROWTH * (time - GLIDE_ANGLE), MOST_JITTER)
-        rough = tree_time > ROUGH_TREE_TIME or self.sampler.target.held
+        rough = self.roughness > ROUGH or tree_time > ROUGH_TREE_TIME or self.sampler.target.held
         records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
 
     def excess_variances(self) -> NDArray:
