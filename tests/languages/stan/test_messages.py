@@ -144,3 +144,52 @@ def test_legal_arithmetic_that_is_seldom_meant_gives_a_warning(expression, words
 
 def test_exact_division_gives_none():
     assert not stan.read(Source("m.stan", f"{HEAD}model {{ print(4 / 2, 1.0 / 2, N / 2); }}")).translate({}).warnings
+
+
+def warnings_of(model):
+    return stan.read(Source("m.stan", f"{HEAD}model {{ {model} }}")).translate({}).warnings
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("for (n in 1:N) y ~ normal(mu * x[n], sigma);", "all of y is counted on every turn"),
+        ("for (n in 1:N) { mu ~ normal(0, 1); y[n] ~ normal(mu, 1); }", ": mu is counted on every turn"),
+        ("log(sigma) ~ normal(0, 1);", "log(sigma) does not get this distribution"),
+    ],
+)
+def test_a_statement_that_is_seldom_meant_gives_a_warning(model, words):
+    (warning,) = warnings_of(model)
+    assert words in warning.message
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "for (n in 1:N) { real e = y[n] - mu; e ~ normal(0, sigma); }",
+        "real e; for (n in 1:N) { e = y[n] - mu; e ~ normal(0, sigma); }",
+        "for (each in y) each ~ normal(mu, sigma);",
+        "for (n in 1:N) n ~ poisson(sigma);",
+        "for (n in 1:N) if (n == 1) y ~ normal(mu, sigma);",
+        "log(sigma) ~ normal(0, 1); target += -log(sigma);",
+        "log(x) ~ normal(mu, sigma);",
+    ],
+)
+def test_a_sound_statement_gives_none(model):
+    assert not warnings_of(model)
+
+
+@pytest.mark.parametrize(
+    ("model", "fix"),
+    [
+        ("vector[N] each = normal_lpdf(y | mu, sigma);", "call it in a loop"),
+        ("real m = mu * x;", "declare it as vector"),
+        ("if (mu > 0 and N > 1) print(1);", "write &&"),
+        ("y ~ normal(mu x, 1);", "a product needs its *"),
+        ("for n in 1:N { }", "put brackets round it"),
+        ("real s<lower=0>;", "straight after the type"),
+        ("sigma ~ exp(1);", "exponential"),
+    ],
+)
+def test_a_habit_from_another_language_gets_its_fix(model, fix):
+    assert fix in refusal(f"{HEAD}model {{ {model} }}").fix

@@ -50,7 +50,7 @@ def test_a_prior_summed_into_a_variable_is_found():
         ("b ~ normal(0, 9);", "b[1] ~ normal(0, 1)", "cannot be replaced"),
         ("y ~ normal(a, 1);", "y ~ normal(0, 1)", "'y' is not a parameter"),
         ("", "exp(a) ~ normal(0, 1)", "a prior is for a parameter"),
-        ("", "aa ~ normal(0, 1)", "'aa' is not declared"),
+        ("", "aa ~ normal(0, 1)", "'aa' is not a parameter"),
         ("", "a = 1", "this is not a prior"),
         ("", "a ~ normal(0, 1); b ~ normal(0, 1)", "unexpected 'b'"),
     ],

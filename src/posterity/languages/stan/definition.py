@@ -10,7 +10,7 @@ from posterity.ir.traversal import walk
 from posterity.languages.definition import Needs, Translation
 from posterity.languages.stan import syntax
 from posterity.languages.stan.parser import parse
-from posterity.languages.stan.priors import parse_prior
+from posterity.languages.stan.priors import check_subject, parse_prior
 from posterity.languages.stan.program import translate_program
 from posterity.languages.stan.scope import Scope
 from posterity.languages.stan.tokens import Lexer
@@ -49,7 +49,9 @@ class StanDefinition:
 
     def with_prior(self, text: str) -> StanDefinition:
         """The model with a statement such as `slope ~ normal(0, 1)` in place of the prior of its left side."""
-        return StanDefinition(self.source, self._tree, self.includes, (*self._priors, parse_prior(text)))
+        prior = parse_prior(text)
+        check_subject(prior, self.program)
+        return StanDefinition(self.source, self._tree, self.includes, (*self._priors, prior))
 
 
 def read(source: Source, includes: Mapping[str, str] | None = None) -> StanDefinition:

@@ -21,6 +21,7 @@ SOFT_KEYWORDS = frozenset(
     ["T", "lower", "upper", "offset", "multiplier", "array", "tuple", "complex", "profile", "fatal_error"]
 )
 _STATEMENT_WORDS = ("array", "tuple", "return", "for", "while", "if", "else", "print", "reject", "target")
+_FOREIGN_OPERATORS = {"and": "&&", "or": "||"}
 _FOREIGN_TYPES = {"double": "real", "float": "real", "numeric": "real", "bool": "int", "integer": "int"}
 
 
@@ -160,6 +161,18 @@ def _fix(token: Token, previous: Token, expected: list[str]) -> str | None:
         return "finish the sum; Stan has no ++ or --"
     if token.text == "=" and "')'" in expected:
         return "write == to compare; arguments have no names in Stan"
+    if token.text in _FOREIGN_OPERATORS:
+        return f"write {_FOREIGN_OPERATORS[token.text]}"
+    if previous.text == "not":
+        return "write !"
+    if previous.text in ("for", "if", "while") and expected == ["'('"]:
+        return "put brackets round it, as in for (i in 1:N) or if (x > 0)"
+    if token.text == "<" and previous.type == "NAME" and "'['" in expected:
+        return "put bounds straight after the type, as in real<lower=0> s"
+    if token.text == "}" and "';'" in expected:
+        return "end each statement with ';'"
+    if token.type == "NAME" and "an operator" in expected and previous.span.line == token.span.line:
+        return "put an operator or a comma between them; a product needs its *"
     if token.text == "|":
         return "write || for 'or'; a single | stands only after the first argument of a density"
     if previous.text == "target":

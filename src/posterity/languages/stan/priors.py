@@ -8,6 +8,7 @@ from functools import reduce
 from posterity.errors import ModelError, Source
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import mentioned_names, rewrite, root, unknown_names, walk
+from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import syntax
 from posterity.languages.stan.parser import parse
 from posterity.languages.stan.statements import terms_of
@@ -22,6 +23,15 @@ def parse_prior(text: str) -> syntax.Sampling:
     if not isinstance(statement, syntax.Sampling):
         raise ModelError("this is not a prior", statement.span, "it has no ~", "write as in: slope ~ normal(0, 1)")
     return statement
+
+
+def check_subject(prior: syntax.Sampling, program: ir.Program) -> None:
+    subject = prior.value.base if isinstance(prior.value, syntax.Indexed) else prior.value
+    declared = {node.name for node in walk(program) if isinstance(node, ir.Variable)}
+    if isinstance(subject, syntax.Identifier) and subject.name not in declared:
+        names = unknown_names(program)
+        cause = f"the parameters are {', '.join(names) or 'none'}"
+        raise ModelError(f"'{subject.name}' is not a parameter", subject.span, cause, did_you_mean(subject.name, names))
 
 
 def replace_prior(program: ir.Program, prior: ir.Body) -> ir.Program:

@@ -10,6 +10,7 @@ from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.languages.stan import syntax
 from posterity.languages.stan.declarations import declare, unsized_type
+from posterity.languages.stan.doubts import doubts
 from posterity.languages.stan.higher_order import HIGHER_ORDER
 from posterity.languages.stan.priors import replace_prior
 from posterity.languages.stan.scope import DENSITY_SUFFIXES, Scope, UserFunction, check_name
@@ -38,7 +39,10 @@ def translate_program(scope: Scope, tree: syntax.Tree, priors: Sequence[syntax.S
         replacements = [body(scope, (prior,)) for prior in priors]
     generated = statements("generated quantities")
     program = ir.Program(data, setup, definitions, model, generated, tuple(scope.translated), span=span)
-    return reduce(replace_prior, replacements, program)
+    program = reduce(replace_prior, replacements, program)
+    for place, doubt in doubts(program):
+        scope.warn(place, doubt)
+    return program
 
 
 def _variables(scope: Scope, tree: syntax.Tree, block: str) -> tuple[ir.Variable, ...]:

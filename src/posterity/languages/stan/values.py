@@ -85,7 +85,12 @@ def promoted(value: Value, wanted: StanType, explicit: bool = False) -> Value:
 def expect(value: Value, wanted: StanType, role: str, explicit: bool = False) -> Value:
     """The value promoted to the type that its role needs."""
     if promotion_cost(value.type, wanted) is None:
-        raise ModelError(f"{role} must be {wanted}", value.span, describe(value), conversion(value.type, wanted))
+        fix = conversion(value.type, wanted)
+        if isinstance(value.parts[0], ir.Density) and wanted.rank:
+            fix = "a density gives one sum over all the elements; for each one's own, call it in a loop"
+        elif role.startswith("the value of") and wanted.is_scalar and value.type.rank and value.type.is_numeric:
+            fix = f"declare it as {value.type}, or {fix}"
+        raise ModelError(f"{role} must be {wanted}", value.span, describe(value), fix)
     return promoted(value, wanted, explicit)
 
 
