@@ -7,6 +7,7 @@ import numpy as np
 
 from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.dataset import UNIT, Dataset, Entry, listed
+from posterity.ir.nodes import Name, Variable
 from posterity.languages.axes import Axes
 from posterity.languages.definition import Needs
 
@@ -89,6 +90,19 @@ def counted_sizes(
             sizes[size] = (levels, f"the number of groups in {' and '.join(indices)}")
         elif not own and absent == [size] and len(lengths) == 1:
             sizes[size] = (lengths.pop(), "the number of rows")
+    return sizes
+
+
+def declared_sizes(entries: Mapping[str, Entry], variables: Sequence[Variable]) -> dict[str, tuple[int, str]]:
+    """Each size that is not given and that an array is declared with, as `N` in `vector[N] y`, with its reason."""
+    absent = {variable.name for variable in variables} - entries.keys()
+    sizes: dict[str, tuple[int, str]] = {}
+    for variable in variables:
+        if (entry := entries.get(variable.name)) and entry.array.ndim == len(variable.shape):
+            for axis, size in enumerate(variable.shape):
+                if isinstance(size, Name) and size.name in absent:
+                    where = f"dimension {axis + 1} of " * (entry.array.ndim > 1) + variable.name
+                    sizes.setdefault(size.name, (entry.array.shape[axis], f"the length of {where}"))
     return sizes
 
 

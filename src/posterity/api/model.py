@@ -144,7 +144,7 @@ def load(path: str | os.PathLike, language: str | None = None) -> Model:
         raise UsageError("load takes the path of a file", fix="give text to posterity.stan or posterity.bugs")
     path = Path(path)
     if language is None and path.suffix.lower() in NOT_MODELS:
-        raise UsageError(f"{path} is not a model", fix="give the model first and its data after it")
+        raise UsageError(f"{path} is not a model", fix="give the model first and its data after it (compare: --data)")
     language = (language or SUFFIXES.get(path.suffix.lower(), "bugs")).lower().replace("jags", "bugs")
     if language not in LANGUAGES:
         raise UsageError(f"there is no language {language!r}", fix=f"choose from {', '.join(LANGUAGES)}")
@@ -158,14 +158,26 @@ def load(path: str | os.PathLike, language: str | None = None) -> Model:
     except ModelError as error:
         if language == "bugs" and re.search(r"\bparameters\s*{", source.text):
             raise ModelError(error.message, error.span, "this looks like Stan", "add --language stan") from None
+        if (
+            language == "stan"
+            and "parameters" not in source.text
+            and re.search(r"~\s*d(norm|bern|bin|pois)\(", source.text)
+        ):
+            raise ModelError(error.message, error.span, "this looks like BUGS", "add --language bugs") from None
         raise
 
 
 def stan(text: str) -> Model:
     """Read a model from Stan text."""
-    return _read(Source("model.stan", text), "stan")
+    return _read(_as_source("model.stan", text), "stan")
 
 
 def bugs(text: str) -> Model:
     """Read a model from BUGS or JAGS text."""
-    return _read(Source("model.bug", text), "bugs")
+    return _read(_as_source("model.bug", text), "bugs")
+
+
+def _as_source(name: str, text: object) -> Source:
+    if not isinstance(text, str) or re.fullmatch(r"[^{};\n]+\.\w+", text):
+        raise UsageError(f"{text!r:.60} is not the text of a model", fix="give the path of a file to posterity.load")
+    return Source(name, text)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.api.labels import axis_labels, coded
-from posterity.api.matching import Columns, counted_sizes, match
+from posterity.api.matching import Columns, counted_sizes, declared_sizes, match
 from posterity.api.settings import split_names
 from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.data import gather
@@ -87,7 +87,9 @@ class Problem:
     ) -> Problem:
         """New values over the old ones, with the same codes for labels, and the number of rows counted afresh."""
         dataset = read_data(self.model, data, set, {**self.columns, **(column or {})}, sheet)
-        columns = {name: given for name, given in self.columns.items() if has_columns(dataset, given)} | dict(column or {})
+        columns = {name: given for name, given in self.columns.items() if has_columns(dataset, given)} | dict(
+            column or {}
+        )
         needs, axes = self.model.definition.needs(), axes_of(self.model, self.data)
         entries, _, warnings = match(dataset, needs, columns)
         entries = coded(entries, axes, self.labels)
@@ -156,6 +158,8 @@ def bind(
         axes = axes_of(model, arrays_of(model, entries))
     entries = coded(entries, axes, known={})
     sizes = counted_sizes(entries, dataset, needs, axes)
+    if isinstance(data, Mapping) and model.language == "stan":
+        sizes = declared_sizes(entries, model.definition.program.data) | sizes  # type: ignore[attr-defined]
     values = arrays_of(model, entries)
     values |= {size: np.array(count) for size, (count, _) in sizes.items()}
     for name in split_names(observed):

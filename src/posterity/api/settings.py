@@ -1,9 +1,11 @@
 """How a run is to be made: the samplers' own settings, and the choice of sampler and of output."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 from posterity.errors import UsageError
@@ -28,6 +30,17 @@ PARTICULAR = {
 
 # A saved fit leaves out functions, and what never changes the numbers.
 UNRECORDED = ("proposal", "proposal_log_density", "progress", "cores", "out", "resume")
+
+COUNTS = ("chains", "draws", "warmup", "thin", "seed", "cores", "until_ess", "max_depth")
+
+# The options that nothing else checks, each with its type and how to say that.
+KINDS: dict[str, tuple[Any, str]] = {
+    "target_accept": (Real, "a number"),
+    "set": (Mapping, 'a mapping such as {"n": 10}'),
+    "column": (Mapping, 'a mapping such as {"x": "Area ratio"}'),
+    "prior": (Sequence, "a statement such as 'slope ~ normal(0, 1)', or a list of them"),
+    "out": (str | os.PathLike, "a path"),
+}
 
 Progress = Callable[[str, int, int], None]
 
@@ -70,10 +83,14 @@ def settings_from(options: Mapping[str, Any], others: Sequence[str] = ()) -> Set
     """From keywords as users give them. `None` keeps a default, and the names in `others` are passed over."""
     for name in options:
         if name not in SETTINGS and name not in others:
-            from posterity.languages.parsing import did_you_mean
+            from posterity.api.misspelt_options import no_such_option
 
-            raise UsageError(f"there is no option called {name!r}", fix=did_you_mean(name, [*SETTINGS, *others]))
+            raise no_such_option(name, [*SETTINGS, *others])
+        if name in KINDS and not isinstance(options[name], KINDS[name][0] | None):
+            raise UsageError(f"{name} must be {KINDS[name][1]}, but is {options[name]!r:.60}")
     given = {name: value for name, value in options.items() if name in SETTINGS and value is not None}
+    # As in draws=1e4.
+    given |= {name: int(given[name]) for name in COUNTS if isinstance(given.get(name), Real) and _whole(given[name])}
     inits = given.get("inits", ())
     given["inits"] = tuple(map(_starting_values, inits if isinstance(inits, list | tuple) else [inits]))
     given["monitor"] = split_names(given.get("monitor")) or None
@@ -88,7 +105,13 @@ def settings_from(options: Mapping[str, Any], others: Sequence[str] = ()) -> Set
     return Settings(**given)
 
 
+def _whole(value: Any) -> bool:
+    return not isinstance(value, bool) and abs(value) < math.inf and value == int(value)
+
+
 def _starting_values(inits: Any) -> dict[str, Any]:
+    if callable(inits) or isinstance(inits, Real):
+        raise UsageError("inits must give each value by name", fix='give a file, or a mapping such as {"slope": 1}')
     dataset = gather(inits)
     # JAGS keeps the state of its own generator among the starting values.
     return {name: dataset.numbers(name) for name in dataset.entries if not name.startswith(".RNG.")}
@@ -96,5 +119,7 @@ def _starting_values(inits: Any) -> dict[str, Any]:
 
 def split_names(names: str | Collection[str] | None) -> tuple[str, ...]:
     """From `"a, Sigma[1,2]"`, or from a list of such texts."""
+    if not isinstance(names, Collection | None) or not all(isinstance(name, str) for name in names or ()):
+        raise UsageError(f"variables are given by their names, and {names!r:.60} is not a name or a list of names")
     text = names if isinstance(names, str) else ",".join(names or ())
     return tuple(name.strip() for name in re.findall(r"(?:\[[^\]]*\]|[^,])+", text) if name.strip())

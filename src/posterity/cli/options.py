@@ -113,6 +113,8 @@ def pairs(option: str, texts: list[str] | None) -> dict[str, str]:
         name, _, value = (part.strip() for part in text.partition("="))
         if not name or not value:
             raise UsageError(f"{option} takes NAME=VALUE, but was given {text!r}")
+        if option == "--set" and "=" in value:
+            raise UsageError(f"--set takes one NAME=VALUE, but was given {text!r}", fix="repeat --set for each name")
         if found.setdefault(name, value) != value:
             raise UsageError(f"{option} gives {name} twice with different values")
     return found

@@ -86,8 +86,8 @@ def read_coded_cells(distinct: list[str], codes: NDArray, place: Callable[[int],
         except DataError as error:
             return Entry(np.full(len(codes), np.nan), fault=error)
     if (failed := next((which for which, cell in enumerate(distinct) if FAILED.fullmatch(cell)), None)) is not None:
-        error = fault(failed, "is a formula that failed", "mend it, or write NA for a missing value")
-        return Entry(np.full(len(codes), np.nan), fault=error)
+        refusal = fault(failed, "is a formula that failed", "mend it, or write NA for a missing value")
+        return Entry(np.full(len(codes), np.nan), fault=refusal)
     fix = "write a number, or NA for a missing value; text can serve only as an index"
     return _labelled(distinct, codes, fault(text, "is not a number", fix), fault)
 

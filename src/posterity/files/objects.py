@@ -1,6 +1,6 @@
 """Data from JSON and from Python's own objects: mappings, lists of records and data frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, ValuesView
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -61,6 +61,8 @@ def from_frame(frame: Any, origin: str) -> Dataset:
     names = frame.dtype.names if isinstance(frame, np.ndarray) else getattr(frame, "column_names", frame.columns)
     if hasattr(frame, "iloc"):  # pandas lets names repeat.
         columns = [(name, frame.iloc[:, position]) for position, name in enumerate(names)]
+        levels = [name for name in frame.index.names if name is not None and name not in names]
+        columns += [(name, frame.index.get_level_values(name)) for name in dict.fromkeys(levels)]
     else:
         columns = [(name, frame[name]) for name in names]
     dataset = Dataset()
@@ -107,6 +109,10 @@ def _entry(name: str, value: Any, origin: str) -> Entry:
         not_numbers = DataError(f"{origin}: {name} holds categories, which can serve only as an index")
         labels = tuple(map(str, categories))
         return Entry(np.where(codes < 0, np.nan, codes + 1.0), labels=labels, ordered=True, not_numbers=not_numbers)
+    if hasattr(value, "toarray"):  # SciPy's sparse matrices.
+        value = value.toarray()
+    if isinstance(value, ValuesView):
+        value = list(value)
     if isinstance(value, np.ma.MaskedArray):
         value = np.where(value.mask, np.nan, value.data)
     with suppress(ValueError):  # Ragged lists get their message below.

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection
+from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
@@ -47,9 +48,8 @@ def _chosen(names: list[str], sheet: str, origin: str) -> str:
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     first = sheet.start[0] + 1 if sheet.start else 1
-    return [
-        (number, list(map(_cell, cells))) for number, cells in enumerate(sheet.to_python(preserve_errors=True), first)
-    ]
+    rows: Any = sheet.to_python(preserve_errors=True)
+    return [(number, list(map(_cell, cells))) for number, cells in enumerate(rows, first)]
 
 
 def _cell(value: object) -> str:

@@ -2,6 +2,8 @@
 
 import json
 import mmap
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from posterity.errors import Source, UsageError
@@ -18,7 +20,19 @@ def read_bytes(path: Path) -> Content:
             large = path.stat().st_size > MAPPED_BYTES
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if large else stream.read()
     except OSError as error:
-        raise UsageError(f"cannot read {path}", cause=error.strerror) from None
+        fix = _instead_of(path) if isinstance(error, FileNotFoundError) else None
+        raise UsageError(f"cannot read {path}", cause=error.strerror, fix=fix) from None
+
+
+def _instead_of(path: Path) -> str | None:
+    import difflib
+
+    if "=" in path.name:
+        return "each NAME=VALUE needs a --set or a --column of its own"
+    with suppress(OSError):
+        for near in difflib.get_close_matches(path.name, os.listdir(path.parent), n=1, cutoff=0.8):
+            return f"did you mean {path.with_name(near)}?"
+    return None
 
 
 def decode(content: Content, name: str) -> Source:
