@@ -13,6 +13,7 @@ from tests.inference.targets import assert_mean, kinds, message, stan_target
 
 NORMAL = "data { int D; matrix[D, D] P; } parameters { vector[D] x; } model { target += -0.5 * quad_form(P, x); }"
 SKEWED = "parameters { vector[3] x; } model { target += sum([0.4, 1, 5]' .* x - exp(x)); }"
+GLIDES = {"tree_period": 10**9, "glide_time": 2.5, "glide_jitter": 0.4}
 
 
 def normal_target(covariance):
@@ -39,10 +40,10 @@ def forced(**fields):
     [
         {},
         {"tree_period": 1},
-        {"tree_period": 10**9},
+        GLIDES,
         {"tree_period": 1, "step_size": 1.5, "tolerance": 0.3},  # Most steps are divided.
-        {"tree_period": 10**9, "step_size": 1.5, "tolerance": 0.3},
-        {"tree_period": 2, "step_size": 0.9, "stiffness": 2.0, "tolerance": 1000},  # Energy errors are large.
+        {**GLIDES, "step_size": 1.5, "tolerance": 0.3},
+        {**GLIDES, "tree_period": 2, "step_size": 0.9, "stiffness": 2.0, "tolerance": 1000},  # Energy errors are large.
         {"tree_period": 1, "step_size": 0.2, "max_depth": 2},
     ],
     ids=str,
