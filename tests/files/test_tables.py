@@ -32,6 +32,7 @@ SAVED = {
     "a row of units": "x,y\nmg/L,counts\n0.125,3\n-1.5,0\n1250.5,12\n",
     "a row of units in brackets": "x;y\n(furlongs);\n0,125;3\n-1,5;0\n1250,5;12\n",
     "row names": '"","x","y"\n"1",0.125,3\n"2",-1.5,0\n"3",1250.5,12\n',
+    "R's write.table": '"x" "y"\n"1" 0.125 3\n"2" -1.5 0\n"3" 1250.5 12\n',
     "trailing separators": "x,y,,\n0.125,3,,\n-1.5,0,,\n1250.5,12,,\n",
     "typography": 'x,y\n1.25E-1,3.0\n−1.5,0\n"1,250.5",１２\n',
     "a messy column that is not used": "x,y,note\n0.125,3,1\n-1.5,0,n.d.\n1250.5,12,\n",

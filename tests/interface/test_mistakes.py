@@ -88,6 +88,7 @@ def test_an_empty_cell_is_named_however_far_from_the_fault(column, model):
     [
         COLUMNS,
         pandas.DataFrame(COLUMNS).set_index("x"),
+        pandas.DataFrame(COLUMNS).to_dict(),
         COLUMNS | {"x": dict(enumerate(COLUMNS["x"])).values()},
         COLUMNS | {"x": scipy.sparse.coo_array(np.array(COLUMNS["x"]))},
     ],
@@ -99,3 +100,25 @@ def test_pythons_containers_read_alike(data, model):
 def test_a_path_given_as_text_is_sent_to_load():
     with pytest.raises(posterity.UsageError, match="posterity.load"):
         posterity.stan("models/line.stan")
+
+
+@pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
+def test_an_empty_cell_that_is_only_compared_gives_a_warning():
+    text = LINE.replace("slope * x", "rep_vector(x[2] > 0 ? slope : 0, N)")
+    data = COLUMNS | {"x": [1, None, 3]}
+    (warning,) = posterity.stan(text).prepare(data)[0].warnings
+    assert warning.kind == "data" and "Some values of x are missing" in warning.message
+    assert not posterity.stan(text.replace("x[2] > 0", "is_nan(x[2])")).prepare(data)[0].warnings
+
+
+@pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
+def test_quantities_with_no_value_are_named():
+    generated = "generated quantities { vector[2] z; int k; real root = sqrt(slope - 1); z[2] = slope; }"
+    fit = posterity.stan(LINE + generated).fit(COLUMNS, seed=1)
+    (message,) = (warning.message for warning in fit.warnings if warning.kind == "generated")
+    assert "no value for z[1], k, root." in message
+
+
+def test_json_from_pandas_is_a_table(model, write):
+    path = write("frame.json", pandas.DataFrame(COLUMNS).to_json())
+    assert model.density(path, at=POINT).log_density == model.density(COLUMNS, at=POINT).log_density

@@ -90,7 +90,9 @@ class Model:
 
     def solve(self, problem: Problem, settings: Settings) -> Fit:
         """The posterior by the chosen sampler, with nothing announced."""
-        return feature(SAMPLERS[settings.sampler], "solve")(problem, settings)
+        fit = feature(SAMPLERS[settings.sampler], "solve")(problem, settings)
+        feature("undefined", "warn_of_undefined")(fit)
+        return fit
 
     def record(self) -> dict[str, Any]:
         """Plain values from which `RecordedModel` reads the model again."""

@@ -24,6 +24,8 @@ def gather(data: Any, sheet: str | int | None = None, wanted: Collection[str] = 
         return data
     if isinstance(data, str | os.PathLike):
         return read_file(Path(data), sheet, wanted)
+    if objects.is_by_row_number(data):
+        return objects.from_row_numbers(data, "the data")
     if isinstance(data, Mapping):
         tuples = {name.partition(".1")[0] for name in wanted if ".1" in name} - set(wanted)
         named = {name: objects.numbered(value) if name in tuples else value for name, value in data.items()}

@@ -43,10 +43,21 @@ def read_delimited(content: Content, origin: str, wanted: Collection[str]) -> Da
 
 
 def read_delimited_text(text: str, origin: str, wanted: Collection[str]) -> Dataset:
+    text = _with_row_names_headed(text)
     dialect = _dialect(text, origin, wanted)
     if len(dialect.header.names) == 1:  # So pandas and others tell a missing value from an empty line.
         text = re.sub(r'(?m)^""$', "NA", text)
     return layout.read_rows(origin, _rows(text, dialect.separator, origin), dialect.header, dialect.mark)
+
+
+def _with_row_names_headed(text: str) -> str:
+    """R's `write.table` starts each row with its number in quotes, and gives that column no header."""
+    start = re.match(r'(".*")\n("\d+"([ \t]).*)\n', text[:LARGE_BYTES])
+    if not start:
+        return text
+    names, cells = (_rows(line, start[3], "", 1)[0][1] for line in start.group(1, 2))
+    quoted = start[3].join(f'"{name}"' for name in names) == start[1]
+    return f'""{start[3]}{text}' if quoted and len(cells) == len(names) + 1 else text
 
 
 def _rows(text: str, separator: str, origin: str, most: int | None = None) -> list[Row]:

@@ -40,6 +40,8 @@ def read_json(source: Source) -> Dataset:
         raise DataError(f"{source.name} holds an escape that is no character") from None
     except (RecursionError, ValueError):
         raise DataError(f"{source.name} is nested too deeply, or holds a number of thousands of digits") from None
+    if is_by_row_number(content):
+        return from_row_numbers(content, source.name)
     if isinstance(content, dict):
         return from_mapping(content, source.name)
     if is_records(content):
@@ -49,6 +51,18 @@ def read_json(source: Source) -> Dataset:
 
 def is_records(value: object) -> bool:
     return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, Mapping) for item in value)
+
+
+def is_by_row_number(value: object) -> bool:
+    """Whether it is a frame as pandas writes one, `{"x": {"0": 1.5, "1": 2}}`. Stan's tuples count from 1."""
+    if not isinstance(value, Mapping) or not value or not all(isinstance(each, Mapping) for each in value.values()):
+        return False
+    rows, *others = (list(map(str, column)) for column in value.values())
+    return "0" in rows and all(map(str.isdecimal, rows)) and all(other == rows for other in others)
+
+
+def from_row_numbers(columns: Mapping, origin: str) -> Dataset:
+    return from_mapping({name: list(column.values()) for name, column in columns.items()}, origin, in_table=True)
 
 
 def from_records(records: Sequence[Mapping], origin: str) -> Dataset:

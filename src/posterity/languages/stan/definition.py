@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 
-from posterity.errors import Source, Span
+import numpy as np
+
+from posterity.errors import PosterityWarning, Source, Span
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import walk
 from posterity.languages.definition import Needs, Translation
+from posterity.languages.parsing import listed
 from posterity.languages.stan import syntax
 from posterity.languages.stan.parser import parse
 from posterity.languages.stan.priors import check_subject, parse_prior
@@ -45,7 +49,23 @@ class StanDefinition:
         return Needs(tuple(variable.name for variable in program.data), sizes=sizes)
 
     def translate(self, data: ir.Data) -> Translation:
-        return Translation(self.program, data, self._warnings)
+        gaps = [name for name in self._not_meant_to_miss if name in data and np.isnan(data[name]).any()]
+        if not gaps:
+            return Translation(self.program, data, self._warnings)
+        message = (
+            f"Some values of {listed(gaps, 'and')} are missing. Stan neither skips nor imputes them, and a comparison "
+            "with one is false. Unless the model never reads them, leave out those rows or test them with is_nan."
+        )
+        return Translation(self.program, data, (*self._warnings, PosterityWarning("data", message)))
+
+    @cached_property
+    def _not_meant_to_miss(self) -> list[str]:
+        """The data that the program reads, unless it looks for missing values itself."""
+        nodes = list(walk(self.program))
+        if any(isinstance(node, ir.Call) and node.function == "is_nan" for node in nodes):
+            return []
+        read = {node.name for node in nodes if isinstance(node, ir.Name)}
+        return [variable.name for variable in self.program.data if variable.name in read]
 
     def with_prior(self, text: str) -> StanDefinition:
         """The model with a statement such as `slope ~ normal(0, 1)` in place of the prior of its left side."""
