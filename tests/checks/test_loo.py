@@ -133,3 +133,13 @@ def test_compare_has_paired_scores(line, points):
     assert first["elpd_loo"] == pytest.approx(terms[0].sum(), abs=0.4)
     assert second["elpd_difference"] == pytest.approx((terms[1] - terms[0]).sum(), abs=0.5)
     assert second["elpd_difference_error"] == pytest.approx(np.sqrt(20) * (terms[1] - terms[0]).std(), rel=0.05)
+
+
+def test_in_a_hierarchy_only_a_real_outlier_is_influential():
+    generator, group = np.random.default_rng(1), np.arange(60).repeat(3)
+    y = 2 * generator.standard_normal(60)[group] + generator.standard_normal(180)
+    model = posterity.stan("""data { array[180] int g; vector[180] y; } parameters { vector[60] a; }
+      model { a ~ normal(0, 2); y ~ normal(a[g], 1); }""")
+    assert not model.fit({"g": group + 1, "y": y}, seed=1).check(refits=0).loo.influential.any()
+    y[7] += 9
+    assert model.fit({"g": group + 1, "y": y}, seed=1).check(refits=0).loo.influential[7]

@@ -75,7 +75,8 @@ FORMS = {
         lambda mu, p: p * mu + (1 - p) * 5,
     ),
     "mixture by hand": (
-        "for (n in 1:N) target += log_sum_exp(log1m(p) + normal_lpdf(y[n] | 5, 1), log(p) + normal_lpdf(y[n] | mu, 1));",
+        """for (n in 1:N)
+           target += log_sum_exp(log1m(p) + normal_lpdf(y[n] | 5, 1), log(p) + normal_lpdf(y[n] | mu, 1));""",
         mixture,
         "y[1]",
         lambda mu, p: p * mu + (1 - p) * 5,

@@ -16,6 +16,9 @@ Y = np.array([10.2, 12.1, 15.8, 22.3, 23.7, 30.4])
 NEW = np.array([3.0, 30.0])
 
 
+FOLDED_LAG = "model { b ~ dnorm(0, 1); for (i in 2:N) { lag[i] <- y[i - 1] / 2; y[i] ~ dnorm(b * lag[i] + x[i], 1) } }"
+
+
 def flat(fit, name):
     return fit[name].reshape(-1, *(fit[name].shape[2:] or (1,)))
 
@@ -85,15 +88,12 @@ def test_a_long_table(mean):
         (lambda: stan("vector[N] z = softmax(x);", "a + b * z"), "changes what the model says"),
         (lambda: stan("", "a + b * y[:N - 1] + x[2:]", "y[2:]"), "depends on other values of y"),
         (lambda: stan("vector[N] lag = append_row(0, y[:N - 1]);", "a + b * lag + x"), "depends on other values of y"),
-        (lambda: bugs("lag[i] <- y[max(1, i - 1)] / 2; w[i] ~ dnorm(0, 1)", "a + b * x[i]"), None),
+        (lambda: posterity.bugs(FOLDED_LAG), "depends on other values of y"),
         (lambda: stan("", "a + b * x[1:6]", "y[1:6]"), "fixed number of rows"),
     ],
 )
 def test_what_cannot_be_predicted_is_declined(model, cause):
     fit = model().fit({"N": 6, "x": X, "y": Y}, seed=1, draws=100)
-    if cause is None:
-        assert len(fit.predict({"x": NEW})["y"].labels) == 2
-        return
     with pytest.raises(posterity.ModelError, match=cause):
         fit.predict({"x": NEW})
 
@@ -109,7 +109,7 @@ def python_groups(site, y):
     mu = ~Normal(20, 10)
     tau = ~HalfNormal(5)
     level = ~Normal(mu, tau, size=site.max() + 1)
-    y = ~Normal(level[site], 1)
+    y = ~Normal(level[site], 1)  # noqa: F841
 
 
 GROUPED = {
@@ -251,3 +251,19 @@ def test_the_command_on_a_saved_python_fit(run, write):
     with open("p.csv") as file:
         assert file.readline().startswith("variable,x,mean_response.mean")
     assert run("predict", "fit.nc", "new.csv", "--model", "m.py", "--out", "new.csv").status == 2
+
+
+def test_an_ode_at_earlier_times():
+    model = posterity.stan("""functions { vector decay(real t, vector c, real k) { return -k * c; } }
+      data { int N; array[N] real t; vector[N] y; } parameters { real<lower=0> k; }
+      model { k ~ lognormal(-1, 0.5); y ~ normal(ode_rk45(decay, [10]', 0, t, k)[:, 1], 0.5); }""")
+    fit = model.fit({"N": 6, "t": X, "y": 10 * np.exp(-0.3 * X)}, seed=1, draws=50)
+    means = fit.predict({"t": [1.5, 5]})["y"].mean_draws
+    np.testing.assert_allclose(means, 10 * np.exp(-flat(fit, "k") * [1.5, 5]), rtol=1e-4)
+
+
+def test_data_for_generated_quantities_are_no_new_rows():
+    model = posterity.stan("""data { vector[6] x; vector[6] y; real x_new; } parameters { real b; }
+      model { y ~ normal(b * x, 1); } generated quantities { real y_new = b * x_new; }""")
+    with pytest.raises(posterity.DataError, match="does not read x_new"):
+        model.fit({"x": X, "y": Y, "x_new": 1}, seed=1, draws=50).predict({"x_new": 2})

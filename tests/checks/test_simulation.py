@@ -79,7 +79,8 @@ def test_groups_left_out_of_the_point_are_drawn():
 @pytest.mark.parametrize(
     "text",
     [
-        """data { vector<lower=0>[3] y; } parameters { real mu; } model { mu ~ normal(1, 1); y ~ student_t(4, mu, 1); }""",
+        """data { vector<lower=0>[3] y; } parameters { real mu; }
+           model { mu ~ normal(1, 1); y ~ student_t(4, mu, 1); }""",
         """data { vector[3] y; } parameters { real mu; } model { mu ~ logistic(0, 1); log(y) ~ normal(mu, 1); }""",
         """data { vector[3] y; } transformed data { vector[3] z = (y - mean(y)) / sd(y); }
            parameters { real mu; } model { mu ~ logistic(0, 1); z ~ normal(mu, 1); }""",

@@ -115,7 +115,7 @@ def parents_first(split: Split, names: Collection[str]) -> list[str]:
 
 
 def cannot_draw(name: str, cause: str, node: Node | None = None) -> ModelError:
-    return ModelError(f"this needs new elements of {name}, which cannot be drawn", node and node.span, cause)
+    return ModelError(f"this needs new elements of {name}, which cannot be drawn", node.span if node else None, cause)
 
 
 def prior_sites(split: Split, name: str) -> list[Site]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 from posterity.analysis.provenance import users_name
 from posterity.analysis.slicing import computed_from
@@ -82,7 +82,10 @@ def sites_of(split: Split, fixed: Collection[str]) -> list[Site]:
     if not split.of("likelihood"):
         raise ModelError("the model explains no observations", cause="no statement has data on its left side")
     finder = _Finder(split, set(fixed))
-    return [finder.site(part) for part in split.of("likelihood")]
+    sites = [finder.site(part) for part in split.of("likelihood")]
+    # If one statement is about a whole row, the row is the observation for the others too.
+    wholes = {(site.name, site.place) for site in sites if not site.batched and site.place.type.rank}
+    return [replace(site, batched=False) if (site.name, site.place) in wholes else site for site in sites]
 
 
 def enclosures(body: Body, around: tuple[Statement, ...] = ()) -> Iterator[tuple[Statement, tuple[Statement, ...]]]:
@@ -122,8 +125,8 @@ class _Finder:
             return Site(part, direct[0], direct[1], True, direct[2])
         if place := self._element_of_round(statement, around, counters):
             return Site(part, array_name(place), place, False)
-        if isinstance(statement, Term) and not counters and (place := self._single_value(statement)):
-            return Site(part, array_name(place), place, False)
+        if isinstance(statement, Term) and not counters and (value := self._single_value(statement)):
+            return Site(part, array_name(value), value, False)
         raise declined("this part of the likelihood belongs to no single observation", statement.span)
 
     def _traced(self, left: Any) -> tuple[str, Expression, tuple[str, ...]] | None:
@@ -148,7 +151,7 @@ class _Finder:
         known = self.fixed | counters
         for scope in (statement, *reversed(around)):
             nodes = list(walk(scope))
-            lefts = [found[1] for node in nodes if _states(node) and (found := self._traced(node.value))]  # type: ignore[attr-defined]
+            lefts = [found[1] for node in nodes if _states(node) and (found := self._traced(node.value))]
             for candidates in (lefts, nodes):
                 cut = (_known_part(node, known) for node in candidates if array_name(node) in self.observed)
                 places = {place for place in cut if place and mentioned_names(place) & counters}
@@ -160,11 +163,11 @@ class _Finder:
 
     def _single_value(self, term: Term) -> Expression | None:
         """The one left side of all the densities in a term, such as a mixture for a single observation."""
-        places = {found and found[1] for node in walk(term) if _states(node) for found in [self._traced(node.value)]}  # type: ignore[attr-defined]
+        places = {found and found[1] for node in walk(term) if _states(node) for found in [self._traced(node.value)]}
         return places.pop() if len(places) == 1 else None
 
 
-def _states(node: Node) -> bool:
+def _states(node: Node) -> TypeGuard[Factor | Density]:
     return isinstance(node, Factor) or (isinstance(node, Density) and node.kind in ("log_density", "log_weight"))
 
 

@@ -77,7 +77,7 @@ MEANS: dict[str, Callable[..., Expression]] = {
 
 
 def cannot_simulate(cause: str, statement: Factor | Term | None = None) -> ModelError:
-    return ModelError("the observations cannot be simulated", statement and statement.span, cause)
+    return ModelError("the observations cannot be simulated", statement.span if statement else None, cause)
 
 
 def drawn_value(statement: Factor | Term) -> Expression:

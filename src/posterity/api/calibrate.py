@@ -28,8 +28,8 @@ from posterity.api.standards import Readings, read
 from posterity.checks.curves import NOISES, SHAPES, Curve, LeastSquares
 from posterity.checks.psis import log_sum
 from posterity.errors import DataError, PosterityWarning, UsageError
-from posterity.files.atomic import check_writable
 from posterity.files.dataset import listed
+from posterity.report.formats import check_page
 
 # For each chain. Six standards leave heavy tails, which a run of the usual length does not measure well.
 DRAWS = 10_000
@@ -107,7 +107,7 @@ def calibrate(
     readings = read(standards, unknowns, column or {}, sheet)
     _check_limits(limit, range, readings)
     if report:
-        check_writable(report, readings.checksums)
+        check_page(report, readings.checksums)
     job = _Job(chosen, readings, _used(readings, leave_out))
     if fault := _unfit(job):
         raise fault
@@ -225,7 +225,7 @@ def _judged(job: _Job, fit: Fit, check: Check, squares: LeastSquares) -> Standar
 
 def _rough_concentration(job: _Job, replicates: NDArray) -> float:
     x, y = job.readings.x[job.used], job.readings.y[job.used]
-    return float(x.mean() + (replicates.mean() - y.mean()) * y.std() ** -1 * x.std() * np.sign(job.constants["y_sd"]))
+    return float(x.mean() + (replicates.mean() - y.mean()) * x.std() / y.std() * np.sign(job.constants["y_sd"]))
 
 
 def _prior_range(job: _Job, replicates: NDArray, limit: float | None, given: Any) -> tuple[float, float]:
@@ -265,10 +265,9 @@ def _fit_sample(task: tuple[tuple[Any, _Job, float | None], Settings]) -> tuple[
     if limit is not None:
         share, spread = share_of(draws > limit)
         half = 0.5 / draws.size
-        chance, error = float(np.clip(share, half, 1 - half)), float(max(spread, half))
-    return Concentration(
-        *Estimate.figures(fit, "unknown"), chance, error, job.prior, draws.ravel().copy()
-    ), fit.warnings  # type: ignore[call-arg]
+        chance, error = float(np.clip(share, half, 1 - half)), max(float(spread), half)
+    more = {"probability": chance, "probability_error": error, "prior": job.prior, "draws": draws.ravel().copy()}
+    return Concentration(**vars(Estimate.of(fit, "unknown")), **more), fit.warnings  # type: ignore[arg-type]
 
 
 def _samples(
@@ -313,12 +312,12 @@ def _evidence(job: _Job, compare: bool, settings: Settings) -> tuple[list[CurveE
 def _standard_warnings(
     job: _Job, standards: Standards, squares: LeastSquares, evidence: list[CurveEvidence]
 ) -> Iterator[PosterityWarning]:
-    for index in np.flatnonzero(standards.suspect):
+    for index in np.flatnonzero(standards.suspect).tolist():
         yield PosterityWarning(
             "influential",
-            f"The standard in {standards.described(index)} is suspect: it lies {abs(standards.studentised[index]):.3g} sds "
-            f"from the curve through the others. It was kept. Prepare it again, or exclude it on record with "
-            f"--leave-out {standards.rows[index]}.",
+            f"The standard in {standards.described(index)} is suspect: it lies "
+            f"{abs(standards.studentised[index]):.1f} sds from the curve through the others. It was kept. Prepare it "
+            f"again, or exclude it on record with --leave-out {standards.rows[index]}.",
         )
     correlation = abs(np.corrcoef(squares.x, squares.y)[0, 1])
     if correlation * math.sqrt(len(squares.x) - 2) < LEAST_SLOPE * math.sqrt(max(0, 1 - correlation**2)):
@@ -359,10 +358,13 @@ def _sample_warnings(job: _Job, samples: list[Sample], squares: LeastSquares, fi
 
 def _notes(job: _Job, standards: Standards, samples: list[Sample], seed: int) -> list[str]:
     x, y = standards.names
-    notes = [f"Left out on request: {standards.described(index)}." for index in np.flatnonzero(~standards.used)]
+    notes = [
+        f"Left out on request: {standards.described(index)}." for index in np.flatnonzero(~standards.used).tolist()
+    ]
     notes.append(f"The concentration is the column {x}, and the response is {y}. Seed {seed}.")
     notes.append(
-        f"Priors, with both columns standardised by all {len(standards.x):,} standards: {', '.join(job.curve.priors())}."
+        f"Priors, with both columns standardised by all {len(standards.x):,} standards: "
+        f"{', '.join(job.curve.priors())}."
     )
     if job.constants["y_sd"] < 0:
         notes.append("The response falls with concentration, so its sign was changed in standardising it.")
@@ -375,6 +377,7 @@ def _notes(job: _Job, standards: Standards, samples: list[Sample], seed: int) ->
     if samples:
         (wide, far), (narrow, near) = PRIOR_VARIANTS.values()
         notes.append(
-            f"Wider and narrower priors have {wide:g} and {narrow:g} times those scales, and {far:g} and {near:g} times that range."
+            f"Wider and narrower priors have {wide:g} and {narrow:g} times those scales, "
+            f"and {far:g} and {near:g} times that range."
         )
     return notes

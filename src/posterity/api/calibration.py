@@ -35,8 +35,8 @@ class Estimate:
     mcse: float
 
     @classmethod
-    def figures(cls, fit: Fit, name: str) -> list[float]:
-        return [fit.figures[name][figure] for figure in ("mean", "sd", "hdi_low", "hdi_high", "mcse_mean")]
+    def of(cls, fit: Fit, name: str) -> Estimate:
+        return cls(*(fit.figures[name][figure] for figure in ("mean", "sd", "hdi_low", "hdi_high", "mcse_mean")))
 
     def cells(self) -> list[str]:
         # The ends of an interval are several times as uncertain as the mean.
@@ -83,7 +83,7 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Standards:
-    """Each array has an element for each standard. The figures of one that was left out are NaN, but for its residual."""
+    """Each array has an element for each standard. One that was left out has a residual, and NaN for the rest."""
 
     names: tuple[str, str]
     rows: NDArray
@@ -127,6 +127,7 @@ class Calibration(Result):
     warnings: list[PosterityWarning] = field(default_factory=list)
 
     report = Method("report")
+    plot = Method("plot")
 
     def __getitem__(self, name: str) -> Sample:
         return {sample.name: sample for sample in self.samples}[name]
@@ -138,7 +139,7 @@ class Calibration(Result):
     @cached_property
     def line(self) -> dict[str, Estimate]:
         names = (name for name in ("intercept", "slope", "curvature", "noise", "growth") if name in self.fit)
-        return {name: Estimate(*Estimate.figures(self.fit, name)) for name in names}
+        return {name: Estimate.of(self.fit, name) for name in names}
 
     @cached_property
     def bands(self) -> Bands | None:

@@ -29,10 +29,10 @@ from posterity.checks.sensitivity import Sensitivity, power_scaling
 from posterity.checks.simulation import Simulation
 from posterity.compiler.model import compile_model
 from posterity.errors import Error, ModelError, PosterityWarning, UsageError
-from posterity.files.atomic import check_writable
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.sampler import random_stream
 from posterity.languages.definition import Translation
+from posterity.report.formats import check_page
 from posterity.report.table import Table
 
 STREAM = 20
@@ -40,7 +40,7 @@ PARTS = ("posterior_predictive", "prior_predictive", "loo", "sensitivity", "refi
 PRIOR_DRAWS, FEWEST_PRIOR_DRAWS, PRIOR_NUMBERS = 4000, 200, 2_000_000
 MOST_RUNS = 1_000_000
 # Refits by default: as many as take about this many terms of the likelihood, within these limits.
-REFIT_TERMS, FEWEST_REFITS, MOST_REFITS = 4e9, 2, 20
+REFIT_TERMS, FEWEST_REFITS, MOST_REFITS = 1e9, 2, 20
 # A small model's refits are made long, since an outlying observation's density rests on a few draws.
 SMALL_MODEL, LONG_RUN = 200, 5000
 
@@ -85,10 +85,15 @@ class Check(Result):
         self.simulation: Simulation | None = None
 
     report = Method("report")
+    plot = Method("plot")
 
     @property
     def seed(self) -> int:
         return self.settings.seed
+
+    @cached_property
+    def _unknown_count(self) -> int:
+        return sum(array[0].size for array in unknowns_of(self.fit).values())
 
     @cached_property
     def _split(self) -> Split:
@@ -104,8 +109,8 @@ class Check(Result):
 
     @cached_property
     def _prior(self) -> PriorDraws | Error:
-        problem, size = self.fit.problem, sum(array[0].size for array in unknowns_of(self.fit).values())
-        count = min(PRIOR_DRAWS, max(FEWEST_PRIOR_DRAWS, PRIOR_NUMBERS // (1 + size)))
+        problem = self.fit.problem
+        count = min(PRIOR_DRAWS, max(FEWEST_PRIOR_DRAWS, PRIOR_NUMBERS // (1 + self._unknown_count)))
         try:
             self._split.require_clear()
             translation = with_censoring_integrated(problem.translation)
@@ -141,12 +146,14 @@ class Check(Result):
     @_part()
     def loo(self) -> Loo:
         likelihood, fit = likelihood_of(self.fit), self.fit
-        affordable = int(REFIT_TERMS / (max(fit.gradients, 10_000) * (likelihood.size + SMALL_MODEL)))
+        affordable = int(
+            REFIT_TERMS / (max(fit.gradients, 10_000) * (likelihood.size + 10 * self._unknown_count + SMALL_MODEL))
+        )
         most = min(MOST_REFITS, max(FEWEST_REFITS, affordable)) if self.most_refits is None else self.most_refits
-        return leave_one_out(likelihood, fit.draws, self._without_each, most)
+        return leave_one_out(likelihood, fit.draws, self._without_each, most, insist=self.most_refits is not None)
 
     def _without_each(self, translations: list[Translation]) -> Iterator[Draws | None]:
-        size = likelihood_of(self.fit).size + sum(array[0].size for array in unknowns_of(self.fit).values())
+        size = likelihood_of(self.fit).size + self._unknown_count
         draws = (
             LONG_RUN if size <= SMALL_MODEL and self.fit.gradients < 100 * draw_count(unknowns_of(self.fit)) else None
         )
@@ -225,7 +232,7 @@ def check(
     settings = replace(settings, seed=settings.seed if seed is None else seed, cores=cores, progress=progress)
     settings = replace(settings, out=None, resume=False)
     if report:
-        check_writable(report, problem.checksums)
+        check_page(report, problem.inputs)
     problem.translation  # noqa: B018  A model that cannot be read again is a fault, and no reason to decline each part.
     result = Check(fit, settings, refits, scheduler)
     for statements in _choices([prior] if isinstance(prior, str) else list(prior or ())):

@@ -79,11 +79,20 @@ def _predictive(checks: list[Predictive], title: str) -> Blocks:
         for name, statistic in each.statistics.items():
             low, high = np.quantile(statistic.draws, (0.025, 0.975), method="closest_observation")
             label = each.name if len(each.labels) == 1 else f"{'share of ' * (name == 'zeros')}{name} of {each.name}"
-            figures = [rounded(statistic.observed), f"{low:.3g} to {high:.3g}", fixed(statistic.probability, 3)]
+            observed, least, most = _alike([statistic.observed, low, high], np.ptp(each.observed))
+            figures = [observed, f"{least} to {most}", fixed(statistic.probability, 3)]
             rows.append([label, *figures, "never reached" * statistic.surprising])
         facts.append(f"{each.inside:,} of {len(each.labels):,} values of {each.name}")
     heading = f"{title}: {' and '.join(facts)} lie within the central 95% of what the model simulates for them."
     return [heading, Table(["", "observed", "simulated, 95%", "P(larger)", ""], rows)]
+
+
+def _alike(values: list[float], spread: float) -> list[str]:
+    """An observed value and an interval, to the digits that tell them apart. A vague prior's ends need only a few."""
+    if all(value % 1 == 0 and abs(value) < 1e6 for value in values):
+        return [f"{value:.0f}" for value in values]
+    step = min(values[2] - values[1], spread or math.inf) / 50
+    return [rounded(value, max(step, abs(value - values[0]) / 100)) for value in values]
 
 
 def _predictive_json(check: Predictive) -> dict[str, Any]:

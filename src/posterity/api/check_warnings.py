@@ -102,8 +102,8 @@ def _simulation(result: Simulation) -> Iterator[PosterityWarning]:
     if result.failed or result.troubled > NOTABLE_SHARE * result.runs:
         yield PosterityWarning(
             "not_converged",
-            f"Of {result.runs + result.failed:,} simulated data sets, {result.troubled:,} gave a doubtful fit, which is "
-            f"counted, and {result.failed:,} gave none. Vague priors simulate data that no sampler can fit; narrow them.",
+            f"Of {result.runs + result.failed:,} simulated data sets, {result.troubled:,} gave a doubtful fit, which "
+            f"is counted, and {result.failed:,} gave none. Vague priors simulate data that are hard to fit.",
         )
 
 
@@ -123,6 +123,6 @@ def notes(check: Check) -> list[str]:
             found.append(f"{lost:.0%} of the prior's draws are too extreme to simulate from, and were left out.")
     if check.simulation and check.simulation.redrawn:
         found.append(
-            f"{check.simulation.redrawn:,} simulated data sets broke a declared bound or overflowed, and were drawn again."
+            f"{check.simulation.redrawn:,} data sets broke a declared bound or overflowed, and were drawn again."
         )
     return found

@@ -125,7 +125,9 @@ def appended(problem: Problem, rows: Rows, stand_ins: Mapping[str, NDArray], ski
         if size in data and name in names and axis == 0 and data[size] == len(problem.data[name]):
             data[size] = np.array(len(data[name]))
     first = getattr(problem.model.definition, "origin", 1)
-    for index, axis in axes.indices:
-        for size in (size for size, other in axes.lengths if other == axis and size in data and index in rows.columns):
+    for index, indexed in axes.indices:
+        for size in (
+            size for size, other in axes.lengths if other == indexed and size in data and index in rows.columns
+        ):
             data[size] = np.array(max(data[size].item(), int(rows.columns[index].max()) + 1 - first))
     return replace(problem, data=data, labels=rows.labels)

@@ -2,154 +2,41 @@
 
 from __future__ import annotations
 
-import csv
-import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.provenance import users_name
 from posterity.analysis.slicing import computed_from
-from posterity.api.features import import_extra
 from posterity.api.fit import Fit
 from posterity.api.new_rows import Rows, appended, read_rows, response_names, row_names, source_of
 from posterity.api.pointwise import likelihood_of, unknowns_of
+from posterity.api.prediction import Prediction, Response
 from posterity.api.problem import Problem, axes_of
-from posterity.api.result import Result, announced, plain
+from posterity.api.result import announced
 from posterity.api.settings import settings_from
-from posterity.api.summary import SHORT_ROWS
 from posterity.checks.given import Values, reason, spaced, values_of
 from posterity.checks.likelihood import Indices, Likelihood
 from posterity.checks.prediction import Interval, NewRows
 from posterity.errors import DataError, Error, ModelError, PosterityWarning, UsageError
-from posterity.files.atomic import check_writable, replacing
+from posterity.files.atomic import check_writable
 from posterity.files.dataset import listed
 from posterity.inference.sampler import random_stream
 from posterity.ir.traversal import mentioned_names
-from posterity.report.digits import NO_FIGURE, rounded
-from posterity.report.table import Table
-
-if TYPE_CHECKING:
-    import pandas
+from posterity.languages.definition import Translation
 
 STREAM = 24
 # For each kind of draws. With many rows fewer draws are used, down to this many.
 MOST_NUMBERS, FEWEST_DRAWS = 40_000_000, 400
 # Of a long table, only the last rows go with the new ones.
 LONG_TABLE, KEPT_ROWS = 2000, 200
-FIGURES = ("mean", "sd", "hdi_low", "hdi_high")
-
-
-@dataclass(frozen=True, eq=False)
-class Response:
-    """One observed variable at the new rows. The draws have shape (draw, label)."""
-
-    name: str
-    labels: list[str]
-    rows: Indices
-    mean: Interval | None
-    new: Interval
-    mean_draws: NDArray | None
-    new_draws: NDArray
-
-    def figures(self) -> dict[str, NDArray]:
-        intervals = {"mean_response": self.mean, "new_observation": self.new}
-        return {
-            f"{kind}.{name}": getattr(interval, field.name) if interval else np.full(len(self.labels), np.nan)
-            for kind, interval in intervals.items()
-            for name, field in zip(FIGURES, fields(Interval), strict=True)
-        }
-
-
-class Prediction(Result):
-    """`prediction["y"]` is a `Response`. `covariates` has the new rows' columns, as the user gave them."""
-
-    def __init__(self, responses: list[Response], covariates: dict[str, list], notes: list[str], seed: int):
-        self.responses, self.covariates, self.notes, self.seed = responses, covariates, notes, seed
-        self.warnings: list[PosterityWarning] = []
-        self.probabilities: list[Result] = []
-
-    def __getitem__(self, name: str) -> Response:
-        return {response.name: response for response in self.responses}[name]
-
-    def _columns(self) -> dict[str, list]:
-        columns: dict[str, list] = {}
-        for response in self.responses:
-            own = {name: [values[row] for row in response.rows] for name, values in self.covariates.items()}
-            figures = {name: values.tolist() for name, values in response.figures().items()}
-            for name, values in {"": response.labels, **own, **figures}.items():
-                columns.setdefault(name, []).extend(values)
-        return columns
-
-    def to_frame(self) -> pandas.DataFrame:
-        columns = self._columns()
-        index = columns.pop("")
-        return import_extra("pandas").DataFrame(columns, index)
-
-    def save(self, path: str | os.PathLike) -> None:
-        """As CSV."""
-        columns = self._columns()
-        with replacing(path) as temporary, open(temporary, "w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(
-                map(_inert, row) for row in [["variable", *list(columns)[1:]], *zip(*columns.values(), strict=True)]
-            )
-
-    def to_json(self) -> dict[str, Any]:
-        predictions = {}
-        for response in self.responses:
-            table = np.array(list(response.figures().values())).T.tolist()
-            for label, row in zip(response.labels, table, strict=True):
-                mean, new = (dict(zip(FIGURES, part, strict=True)) for part in (row[:4], row[4:]))
-                predictions[label] = {"mean_response": mean if response.mean else None, "new_observation": new}
-        about = {"seed": self.seed, "rows": self.covariates, "predictions": predictions}
-        more = {"probabilities": [each.to_json() for each in self.probabilities]} if self.probabilities else {}
-        return plain(about | more | {"warnings": self.warnings, "notes": self.notes})
-
-    def blocks(self, most: int | None = SHORT_ROWS) -> list[Table | str]:
-        shown = list(self.covariates)[:3]
-        rows = [
-            [label, *(_shown(self.covariates[name][response.rows[at]]) for name in shown), *_cells(response, at)]
-            for response in self.responses
-            for at, label in enumerate(response.labels[:most])
-        ]
-        header = ["", *shown, "mean response", "HDI of the mean", "new observation", "sd", "HDI of a new observation"]
-        notes = ["Intervals are 95% highest-density intervals.", *self.notes]
-        if hidden := sum(len(response.labels) for response in self.responses) - len(rows):
-            notes.append(f"{hidden:,} more rows are left out: --all shows them, and --out FILE.csv saves them.")
-        return [
-            Table(header, rows),
-            "\n".join(notes),
-            *(block for each in self.probabilities for block in each.blocks()),
-        ]
-
-    def all_blocks(self) -> list[Table | str]:
-        return self.blocks(None)
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would take some labels for formulas."""
-    if isinstance(cell, float) and math.isnan(cell):
-        return ""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
-def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else f"{value:.6g}"
-
-
-def _cells(response: Response, at: int) -> list[str]:
-    def cells(interval: Interval) -> list[str]:
-        # About the Monte Carlo error of an interval's end.
-        error = 5 * interval.sd[at] / math.sqrt(len(response.new_draws))
-        ends = [interval.low[at], interval.high[at]]
-        low, high = (f"{end:.0f}" if all(each % 1 == 0 for each in ends) else rounded(end, error) for end in ends)
-        return [rounded(interval.mean[at], error), rounded(interval.sd[at], error), f"{low} to {high}"]
-
-    return [*(cells(response.mean)[::2] if response.mean else [NO_FIGURE] * 2), *cells(response.new)]
+# In the log likelihood of a row, where a solver takes other steps.
+SOLVER_TOLERANCE = 1e-3
 
 
 def predict(
@@ -181,69 +68,80 @@ def predict(
 
 
 def predicted(fit: Fit, rows: Rows, seed: int, most_draws: int = MOST_NUMBERS) -> Prediction:
-    problem, likelihood, generator = fit.problem, likelihood_of(fit), random_stream(seed, STREAM)
-    likelihood.require_simulable()
-    responses = response_names(likelihood, problem.data)
-    count = rows.count if rows.columns else len(likelihood.elements)
-    if count * FEWEST_DRAWS > MOST_NUMBERS:
-        raise UsageError(
-            f"at most {MOST_NUMBERS // FEWEST_DRAWS:,} rows can be predicted at once, and these are {count:,}"
-        )
+    problem, old, generator = fit.problem, likelihood_of(fit), random_stream(seed, STREAM)
+    old.require_simulable()
+    responses = response_names(old, problem.data)
+    count, most = rows.count if rows.columns else len(old.elements), MOST_NUMBERS // FEWEST_DRAWS
+    if count > most:
+        raise UsageError(f"at most {most:,} rows can be predicted at once, and these are {count:,}")
     values = spaced(values_of(fit.draws) or unknowns_of(fit), min(most_draws, MOST_NUMBERS // count))
-    if rows.settings:
-        problem, likelihood = _with_settings(problem, likelihood, rows, responses, values)
-    notes, faults, first_rows, wanted, elements = [], [], {}, likelihood, likelihood.elements
-    if rows.columns:
-        new = _new_rows(problem, likelihood, rows, responses, values, generator)
-        wanted, elements, values, faults = new.likelihood, new.elements, new.values, new.faults
-        first_rows = {array.name: array.shape[0] - rows.count for array in wanted.arrays if array.shape}
-        if drawn := [name for name in new.drawn if not any(name in fault.message for fault in faults)]:
-            notes.append(f"New elements of {listed(drawn)} were drawn from their prior, given the other unknowns.")
-    if wanted.lagged:
-        notes.append("Each row is predicted from the observed values of the others that it reads.")
+    sources = {users_name(array.name): source_of(array, old, problem.data) for array in old.arrays}
+    problem, old = _with_settings(problem, old, rows, responses, values)
+    new = _new_rows(problem, old, rows, responses, values, generator) if rows.columns else None
+    likelihood, elements, values = (new.likelihood, new.elements, new.values) if new else (old, old.elements, values)
+    draws = _replicates(likelihood, elements, values, generator, new.faults if new else [])
+    notes = ["Each row is predicted from the observed values of the others that it reads."] * likelihood.lagged
+    if new and new.drawn:
+        notes.append(f"New elements of {listed(new.drawn)} were drawn from their prior, given the other unknowns.")
     try:
-        draws = wanted.replicates(values, elements, generator)
+        means = likelihood.means(values, elements)
+    except ModelError as error:
+        means = None
+        notes.append(f"There is no mean response: {reason(error)}.")
+    results = []
+    for array in likelihood.arrays:
+        own = slice(*np.searchsorted(elements, (array.start, array.stop)))
+        if own.stop > own.start:
+            source = sources.get(users_name(array.name)) or (array.title, 0.0, 1.0)
+            places = np.transpose(np.unravel_index(elements[own] - array.start, array.shape or (1,)))
+            places[:, 0] -= array.shape[0] - rows.count if new else 0
+            results.append(_response(*source, places[:, : len(array.shape)], own, means, draws))
+    results = [each for each in results if each.name not in _given(rows)] or results
+    prediction = Prediction(results, _covariates(problem, rows, [each.name for each in results]), notes, seed)
+    doubts = (each for each in fit.warnings if each.kind != "data")
+    prediction.warnings = [*doubts, *rows.warnings, *_extrapolations(problem, rows, responses)]
+    return prediction
+
+
+def _replicates(
+    likelihood: Likelihood, elements: Indices, values: Values, generator: np.random.Generator, faults: list[ModelError]
+) -> NDArray:
+    """`faults` say why some new unknowns have no values, which is then the reason for any failure."""
+    try:
+        draws = likelihood.replicates(values, elements, generator)
     except ModelError as error:
         raise faults[0] if faults else error from None
     if not np.isfinite(draws).all():
         raise faults[0] if faults else ModelError("the model gives these rows no distribution at some of the draws")
-    try:
-        means = wanted.means(values, elements)
-    except ModelError as error:
-        means = None
-        notes.append(f"There is no mean response: {reason(error)}.")
+    return draws
 
-    sources = {users_name(array.name): source_of(array, likelihood, problem.data) for array in likelihood.arrays}
-    results = []
-    for array in wanted.arrays:
-        name, offset, factor = sources.get(users_name(array.name)) or (array.title, 0.0, 1.0)
-        own = slice(*np.searchsorted(elements, (array.start, array.stop)))
-        places = np.transpose(np.unravel_index(elements[own] - array.start, array.shape or (1,)))
-        places[:, 0] -= first_rows.get(array.name, 0)
-        labels = [f"{name}[{','.join(map(str, place))}]" if array.shape else name for place in (places + 1).tolist()]
-        mean, new_draws = (None if each is None else offset + factor * each[:, own] for each in (means, draws))
-        if labels and new_draws is not None:
-            interval = None if mean is None else Interval.of(mean)
-            results.append(Response(name, labels, places[:, 0], interval, Interval.of(new_draws), mean, new_draws))
-    results = [each for each in results if each.name not in _given(rows)] or results
-    prediction = Prediction(results, _covariates(problem, rows, [each.name for each in results]), notes, seed)
-    prediction.warnings = [*(each for each in fit.warnings if each.kind != "data"), *rows.warnings]
-    prediction.warnings += _extrapolations(problem, rows, responses)
-    return prediction
+
+def _response(
+    name: str, offset: float, factor: float, places: NDArray, own: slice, means: NDArray | None, draws: NDArray
+) -> Response:
+    """From the columns `own` of the draws, which are put on the user's scale where they lie."""
+    labels = [f"{name}[{','.join(map(str, place))}]" if place else name for place in (places + 1).tolist()]
+    for block in (each[:, own] for each in (means, draws) if each is not None and (offset, factor) != (0, 1)):
+        block *= factor
+        block += offset
+    rows = places[:, 0] if places.size else np.zeros(1, np.intp)
+    mean_draws = None if means is None else means[:, own]
+    mean = None if mean_draws is None else Interval.of(mean_draws)
+    return Response(name, labels, rows, mean, Interval.of(draws[:, own]), mean_draws, draws[:, own])
 
 
 def _given(rows: Rows) -> list[str]:
     return [name for name, array in rows.columns.items() if not np.isnan(array).any()]
 
 
-def _stand_in(array: NDArray, counts: bool, pick: Any = np.nanmin) -> NDArray:
-    """A row that the model accepts in place of an observation, whatever the row's number of trials."""
+def _stand_in(array: NDArray, counts: bool, other: bool) -> NDArray:
+    """A row that the model accepts in place of an observation, or with `other` a different one."""
     if counts:
-        return np.zeros(array.shape[1:])
+        return np.full(array.shape[1:], float(other))
     complete = array[np.isfinite(array).reshape(len(array), -1).all(axis=1)]
     if array.ndim > 1 and len(complete):
-        return complete[0 if pick is np.nanmin else -1]
-    return np.full(array.shape[1:], pick(array))
+        return complete[-other]
+    return np.full(array.shape[1:], (np.nanmax if other else np.nanmin)(array))
 
 
 def _has_trials(likelihood: Likelihood) -> bool:
@@ -255,9 +153,19 @@ def _with_settings(
 ) -> tuple[Problem, Likelihood]:
     """Under other values of data that are not rows, such as a number of trials."""
     changed = {name: array for name, array in rows.settings.items() if not np.array_equal(array, problem.data[name])}
+    changed = {name: array for name, array in changed.items() if name not in responses}
     groups = {size for size, axis in axes_of(problem.model, problem.data).lengths if rows.columns}
     if not (changed := {name: array for name, array in changed.items() if name not in groups}):
         return problem, likelihood
+    read = {
+        name
+        for site in likelihood.sites
+        for seen in [site.part.sighting]
+        for name in (seen.arguments | seen.control).data
+    }
+    if problem.model.language == "stan" and (unread := [name for name in changed if name not in read]):
+        fix = "give new rows under the names of the columns that were fitted"
+        raise DataError(f"the distribution of the observations does not read {listed(unread)}", fix=fix)
     if resized := [name for name, array in changed.items() if array.shape != problem.data[name].shape]:
         raise DataError(
             f"{listed(resized)} has another size than in the fit, and is not a column of the observations' rows"
@@ -274,26 +182,43 @@ def _new_rows(
     names, length = row_names(problem, rows), len(problem.data[next(iter(rows.columns))])
     unseen = [name for name in responses if name in names and name not in _given(rows)]
 
-    def grown(skipped: int, pick: Any = np.nanmin) -> Problem:
-        stand_ins = {name: _stand_in(problem.data[name], _has_trials(old), pick) for name in unseen}
-        return appended(problem, rows, stand_ins, skipped)
+    def grown(skipped: int, added: Rows = rows, other: bool = False) -> Translation:
+        stand_ins = {name: _stand_in(problem.data[name], _has_trials(old), other) for name in unseen}
+        return appended(problem, added, stand_ins, skipped).translation
 
     def attempt(skipped: int) -> NewRows:
-        new = NewRows(old, grown(skipped).translation, skipped, problem.data, problem.observed, values, generator)
+        translation = grown(skipped)
+        new = NewRows(old, translation, skipped, problem.data, problem.observed, values, generator)
+        new.require_old_rows_unchanged(values)
         if not new.elements.size:
             fix = "let a datum such as N give the number of rows"
             raise ModelError("the model explains a fixed number of rows, and so says nothing of new ones", fix=fix)
         if unseen:
-            _require_no_lags(new, unseen, grown(skipped).translation.data, grown(skipped, np.nanmax).translation.data)
+            _require_no_lags(new, unseen, translation.data, grown(skipped, other=True).data)
         return new
 
     per_row = any(length in array.shape[1:] for name, array in values.items() if name in problem.parameters)
     if length > LONG_TABLE and not per_row:
-        try:
+        with suppress(Error):  # A row's law may depend on its place in the table.
             return attempt(length - KEPT_ROWS - (KEPT_ROWS + rows.count == length))
-        except Error:
-            pass  # A row's law may depend on its place in the table.
-    return attempt(0)
+    try:
+        return attempt(0)
+    except ModelError as error:
+        # An ODE's times must rise, so they cannot follow the old ones. They may stand alone, if later old rows can.
+        if (
+            "times of" in error.message
+            and not per_row
+            and 1 < length != rows.count
+            and problem.model.language == "stan"
+        ):
+            with suppress(Error):
+                none = replace(rows, columns={name: array[:0] for name, array in rows.columns.items()})
+                later = NewRows(
+                    old, grown(length // 2, none), length // 2, problem.data, problem.observed, values, generator
+                )
+                later.require_old_rows_unchanged(values, SOLVER_TOLERANCE)
+                return attempt(length)
+        raise
 
 
 def _require_no_lags(new: NewRows, unseen: list[str], data: Mapping, other: Mapping) -> None:

@@ -50,9 +50,10 @@ class Probability(Result):
     def _text(self, value: float, error: float) -> str:
         if not self.draws:
             return f"= {value:.6g}" if value < 0.9999 or value == 1 else f"= 1 - {1 - value:.3g}"
-        if value in (0, 1):
-            return f"{probability_text(value, error, self.draws)} (true in {'all' if value else 'none'} of {self.draws:,} draws)"
-        return f"= {probability_text(value, error, self.draws)} ± {rounded(error, error)}"
+        text = probability_text(value, error, self.draws)
+        if text[0] in "<>":
+            return f"{text} (true in {round(value * self.draws):,} of {self.draws:,} draws)"
+        return f"= {text} ± {rounded(error, error)}"
 
 
 class Probabilities(Result):

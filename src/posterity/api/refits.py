@@ -19,7 +19,7 @@ from posterity.languages.definition import Needs, Translation
 TROUBLES = ("not_converged", "multimodal", "improper")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Translated:
     """A definition that is past its language."""
 

@@ -19,6 +19,7 @@ from posterity.checks.given import Values, draw_count, small_variables_first, sp
 from posterity.checks.likelihood import Likelihood
 from posterity.checks.prior import draw_prior
 from posterity.checks.simulation import RANKED_DRAWS, Simulation, posterior_figures, rank_among
+from posterity.compiler.lowering.variables import UNASSIGNED_INT
 from posterity.compiler.model import compile_model
 from posterity.errors import DataError, Error, ModelError, UsageError
 from posterity.files.data import gather
@@ -90,7 +91,10 @@ def simulate(fit: Fit, likelihood: Likelihood, settings: Settings, runs: int, at
     if not rows:
         raise faults[0]
     truths, figures, ranks, troubles, most = map(np.array, zip(*map(rows.get, sorted(rows)), strict=True))
-    labels = [layout.labels[column] for column in columns]
+    # In BUGS, some elements of an array of unknowns may be only generated, and so have no truth.
+    known = (np.isfinite(truths) & (truths != UNASSIGNED_INT)).all(axis=0)
+    truths, figures, ranks = truths[:, known], figures[:, :, known], ranks[:, np.append(known, True)]
+    labels = [layout.labels[column] for column in columns[known]]
     counts = int(most[0]), int(troubles.sum()), len(faults), source.refused
     return Simulation(labels, truths, figures, ranks if at is None else None, *counts)
 
@@ -122,7 +126,7 @@ def _as_draws(values: Values) -> Draws:
 
 
 class _Runs:
-    """A data set that the model's declarations refuse is dropped together with its truth, which keeps the two in step."""
+    """A data set that the model's declarations refuse is dropped with its truth, which keeps the two in step."""
 
     def __init__(self, datasets: Datasets, truths: Iterator[Values], generator: np.random.Generator):
         self.datasets, self.truths, self.generator, self.refused = datasets, truths, generator, 0

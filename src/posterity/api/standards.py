@@ -94,7 +94,7 @@ def _numeric(table: Dataset) -> list[str]:
 
 
 def _two_columns(table: Dataset, column: Mapping[str, str]) -> tuple[str, str]:
-    """Those that were named, or whose headers say so. Of just two columns of numbers, the first is the concentration."""
+    """Those named, or whose headers say so. Of just two columns of numbers, the first is the concentration."""
     roles = ("concentration", "response")
     found = {role: table.find(column[role]) for role in roles if role in column}
     for role in roles:

@@ -110,7 +110,7 @@ class Curve:
             ],
         }
         bodies = {name: "".join(f"  {line}\n" for line, has in lines if has) for name, lines in blocks.items()}
-        heading = f"// A calibration {self.shape}{' curve' * quadratic} with {self.noise} noise. The priors are on the standardised scale.\n"
+        heading = f"// A calibration {self}. The priors are on the standardised scale.\n"
         return heading + "".join(f"{name} {{\n{body}}}\n" for name, body in bodies.items())
 
 

@@ -1,5 +1,6 @@
 """Simulates whole data sets from given values of the unknowns, for the same compiled model to be fitted to."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +14,16 @@ from posterity.compiler.model import compile_model
 from posterity.errors import DataError, ModelError
 from posterity.inference.joint import Joint
 from posterity.ir.nodes import Assign, Data, Name, Program
+from posterity.ir.traversal import assigned_names, unknown_names
 
 SIMULATED = ":simulated "
-INVERSES = {"log": np.exp, "log1p": np.expm1, "log2": np.exp2, "log10": lambda x: 10**x, "exp": np.log}
+INVERSES: dict[str, Callable] = {
+    "log": np.exp,
+    "log1p": np.expm1,
+    "log2": np.exp2,
+    "log10": lambda x: 10**x,
+    "exp": np.log,
+}
 INVERSES |= {"logit": lambda x: 1 / (1 + np.exp(-x)), "inv": np.reciprocal, "cbrt": lambda x: x**3}
 # Each pass over an autoregression settles at least one more observation.
 MOST_LAGGED = 2000
@@ -27,6 +35,8 @@ class Datasets:
     def __init__(self, likelihood: Likelihood):
         likelihood.require_simulable()
         self.likelihood, program = likelihood, likelihood.translation.program
+        if not assigned_names(program.generated) & set(unknown_names(program)):
+            program = replace(program, generated=())
         data = {variable.name for variable in program.data}
         self.names = {
             each.name: each.name if each.name in data else SIMULATED + each.name for each in likelihood.arrays

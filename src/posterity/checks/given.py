@@ -17,7 +17,7 @@ from posterity.ir.nodes import Data, Program
 # Draws of variables, each with shape (draw, ...).
 Values = Mapping[str, NDArray]
 
-PIECE_NUMBERS = 2_000_000  # Between pieces, Ctrl-C gets through.
+PIECE_NUMBERS = 250_000  # Rows are written a few at a time, which keeps them in the cache.
 
 
 def values_of(draws: Draws, names: list[str] | None = None) -> dict[str, NDArray]:
@@ -60,8 +60,7 @@ def positions_for(model: CompiledModel, values: Values) -> NDArray:
 
 def written(model: CompiledModel, values: Values, generator: np.random.Generator) -> NDArray:
     """A row of outputs for each draw. It is NaN where the program rejects the draw."""
-    positions, size = positions_for(model, values), sum(array.size for array in model.data.values())
-    step = max(64, PIECE_NUMBERS // (1 + size))
+    positions, step = positions_for(model, values), max(16, PIECE_NUMBERS // (1 + model.code.columns))
     rows = np.empty((len(positions), model.code.columns))
     for start in range(0, len(positions), step):
         rows[start : start + step] = model.write(positions[start : start + step], generator)

@@ -201,11 +201,9 @@ class Likelihood:
                 or self.statements[array.start : array.stop].max(initial=0) > 1
             ):
                 raise cannot_simulate(f"{array.title} has more than one factor", statements[-1])
-        if site := self.trick():
-            cause = (
-                f"{users_name(site.name)} is all alike, as in the zeros or ones trick, and so is no real observation"
-            )
-            raise cannot_simulate(cause, site.part.statement)
+        if trick := self.trick():
+            cause = f"every value of {users_name(trick.name)} is the same, as in the zeros or ones trick"
+            raise cannot_simulate(cause, trick.part.statement)
 
     @cached_property
     def lagged(self) -> bool:

@@ -34,6 +34,7 @@ SUMMED_NANOSECONDS, LEAST_SUMMED = 5e9, 50
 WINDOW_NUMBERS, BLOCK_NUMBERS = 8_000_000, 200_000
 # An observation that counts for more than this many parameters decides much of its own fit.
 INFLUENTIAL_PARAMETERS = 1.0
+HOPELESS = 3
 
 # Posterior draws for each of some models, or None where a run went badly.
 Refit = Callable[[list[Translation]], Iterable[Draws | None]]
@@ -71,8 +72,12 @@ class Loo:
 
     @property
     def influential(self) -> NDArray[np.bool_]:
+        """In a hierarchy every observation moves its own group, so one must also stand out from the rest."""
+        pulls, count = np.minimum(self.in_sample - self.pointwise, 1e9), len(self.labels)
         heavy = np.isfinite(self.pareto_k) & (self.pareto_k > self.threshold)
-        return heavy | (self.in_sample - self.pointwise > INFLUENTIAL_PARAMETERS)
+        # The largest of so many squared normals is about 2 log(count) times their mean.
+        stands_out = pulls > (1 + 2 * math.log(count)) * (pulls.sum() - pulls) / (count - 1)
+        return (heavy | (pulls > INFLUENTIAL_PARAMETERS)) & stands_out
 
 
 def error_of_total(terms: NDArray, total: int) -> float:
@@ -90,7 +95,8 @@ def efficiency_of(draws: Draws) -> float:
     return float(np.nan_to_num(sizes, nan=count).mean() / count)
 
 
-def leave_one_out(likelihood: Likelihood, draws: Draws, refit: Refit, most_refits: int) -> Loo:
+def leave_one_out(likelihood: Likelihood, draws: Draws, refit: Refit, most_refits: int, insist: bool) -> Loo:
+    """Unless asked to `insist`, it spends no refits on a total that so few cannot mend."""
     names = unknown_names(likelihood.translation.program)
     if not names:
         raise ModelError("the model has no unknowns, so leaving an observation out changes nothing")
@@ -119,8 +125,14 @@ def leave_one_out(likelihood: Likelihood, draws: Draws, refit: Refit, most_refit
         reliable_shape(count),
         total,
     )
-    order = np.lexsort((pointwise - in_sample, -shapes))
-    rows = order[(loo.unreliable | loo.influential)[order]][:most_refits]
+    order, pulling = (
+        np.lexsort((pointwise - in_sample, -shapes, ~loo.influential)),
+        in_sample - pointwise > INFLUENTIAL_PARAMETERS,
+    )
+    wanted = loo.unreliable | loo.influential | (pulling & (pulling.sum() <= most_refits))
+    if not insist and loo.unreliable.sum() > HOPELESS * most_refits:
+        wanted = loo.influential
+    rows = order[wanted[order]][:most_refits]
     for row, again in zip(rows, refit([likelihood.without(chosen[row]) for row in rows]), strict=True):
         if again is not None:
             others, one = values_of(again, names), chosen[row : row + 1]

@@ -23,6 +23,7 @@ from posterity.languages.definition import Translation
 
 COMPARED_DRAWS, COMPARED_OBSERVATIONS = 4, 1000
 TOLERANCE = 1e-7
+BLOCK = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,12 @@ class Interval:
     @classmethod
     def of(cls, draws: NDArray) -> "Interval":
         """From shape (draw, quantity)."""
-        ordered = np.sort(np.ascontiguousarray(draws.T)).T
-        return cls(ordered.mean(axis=0), ordered.std(axis=0, ddof=min(1, len(draws) - 1)), *shortest_interval(ordered))
+        figures = np.empty((4, draws.shape[1]))
+        for start in range(0, draws.shape[1], BLOCK):
+            ordered = np.sort(np.ascontiguousarray(draws[:, start : start + BLOCK].T)).T
+            moments = ordered.mean(axis=0), ordered.std(axis=0, ddof=min(1, len(draws) - 1))
+            figures[:, start : start + BLOCK] = *moments, *shortest_interval(ordered)
+        return cls(*figures)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +94,16 @@ class NewRows:
         grown = replace(grown, program=program, data={**grown.data, **data})
         padded, wanted = _resized(grown, values, old.seed)
         self.likelihood = Likelihood(grown, observed, padded, old.seed)
-        self.drawn = list(wanted)
         self.values, self.faults = completed(self.likelihood.split, grown.data, padded, wanted, old.seed, generator)
-        for fault in self.faults:
-            if any(padded[name].dtype.kind == "i" and self.values[name] is padded[name] for name in wanted):
-                raise fault
-        self._compare(values)
+        self.drawn = [name for name in wanted if self.values[name] is not padded[name]]
+        # A real that could not be drawn is NaN, which shows if it is needed. An int cannot be.
+        if any(padded[name].dtype.kind == "i" for name in wanted.keys() - self.drawn):
+            raise self.faults[0]
+        self.former = np.concatenate([self._former(array) for array in self.likelihood.arrays])
+        self.elements: Indices = self.likelihood.elements[self.former[self.likelihood.elements] < 0]
+        if not np.isin(self.likelihood.owners[self.elements], self.elements).all():
+            cause = "they share one joint distribution with the old rows"
+            raise ModelError("new rows cannot be predicted", old.sites[0].part.statement.span, cause)
 
     def _rescaled(self, data: Data, given: Collection[str]) -> Data:
         """A language may have computed tables from the rows. Those that it standardised go back to the old scale."""
@@ -124,13 +133,8 @@ class NewRows:
             former[shared] = numbers[shared]
         return former.ravel()
 
-    def _compare(self, values: Values) -> None:
-        likelihood = self.likelihood
-        former = np.concatenate([self._former(array) for array in likelihood.arrays])
-        self.elements: Indices = likelihood.elements[former[likelihood.elements] < 0]
-        if not np.isin(likelihood.owners[self.elements], self.elements).all():
-            cause = "they share one joint distribution with the old rows"
-            raise ModelError("new rows cannot be predicted", likelihood.sites[0].part.statement.span, cause)
+    def require_old_rows_unchanged(self, values: Values, tolerance: float = TOLERANCE) -> None:
+        likelihood, former = self.likelihood, self.former
         kept = likelihood.observations[former[likelihood.observations] >= 0]
         kept = kept[:: 1 + len(kept) // COMPARED_OBSERVATIONS]
         if not kept.size:
@@ -140,7 +144,7 @@ class NewRows:
             after = likelihood.log_likelihoods(spaced(self.values, COMPARED_DRAWS), kept)
         except ModelError as error:
             raise self.faults[0] if self.faults else error from None
-        if not np.allclose(before, after, rtol=TOLERANCE, atol=TOLERANCE):
+        if not np.allclose(before, after, rtol=tolerance, atol=tolerance):
             raise (
                 self.faults[0]
                 if self.faults

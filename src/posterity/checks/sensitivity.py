@@ -1,4 +1,4 @@
-"""Sensitivity to the prior and to the likelihood, by power scaling (Kallioinen, Paananen, Bürkner and Vehtari, 2024)."""
+"""Sensitivity to the prior and to the likelihood, by power scaling (Kallioinen and others, 2024)."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from posterity.checks.given import log_densities, values_of
 from posterity.checks.psis import smoothed
 from posterity.errors import ModelError
 from posterity.inference.draws import Draws
-from posterity.ir.nodes import Call, Data, Density, Factor, Literal, Term
+from posterity.ir.nodes import Call, Data, Factor, Literal, Name, Term
 from posterity.ir.traversal import mentioned_names, unknown_names, walk
 
 POWER = 1.01
@@ -93,11 +93,11 @@ def top_level_priors(split: Split) -> list[Part]:
             return not statement.jacobian and bool(laws) and not mentioned_names(laws) & uncertain
         return not seen.arguments.unknowns and not any(is_scaled(name, statement) for name in seen.value.unknowns)
 
-    def is_scaled(name: str, factor: Factor | Density) -> bool:
+    def is_scaled(name: str, factor: Factor) -> bool:
         """As `z` is in the non-centred `mu + tau * z`."""
         if not _is_standard(factor.law) or not any(
-            getattr(node, "type", 0) and node.type.rank for node in walk(factor.value)
-        ):  # type: ignore[attr-defined]
+            isinstance(node, Name) and node.type.rank for node in walk(factor.value)
+        ):
             return False
         others = uncertain - computed_from(program, [name])
         products = (node for node in walk(program) if isinstance(node, Call) and node.function in PRODUCTS)

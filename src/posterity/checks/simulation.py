@@ -30,7 +30,7 @@ def rank_among(draws: NDArray, truth: NDArray, generator: np.random.Generator) -
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """`truths` has shape (run, quantity). `ranks` has one more column, for the log likelihood, and needs a drawn truth."""
+    """`truths` has shape (run, quantity). `all_ranks` adds the log likelihood, and needs a truth from the prior."""
 
     labels: list[str]
     truths: NDArray

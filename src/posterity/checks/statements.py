@@ -58,7 +58,7 @@ def threshold_of(statement: str) -> tuple[str, bool, float] | None:
     """For `theta > 0.5` and its like: the quantity, whether it is to be above the number, and the number."""
     match parsed(statement).children:
         case [Tree(data="variable") as variable, "<" | "<=" | ">" | ">=" as relation, Tree(data="number") as number]:
-            return "".join(map(str, variable.children)), ">" in relation, float(str(number.children[0]))
+            return "".join(map(str, variable.children)), ">" in str(relation), float(str(number.children[0]))
     return None
 
 

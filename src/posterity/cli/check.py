@@ -41,13 +41,13 @@ def command(
     """
     from posterity.api.check import validate
     from posterity.api.storage import open
-    from posterity.files.atomic import check_writable
+    from posterity.report.formats import check_page
 
     validate(simulate, at, refits)
     options = inputs.keywords() | sampling.keywords()
     prior = options.pop("prior", None)
     if report:
-        check_writable(report, map(str, [inputs.model, *(inputs.data or ())]))
+        check_page(report, [str(path) for path in (inputs.model, *(inputs.data or ()))])
     if inputs.model.suffix.lower() != ".nc":
         fit = inputs.load().fit(inputs.data, **options)
     elif settled := [*map(str, inputs.data or ()), *(f"--{name}" for name in options if name not in FOR_SAVED_FITS)]:
