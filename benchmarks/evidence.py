@@ -4,12 +4,11 @@
     python benchmarks/evidence.py speed CASES --peers PYTHON [--record FILE] [--only PATTERN]
     python benchmarks/evidence.py hierarchy [--seeds 1]
 
-CASES is a folder of `evidence-*` folders, each with a model, its data and `expect.json`. PYTHON has the peers installed.
+CASES holds `evidence-*` folders, each with a model, its data and `expect.json`. PYTHON has the peers installed.
 """
 
 import argparse
 import json
-import math
 import os
 import subprocess
 import sys
@@ -19,9 +18,9 @@ from pathlib import Path
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-import numpy as np  # noqa: E402
+import numpy as np
 
-import posterity  # noqa: E402
+import posterity
 
 PEERS = ("dynesty", "ultranest", "nautilus")
 GOAL, CAP_SECONDS = 0.1, 60.0
@@ -50,9 +49,7 @@ def cases(folder, prefix, pattern):
 
 def honesty(options):
     for method in options.methods.split(","):
-        print(
-            f"\n{method}\n{'case':22}{'within 2':>9}{'bias':>9}{'spread':>9}{'error':>9}{'ratio':>7}{'warned':>7}{'CPU s':>7}"
-        )
+        print(f"\n{method:22} within 2     bias   spread    error  ratio warned  CPU s")
         hits = []
         for case, path, data, truth in cases(options.cases, "evidence-", options.only):
             model, started = posterity.load(path), time.process_time()
@@ -71,11 +68,14 @@ def honesty(options):
         print(f"{'all':22}{np.mean(hits):9.1%}")
 
 
-def peer_seconds(run, truth):
-    """The time that an error of `GOAL` would take, which goes as the inverse square of the error."""
+def peer_seconds(run, truth, shortened=True):
+    """The time that an error of `GOAL` would take, which goes as the inverse square of the error.
+
+    With `shortened`, a run that did better than it had to is credited with the time of a smaller one.
+    """
     if run is None or abs(run["log_evidence"] - truth) > 4 * max(run["error"], GOAL):
         return CAP_SECONDS
-    return min(CAP_SECONDS, run["seconds"] * (run["error"] / GOAL) ** 2)
+    return min(CAP_SECONDS, run["seconds"] * max((run["error"] / GOAL) ** 2, 0 if shortened else 1))
 
 
 def run_peers(python, case, truth):
@@ -107,22 +107,21 @@ def own_seconds(path, data, truth, seed):
 
 def speed(options):
     record = json.loads(options.record.read_text()) if options.record and options.record.exists() else {}
-    print(f"{'CPU seconds':18}{'posterity':>10}{''.join(f'{peer:>11}' for peer in PEERS)}{'best/ours':>11}")
+    print(f"{'CPU seconds':16} posterity{''.join(f'{peer:>11}' for peer in PEERS)}  best/ours  shortened")
     ratios = []
     for case, path, data, truth in cases(options.cases, "evidence-bench-", options.only):
         if case.name not in record:
             record[case.name] = run_peers(options.peers, case, truth)
             if options.record:
                 options.record.write_text(json.dumps(record, indent=1))
+        runs = [record[case.name][peer] for peer in PEERS]
         own = float(np.median([own_seconds(path, data, truth, seed) for seed in (1, 2, 3)]))
-        theirs = [peer_seconds(record[case.name][peer], truth) for peer in PEERS]
-        shown = [
-            f"{x:11.2f}" if record[case.name][peer] else f"{'stopped':>11}"
-            for peer, x in zip(PEERS, theirs, strict=True)
-        ]
-        ratios.append(min(theirs) / own)
-        print(f"{case.name.removeprefix('evidence-bench-'):18}{own:10.3f}{''.join(shown)}{ratios[-1]:11.1f}")
-    print(f"geometric mean {math.exp(np.log(ratios).mean()):.1f}, least {min(ratios):.1f}")
+        ratios.append([min(peer_seconds(run, truth, short) for run in runs) / own for short in (False, True)])
+        shown = "".join(f"{peer_seconds(run, truth, False):11.2f}" if run else f"{'stopped':>11}" for run in runs)
+        name = case.name.removeprefix("evidence-bench-")
+        print(f"{name:16}{own:10.3f}{shown}{ratios[-1][0]:11.1f}{ratios[-1][1]:11.1f}")
+    for name, figures in {"geometric mean": np.exp(np.log(ratios).mean(axis=0)), "least": np.min(ratios, 0)}.items():
+        print(f"{name:59}{figures[0]:11.1f}{figures[1]:11.1f}")
 
 
 def hierarchy(options):

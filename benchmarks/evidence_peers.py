@@ -116,10 +116,11 @@ def ultranest(size, transform, log_likelihood):
 
 
 def nautilus(size, transform, log_likelihood):
-    """With a quarter of its default live points, and no more draws than an error of 0.1 needs. It takes no 1-d problem."""
+    """With a quarter of its default live points, and no more draws than an error of 0.1 needs."""
     from nautilus import Sampler
 
     yield
+    # It takes no problem of one dimension.
     padded = (lambda u: transform(u[..., :1])) if size == 1 else transform
     sampler = Sampler(padded, log_likelihood, n_dim=max(size, 2), n_live=500, vectorized=True, seed=1)
     sampler.run(n_eff=100)

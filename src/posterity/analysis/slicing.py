@@ -54,36 +54,35 @@ def _written(statement: Statement) -> set[str]:
     return assigned_names(statement) if isinstance(statement, Assign) else set()
 
 
+def _trimmed(body: Body, stays: Wanted) -> Body:
+    """Without the loops and branches that are left with nothing to do."""
+    kept: list[Statement] = []
+    for statement in body:
+        if isinstance(statement, If):
+            then, otherwise = _trimmed(statement.then, stays), _trimmed(statement.otherwise, stays)
+            kept += [replace(statement, then=then, otherwise=otherwise)] if then or otherwise else []
+        elif isinstance(statement, For | While | Block):
+            inner = _trimmed(statement.body, stays)
+            works = not all(isinstance(each, Break | Continue) for each, _ in _simple_statements(inner))
+            kept += [replace(statement, body=inner)] if works or (inner and isinstance(statement, Block)) else []
+        elif isinstance(statement, Break | Continue) or stays(statement):
+            kept.append(statement)
+    return tuple(kept)
+
+
 def sliced(program: Program, wanted: Wanted) -> Program:
     """The wanted statements of the definitions and the model, with all that they read. Nothing is generated."""
-    statements = list(_simple_statements(program.definitions + program.model))
-    chosen = {id(statement) for statement, _ in statements if wanted(statement)}
-    needed: set[str] = set()
+    chosen = {id(each): each for each, _ in _simple_statements(program.definitions + program.model) if wanted(each)}
+    needed = {name for statement in chosen.values() for name in _written(statement)}
+
+    def stays(statement: Statement) -> bool:
+        return id(statement) in chosen or bool(_written(statement) & needed)
+
     while True:
-
-        def kept(body: Body) -> Body:
-            return tuple(new for statement in body if (new := trimmed(statement)))
-
-        def trimmed(statement: Any) -> Any:
-            if isinstance(statement, If):
-                then, otherwise = kept(statement.then), kept(statement.otherwise)
-                return replace(statement, then=then, otherwise=otherwise) if then or otherwise else None
-            if isinstance(statement, For | While | Block):
-                inner = kept(statement.body)
-                exits_only = all(isinstance(each, Break | Continue) for each, _ in _simple_statements(inner))
-                return (
-                    replace(statement, body=inner)
-                    if inner and (isinstance(statement, Block) or not exits_only)
-                    else None
-                )
-            stays = id(statement) in chosen or isinstance(statement, Break | Continue) or _written(statement) & needed
-            return statement if stays else None
-
-        definitions, model = kept(program.definitions), kept(program.model)
-        declared = {name for each, _ in statements if id(each) in chosen for name in _written(each)}
-        if (read := mentioned_names(definitions + model) | declared) <= needed:
+        definitions, model = _trimmed(program.definitions, stays), _trimmed(program.model, stays)
+        if (read := mentioned_names(definitions + model)) <= needed:
             return replace(program, definitions=definitions, model=model, generated=())
-        needed |= read
+        needed.update(read)
 
 
 def computed_from(program: Program, names: Collection[str]) -> set[str]:

@@ -268,7 +268,7 @@ def _check_observations(observed: dict[str, Observed | None]) -> list[PosterityW
     for name, other in others:
         if not same_values(first, other):
             raise UsageError(
-                f"{first_name} and {name} explain different observations, or on different scales, so they have no Bayes factor",
+                f"{first_name} and {name} differ in their observations or their scale, so have no Bayes factor",
                 cause=f"{first_name} explains {first}, and {name} explains {other}",
                 fix="put the same values on the left of both likelihoods: for log(y) ~ normal, write y ~ lognormal",
             )
@@ -289,7 +289,7 @@ def _check_observations(observed: dict[str, Observed | None]) -> list[PosterityW
             warnings.append(
                 unreliable(
                     f"The observations do not stand alone on the left side of {place}, so their scale could not be "
-                    "checked. The Bayes factor holds only if it is their whole density, constants and Jacobian included."
+                    "checked. The Bayes factor holds only if that is their density, with constants and Jacobian."
                 )
             )
     return warnings

@@ -10,10 +10,11 @@ from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
+import numpy as np
 
 from posterity.analysis.split import split_program
 from posterity.api.exact import exact_method
+from posterity.api.features import feature
 from posterity.api.result import Result, announced, warnings_json
 from posterity.api.settings import PARTICULAR, Settings
 from posterity.compiler.kernels import CLOCK
@@ -31,14 +32,17 @@ from posterity.report.formats import check_picture
 from posterity.report.table import Table
 
 if TYPE_CHECKING:
+    from posterity.api.fit import Fit
     from posterity.api.model import Model
     from posterity.api.problem import Problem
     from posterity.evidence.observed import Observed
 
+Place = str | os.PathLike | None
+
 METHODS = ("auto", "exact", "quadrature", "bridge", "nested")
 NAMES = {"bridge": "bridge sampling", "nested": "nested sampling"}
 NOT_FOR_EVIDENCE = ("sampler", "monitor", "until_ess", "out", "resume", "history", *PARTICULAR)
-FEWEST_DRAWS, MOST_DRAWS = 200, 4000
+CHAINS, FEWEST_DRAWS, MOST_DRAWS = 4, 100, 1000
 SHOWN_ERROR = 1e-6  # An exact figure is shown to this.
 STREAM = 15
 
@@ -86,16 +90,25 @@ class Evidence(Result):
         return self.nested
 
     @cached_property
-    def draws(self) -> Draws:
-        """Equally weighted posterior draws from the nested run, as one chain."""
+    def fit(self) -> Fit:
+        """The nested run's posterior draws, equally weighted."""
+        from posterity.api.fit import Fit
+
         run = self._nested_run("the draws are those")
         assert self.integrand
-        generator, writer = random_stream(self.seed, STREAM), self.integrand.writer
-        rows = generator.permutation(run.resampled(int(min(MOST_DRAWS, max(FEWEST_DRAWS, run.effective_draws)))))
-        return Draws(writer.outputs, writer.write(run.positions[rows], generator)[None])
-
-    def __getitem__(self, name: str) -> NDArray:
-        return self.draws[name]
+        writer, problem = self.integrand.writer, self.problem
+        rows = run.chains(CHAINS, int(np.clip(run.effective_draws / CHAINS, FEWEST_DRAWS, MOST_DRAWS)))
+        values = writer.write(run.positions[rows.ravel()], random_stream(self.seed, STREAM))
+        return Fit(
+            Draws(writer.outputs, values.reshape(*rows.shape, -1)),
+            "nested",
+            parameters=problem.parameters if problem else None,
+            problem=problem,
+            settings=self.question.settings,
+            warnings=self.warnings,
+            timing=self.timing,
+            details={"log_evidence": self.log_evidence, "error": self.error, "information": run.information},
+        )
 
     def plot(self, path: str | os.PathLike | None = None) -> Any:
         """A Matplotlib figure of the nested run's levels, likelihoods and weights. With a path, it is saved too."""
@@ -169,31 +182,44 @@ def evidence(
     *,
     method: str = "auto",
     error: float | None = None,
-    plot: str | os.PathLike | None = None,
+    plot: Place = None,
+    out: Place = None,
     **options: Any,
 ) -> Evidence:
     """The log marginal likelihood, with every constant kept and the prior renormalised.
 
     `method` is auto, exact, quadrature, bridge or nested, and `error` is the standard error to aim at, in nats.
+    `plot` and `out` save the pictures and the posterior draws of nested sampling.
     The other keywords are the options of `posterity evidence`.
     """
     method = checked_method(method, error, options)
     problem, settings = model.prepare(data, **options)
-    method = checked_plot(plot, method, [*problem.checksums, *([model.source.name] if model.source else [])])
-    result = solve(problem, settings, method, error)
+    method = checked_outputs(plot, out, method, [*problem.checksums, *([model.source.name] if model.source else [])])
+    return announced(saved(solve(problem, settings, method, error), plot, out))
+
+
+def checked_outputs(plot: Place, out: Place, method: str, inputs: list[str]) -> str:
+    """The method to use, which for pictures and draws is nested sampling."""
+    if plot is None and out is None:
+        return method
+    if plot is not None:
+        check_picture(plot, inputs)
+    if out is not None:
+        feature("storage", "check_outputs")(out, None, CHAINS, inputs)
+    if method not in ("auto", "nested"):
+        raise UsageError(f"the pictures and the draws are those of nested sampling, and the method is {method}")
+    return "nested"
+
+
+def saved(result: Evidence, plot: Place, out: Place) -> Evidence:
+    if result.nested is None and (plot or out):
+        result.notes.append("Nothing was left to sample, so no pictures or draws were saved.")
+        return result
+    if out is not None:
+        result.fit.save(out)
     if plot is not None:
         result.plot(plot)
-    return announced(result)
-
-
-def checked_plot(plot: str | os.PathLike | None, method: str, inputs: list[str]) -> str:
-    """The method to use, which for pictures is nested sampling."""
-    if plot is None:
-        return method
-    check_picture(plot, inputs)
-    if method not in ("auto", "nested"):
-        raise UsageError(f"the pictures are those of nested sampling, and the method is {method}")
-    return "nested"
+    return result
 
 
 class Stopwatch:
@@ -211,7 +237,7 @@ class Question:
     def __init__(self, problem: Problem, settings: Settings):
         self.problem, self.settings, self.name = problem, settings, problem.model.name
         self.split = split = split_program(problem.translation.program, problem.observed)
-        refuse_unsuitable(split)
+        refuse_unsuitable(split, acyclic=problem.model.language == "bugs")
         self.integrand = ProgramIntegrand(problem.translation, split, settings, settings.no_pass, settings.progress)
         refuse_tricks(split, lambda: self.integrand.joint.data, problem.data, problem.observed)
 

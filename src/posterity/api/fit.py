@@ -26,7 +26,13 @@ from posterity.report.table import Table
 if TYPE_CHECKING:
     import pandas
 
-SAMPLER_NAMES = {"nuts": "NUTS", "gibbs": "Gibbs", "metropolis": "Metropolis", "forward": "Forward simulation"}
+SAMPLER_NAMES = {
+    "nuts": "NUTS",
+    "gibbs": "Gibbs",
+    "metropolis": "Metropolis",
+    "forward": "Forward simulation",
+    "nested": "Nested sampling",
+}
 DIRECT_METHODS = {"exact": "Exact solution", "grid": "Solution on a grid"}
 
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
-from posterity.api.evidence import Evidence, Stopwatch, by_method, checked_method, checked_plot
+from posterity.api.evidence import Evidence, Place, Stopwatch, by_method, checked_method, checked_outputs, saved
 from posterity.api.result import announced
-from posterity.api.sample import _bounds, _layout, _start_values, _whole_names
-from posterity.api.settings import Settings, settings_from, split_names
+from posterity.api.sample import state_space
+from posterity.api.settings import Settings, settings_from
 from posterity.errors import UsageError
 from posterity.evidence.integrand import Integrand
 from posterity.evidence.prior import Prior, sampled_prior
@@ -31,8 +29,8 @@ class PlainModel:
         self, log_prior: Callable, log_likelihood: Callable, target: Callable[[Callable], CallbackTarget], name: str
     ):
         self.name = name
-        self.prior = target(log_prior)
-        self.joint = target(_summed(log_prior, log_likelihood))
+        self.prior = target(_guarded(log_prior))
+        self.joint = target(_guarded(_summed(log_prior, log_likelihood)))
 
     def __repr__(self) -> str:
         return f"<plain model {self.name!r}, with {self.joint.size} unknowns>"
@@ -43,14 +41,27 @@ class PlainModel:
         return _PlainQuestion(self, replace(settings, seed=(settings.seed + place) % LARGEST_COUNT, cores=cores))
 
     def evidence(
-        self, *, method: str = "auto", error: float | None = None, plot: Any = None, **options: Any
+        self, *, method: str = "auto", error: float | None = None, plot: Place = None, out: Place = None, **options: Any
     ) -> Evidence:
         """As `Model.evidence`. The functions hold their own data."""
-        method = checked_plot(plot, checked_method(method, error, options), [])
-        result = self.question(options).answer(method, error)
-        if plot is not None:
-            result.plot(plot)
-        return announced(result)
+        method = checked_outputs(plot, out, checked_method(method, error, options), [])
+        return announced(saved(self.question(options).answer(method, error), plot, out))
+
+
+def _is_compiled(function: Callable) -> bool:
+    return type(function).__module__.startswith("numba.")
+
+
+def _guarded(log_density: Callable) -> Callable:
+    """Far out in the prior, Python's arithmetic raises where NumPy's gives infinity. Either means zero density."""
+
+    def guarded(state: Any) -> Any:
+        try:
+            return log_density(state)
+        except OverflowError:
+            return -math.inf
+
+    return log_density if _is_compiled(log_density) else guarded
 
 
 def _summed(log_prior: Callable, log_likelihood: Callable) -> Callable:
@@ -58,7 +69,7 @@ def _summed(log_prior: Callable, log_likelihood: Callable) -> Callable:
         prior = log_prior(state)
         return prior + log_likelihood(state) if prior > -math.inf else -math.inf
 
-    if all(type(function).__module__.startswith("numba.") for function in (log_prior, log_likelihood)):
+    if _is_compiled(log_prior) and _is_compiled(log_likelihood):
         from numba import njit
 
         return njit(log_joint)
@@ -94,16 +105,6 @@ class _PlainQuestion(Integrand):
 
     def answer(self, method: str, error: float | None) -> Evidence:
         return by_method(self, self, method, error, Stopwatch())
-
-
-def state_space(start: Any, bounds: Any, names: Any, discrete: Any) -> tuple:
-    labels = list(split_names(names))
-    values = _start_values(start, labels)
-    layout = _layout(values, _whole_names(values, discrete, None, start), not isinstance(start, Mapping))
-    position = np.zeros(layout.size)
-    layout.pack(start, position, "the start")
-    labels = labels if layout.bare and labels != list(values) else []
-    return layout, position, *_bounds(bounds, layout, labels), labels
 
 
 def plain_model(

@@ -48,13 +48,7 @@ def sample(
         raise UsageError("resume and history need a model, and this is a plain density")
     if settings.out:
         feature("storage", "check_outputs")(settings.out, None, settings.chains, [])
-    labels = list(split_names(names))
-    values = _start_values(start, labels)
-    layout = _layout(values, _whole_names(values, discrete, settings.proposal, start), not isinstance(start, Mapping))
-    position = np.zeros(layout.size)
-    layout.pack(start, position, "the start")
-    labels = labels if layout.bare and labels != list(values) else []
-    lower, upper = _bounds(bounds, layout, labels)
+    layout, position, lower, upper, labels = state_space(start, bounds, names, discrete, settings.proposal)
     own_steps = settings.proposal is not None or settings.width is not None
     target = CallbackTarget(
         log_density,
@@ -77,6 +71,19 @@ def sample(
     if settings.out:
         fit.save(settings.out)
     return announced(fit)
+
+
+def state_space(
+    start: Any, bounds: Any, names: Any, discrete: Any, proposal: Callable | None = None
+) -> tuple[Layout, NDArray, NDArray, NDArray, list[str]]:
+    """The layout of a state, the start in it, the lower and upper bounds, and the names of a bare array's elements."""
+    labels = list(split_names(names))
+    values = _start_values(start, labels)
+    layout = _layout(values, _whole_names(values, discrete, proposal, start), not isinstance(start, Mapping))
+    position = np.zeros(layout.size)
+    layout.pack(start, position, "the start")
+    labels = labels if layout.bare and labels != list(values) else []
+    return layout, position, *_bounds(bounds, layout, labels), labels
 
 
 def _start_values(start: Any, labels: list[str]) -> dict[str, NDArray]:

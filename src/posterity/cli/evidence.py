@@ -40,7 +40,10 @@ def command(
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Use nested sampling, and save its pictures: .png, .svg or .pdf.")
     ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Use nested sampling, and save its posterior draws as a fit.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """The log marginal likelihood, with its standard error."""
-    show(inputs.load().evidence(inputs.data, plot=plot, **inputs.keywords(), **estimating.keywords()), json)
+    show(inputs.load().evidence(inputs.data, plot=plot, out=out, **inputs.keywords(), **estimating.keywords()), json)

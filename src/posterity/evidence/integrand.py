@@ -39,7 +39,6 @@ class Integrand(ABC):
 
     settings: Settings
     progress: Progress | None = None
-    irregular = True  # Whether the likelihood is of a kind that often has several modes.
 
     @property
     @abstractmethod
@@ -98,7 +97,6 @@ class ProgramIntegrand(Integrand):
         self.stated = replace(translation, program=replace(split.rewritten(self._marked), generated=()))
         self._recipe = Recipe(self._prior_of(self.stated).program)
         refuse_flat_priors(self._recipe)
-        self.irregular = any(map(_is_irregular, walk(self.stated.program)))
 
     def _marked(self, part: Part) -> ir.Statement:
         if part.role != "prior":
@@ -128,6 +126,12 @@ class ProgramIntegrand(Integrand):
         return censor(self.stated) if any(factor.law.family == "interval" for factor in factors) else self.stated
 
     @cached_property
+    def _narrowed(self) -> bool:
+        """Whether censoring has become some unknown's bounds, so that the space has only a part of the prior."""
+        stated = set(map(id, walk(self.stated.program.definitions)))
+        return any(isinstance(node, ir.Unknown) and id(node) not in stated for node in walk(self._censored.program))
+
+    @cached_property
     def _arranged(self) -> tuple[Translation, Standardising | None]:
         return Standardising.of(self._censored, self.settings.seed)
 
@@ -151,14 +155,14 @@ class ProgramIntegrand(Integrand):
 
     @cached_property
     def normaliser(self) -> Estimate:
-        if self._censored is self.stated:
+        if not self._narrowed:
             return self.prior.normaliser
         prior = self._prior_of(self.stated)
         return study_prior(prior, self._recipe, self._compiled(prior), self.settings).normaliser
 
     @property
     def nested_offset(self) -> Estimate:
-        if self._censored is self.stated:
+        if not self._narrowed:
             return self.prior.reach
         return self.prior.reach + self.prior.normaliser - self.normaliser
 
@@ -166,8 +170,9 @@ class ProgramIntegrand(Integrand):
     def space(self) -> Space:
         if standardising := self._arranged[1]:
             standardising.held = self.joint.held
+        prior, irregular = self.prior, any(map(_is_irregular, walk(self.stated.program)))
         return Space(
-            self._prior_target, self.joint, self.prior.draws, self.prior.simulator, standardising, self.prior.walls
+            self._prior_target, self.joint, prior.draws, prior.simulator, standardising, prior.walls, irregular
         )
 
     @cached_property
@@ -198,8 +203,8 @@ class ProgramIntegrand(Integrand):
             name for name in unknown_names(self.stated.program) if name not in left and name in self._recipe.dependent
         ]
         message = (
-            f"The bounds of {listed(names or [''])} were taken as part of the prior, which is renormalised. If they are censored "
-            "observations, that leaves their probability out of the evidence: state it with a log CDF, as in "
-            "target += normal_lccdf(limit | mu, sigma)."
+            f"The bounds of {listed(names or [''])} were taken as part of the prior, which is renormalised. "
+            "If they are censored observations, that leaves their probability out of the evidence: state it with a "
+            "log CDF, as in target += normal_lccdf(limit | mu, sigma)."
         )
         return [PosterityWarning("unreliable_evidence", message)] if names else []

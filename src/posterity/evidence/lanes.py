@@ -71,6 +71,10 @@ class Lanes:
         records["levels"], records["level_width"] = table.ctypes.data, table.shape[1]
         records["level_count"], records["archive_size"] = count, archive_size
 
+    def count_journeys_to(self, level: int) -> None:
+        """Between the lowest tenth of the levels below this one, and the highest."""
+        self.records["prior_level"], self.records["posterior_level"] = level // 10, max(1, level - level // 10)
+
     def rounded(self, positions: NDArray) -> NDArray:
         dimension = self.space.joint.dimension
         return np.concatenate([positions[..., :dimension], np.floor(positions[..., dimension:] + 0.5)], axis=-1)
@@ -102,7 +106,12 @@ class Lanes:
         return self.space.prior if status == Status.FAULT else self.space.joint
 
     def explore(self, level: int, particles: NDArray, saves: int, thin: int) -> tuple[NDArray, NDArray]:
-        """What the particles passed through in one level, and the tallies of each move."""
+        """What the particles passed through in one level, and the tallies of each move.
+
+        Each half of them uses the other half of the archive.
+        """
+        half = self.records["archive_size"][0] // 2
+        self.records["archive_first"], self.records["archive_count"] = half * (np.arange(LANES) < LANES // 2), half
         shares = particles.reshape(LANES, -1, particles.shape[1])
         saved = np.empty((LANES, shares.shape[1] * saves, particles.shape[1]))
         self.records["tallies"] = 0
@@ -115,6 +124,7 @@ class Lanes:
 
     def diffuse(self, particles: NDArray, saves: int, thin: int) -> tuple[NDArray, NDArray]:
         """For each particle, what it passed through and its counts for each level."""
+        self.records["archive_first"], self.records["archive_count"] = 0, self.records["archive_size"]
         saved = np.empty((len(particles), saves, particles.shape[1]))
         counts = np.zeros((len(particles), self.records["level_count"][0], layout.COUNT_FIELDS))
         counts[:, :, layout.PEAK] = -np.inf

@@ -16,6 +16,7 @@ from posterity.evidence.native import layout
 from posterity.evidence.native.layout import (
     CHANCES,
     GAP,
+    LEVEL,
     LOG_LIKELIHOOD,
     MOVE_COUNT,
     POSITION,
@@ -26,10 +27,10 @@ from posterity.evidence.native.layout import (
     TIE,
 )
 
-WALKERS, SAVES = 128, 4
+WALKERS, DIGGING_WALKERS, SAVES = 128, 48, 4
 MOST_LEVELS = 3000
 MOST_EMPTY_LEVELS = 40
-ARCHIVE_NUMBERS = 12_800
+ARCHIVE_NUMBERS = 16_000
 KEPT_PARTICLES = 8
 FEW_DIMENSIONS = 5  # Up to here all walkers are kept, which shows a quadrature every mode that they passed through.
 
@@ -45,6 +46,7 @@ FIRST_STEPS = np.array([2.0, 2.0, 1.5, 1.0, 0.7, 1.0, 2.0, 2.0, 1.5])
 FIRST_POWERS = np.array([0, 0.5, 0.5, 0.5, 0.5, 0, 0, 0.5, 0.5])
 LONGEST_STEPS = np.array([20.0, 20.0, 10.0, 2.0, 2.0, 1.0, 20.0, 20.0, 10.0])
 LEAST_TIME_SHARE = 0.025
+LEAST_REDRAWN_MASS = -8.0  # In logs. Above such a level, a fresh draw of the prior would hardly ever land.
 
 
 class OverBudget(Exception):
@@ -63,13 +65,14 @@ class Levels:
 
     def __init__(self, lanes: Lanes, generator: np.random.Generator):
         self.lanes, self.generator, size = lanes, generator, lanes.size
-        self.archive_size = int(np.clip(ARCHIVE_NUMBERS // size, 16, 64 if size <= 8 else 256))
+        self.archive_size = 2 * int(np.clip(ARCHIVE_NUMBERS // size // 2, 8, 48 if size <= 8 else 128))
         self.charts = 2 if lanes.space.standardising else 1
         self.table = np.zeros((64, SCALES + self.charts * size * (1 + self.archive_size)))
         self.depth = min(MOST_DEPTH, LEAST_DEPTH + DEPTH_A_DIMENSION * size)
         self.count, self.best, self.spent = 0, -math.inf, 0.0
         self.log_masses: list[float] = []
         self.log_shares: list[float] = []  # Of the evidence, between each level and the next.
+        self.log_means: list[float] = []  # Of the likelihood there.
         self.stock: list[NDArray] = []
         self.step_costs: list[float] = []
         self.efficiencies = np.ones((MOVE_COUNT, 2))
@@ -98,12 +101,17 @@ class Levels:
         self._add(-math.inf, 0.0, 0.0)
         self.table[0, STEPS:SCALES] = FIRST_STEPS / lanes.size**FIRST_POWERS
         self._choose_moves(self.table[0])
+        depth = 0.0
         while True:
             level = self.table[self.count - 1]
-            self._fit(level, survivors)
-            walkers = survivors[np.resize(self.generator.permutation(len(survivors)), WALKERS)]
+            teams = self._teams(survivors)
+            self._fit(level, teams)
+            count = DIGGING_WALKERS if depth > BARREN_DEPTH and not lanes.space.irregular else WALKERS
+            walkers = np.concatenate([self._chosen(team, count // 2) for team in teams])
+            walkers[:, LEVEL] = np.arange(count) >= count // 2
             if hints is not None and len(above := hints[hints[:, LOG_LIKELIHOOD] > level[THRESHOLD]]):
                 walkers[0] = above[self.generator.integers(len(above))]
+                walkers[0, LEVEL] = 0
             samples = self._explore(level, walkers)
             likelihoods = samples[:, LOG_LIKELIHOOD]
             self.best = max(self.best, likelihoods.max())
@@ -113,6 +121,7 @@ class Levels:
                 raise NothingFound(self._why_zero(samples))
             if depth > self.depth or self.count == MOST_LEVELS:
                 self.log_shares.append(whole)
+                self.log_means.append(whole - self.log_masses[-1])
                 return
             if self.spent > seconds:
                 raise OverBudget
@@ -143,18 +152,32 @@ class Levels:
         order = np.lexsort((ties, likelihoods))
         cut = len(samples) - round(len(samples) * math.exp(-compression))
         self.log_shares.append(self.log_masses[-1] + float(log_sum(likelihoods[order[:cut]])) - math.log(len(samples)))
+        self.log_means.append(float(log_sum(likelihoods[order[:cut]])) - math.log(cut))
         last = order[cut - 1]
         self._add(float(likelihoods[last]), ties[last], self.log_masses[-1] - compression)
         return samples[order[cut:]]
 
-    def _fit(self, level: NDArray, particles: NDArray) -> None:
+    def _chosen(self, rows: NDArray, count: int) -> NDArray:
+        return rows[np.resize(self.generator.permutation(len(rows)), count)]
+
+    def _teams(self, particles: NDArray) -> list[NDArray]:
+        """Steps that are shaped by a particle's own kin pull it inwards, so two families shape each other's.
+
+        Otherwise each level comes out a few per cent too small, which adds up to many nats.
+        """
+        teams = [particles[particles[:, LEVEL] == team] for team in (0, 1)]
+        if min(map(len, teams)) < max(2, len(particles) // 8):
+            return [self._chosen(particles, (len(particles) + 1) // 2) for _ in teams]
+        return teams
+
+    def _fit(self, level: NDArray, teams: list[NDArray]) -> None:
         """Take the scales and the archive from these particles."""
-        positions, standardising = particles[:, POSITION:], self.lanes.space.standardising
+        positions, standardising = np.concatenate(teams)[:, POSITION:], self.lanes.space.standardising
+        rows = np.split(np.arange(len(positions)), [len(teams[0])])
+        chosen = np.concatenate([self._chosen(own, self.archive_size // 2) for own in rows])
         charts = level[SCALES:].reshape(self.charts, 1 + self.archive_size, -1)
-        chosen = np.resize(self.generator.permutation(len(positions)), self.archive_size)
-        for chart, points in zip(
-            charts, [positions, standardising and standardising.standardised(positions)], strict=False
-        ):
+        for number, chart in enumerate(charts):
+            points = standardising.standardised(positions) if number and standardising else positions
             scales = robust_scales(points)
             chart[0] = np.where((scales > 0) & (scales < np.inf), scales, np.where(chart[0] > 0, chart[0], 1.0))
             chart[1:] = points[chosen]
@@ -172,15 +195,15 @@ class Levels:
         gains /= np.maximum(gains.max(axis=0), 1e-300)
         self.efficiencies += (0.6 * tries / (tries + 20))[:, None] * (gains - self.efficiencies)
         self._choose_moves(level)
-        self._fit(level, samples)
-        self.stock.append(walkers[-KEPT_PARTICLES if self.lanes.size > FEW_DIMENSIONS else 0 :].copy())
+        self._fit(level, np.split(samples, 2))
+        self.stock.append(self._chosen(walkers, KEPT_PARTICLES if self.lanes.size > FEW_DIMENSIONS else len(walkers)))
         self.step_costs.append(self._step_cost(level))
         return samples
 
     def _choose_moves(self, level: NDArray) -> None:
-        """Half of the time goes to the moves that travel furthest, and half to those that change the likelihood most."""
+        """Half of the time goes to the moves that go furthest, and half to those that most change the likelihood."""
         possible = np.isfinite(self.lanes.costs)
-        possible[layout.REDRAW] &= self.log_masses[-1] > -8
+        possible[layout.REDRAW] &= self.log_masses[-1] > LEAST_REDRAWN_MASS
         merits = np.square(self.efficiencies) * possible[:, None] + 1e-300
         times = (merits / merits.sum(axis=0)).mean(axis=1) + LEAST_TIME_SHARE
         chances = np.cumsum(possible * times / self.lanes.costs)

@@ -11,17 +11,15 @@ from posterity.errors import ModelError, UsageError
 from posterity.evidence.estimates import Estimate, unreliable
 from posterity.evidence.integrand import Integrand
 from posterity.evidence.levels import NothingFound, OverBudget
-from posterity.evidence.native.layout import LOG_LIKELIHOOD, POSITION
 from posterity.evidence.nested import Goals, NestedRun, NestedSampler
 from posterity.evidence.overlap import Overlap, overlap_of
 from posterity.evidence.prior import target_value
 from posterity.evidence.quadrature import MOST_DIMENSIONS, quadrature
 from posterity.evidence.sampled import Sampled, edge_doubts
 from posterity.evidence.space import positions_in
-from posterity.inference.draws import Draws
 
 # Each error, and the seconds by the cost model that may be spent to reach it.
-NESTED_GOALS = ((0.03, 0.3), (0.1, 6.0), (0.25, 60.0))
+NESTED_GOALS = ((0.03, 0.3), (0.1, 12.0), (0.25, 60.0))
 BRIDGE_GOALS = ((0.02, 0.5), (0.1, 10.0), (0.25, 60.0))
 SECONDS_FOR_A_GIVEN_ERROR = 600.0
 # A check has to find mass, rather than measure it.
@@ -57,9 +55,9 @@ def _doubted(estimate: Estimate, message: str) -> Estimate:
 
 def _disputed(estimate: Estimate, other: Estimate) -> Estimate:
     message = (
-        f"Two methods disagree: {estimate.method} gives {estimate.value:.2f} ± {estimate.error:.2g}, and {other.method} "
-        f"{other.value:.2f} ± {other.error:.2g}. The lower has probably missed some of the mass. Look for separate modes, "
-        "or ask for longer runs with --error."
+        f"Two methods disagree: {estimate.method} gives {estimate.value:.2f} ± {estimate.error:.2g}, and "
+        f"{other.method} {other.value:.2f} ± {other.error:.2g}. The lower has probably missed some of the mass. "
+        "Look for separate modes, or ask for longer runs with --error."
     )
     return replace(_doubted(estimate, message), error=max(estimate.error, abs(estimate.value - other.value) / 2))
 
@@ -72,6 +70,12 @@ class _Bridged:
     missed: float
     unseen: float
     sound: bool
+
+    def lacks(self, nested: Estimate) -> bool:
+        """Whether a nested run, settled or not, gives reason to think that the draws left something out."""
+        return self.missed > TOLERABLE_SHARE or (
+            nested.value > self.estimate.value and not agree(self.estimate, nested)
+        )
 
     def agrees_with(self, nested: Estimate) -> bool:
         """Allowing for what the nested run is known to have left out."""
@@ -93,6 +97,10 @@ class Methods:
     def _goals(self, defaults: Goals) -> Goals:
         return defaults if self.error is None else ((self.error, SECONDS_FOR_A_GIVEN_ERROR),)
 
+    @property
+    def _settled(self) -> bool:
+        return self.run is not None and self.run.settled
+
     def _outcome(self, chosen: Estimate) -> Outcome:
         if not math.isfinite(chosen.value):
             raise ModelError(
@@ -100,6 +108,8 @@ class Methods:
             )
         if not chosen.doubts and chosen.error > max(LARGEST_GOOD_ERROR, self.error or 0):
             chosen = _doubted(chosen, "The error is too large to be trusted itself. Ask for a longer run with --error.")
+        if self.error and chosen.error > self.error:
+            self.notes.append(f"An error of {self.error:g} was asked for, and would have taken too long to reach.")
         return Outcome(chosen, list(self.made.values()), self.run, self.notes)
 
     def exact(self) -> Outcome | None:
@@ -142,7 +152,7 @@ class Methods:
                 f"The draws missed about {bridged.missed:.0%} of the posterior's mass, so the figure may be too low."
             )
             estimate = _doubted(estimate, f"{message} Leave --method out, or use --method nested.")
-        elif check and self.run and self.run.settled and not bridged.agrees_with(check):
+        elif check and self._settled and not bridged.agrees_with(check):
             estimate = _disputed(estimate, check)
         return self._outcome(_with_troubles(estimate, sampled))
 
@@ -154,9 +164,9 @@ class Methods:
             if self.made["quadrature"].error <= enough:
                 return self._outcome(estimate)
         sampled = self._sampled()
-        if check is None:
-            return self._outcome(self._bridged_twice(sampled))
         bridged = self._bridge(sampled)
+        if check is None or (not self._settled and not bridged.lacks(check)):
+            return self._outcome(self._bridged_twice(sampled))
         if bridged.missed <= TOLERABLE_SHARE and not sampled.stuck:
             if sampled.improve(self._goals(BRIDGE_GOALS)):
                 bridged = self._bridge(sampled)
@@ -171,7 +181,7 @@ class Methods:
             nested = self._nested(self._goals(NESTED_GOALS[1:]), hints)
         bridged = self._bridge(sampled)
         estimate, complete = bridged.estimate, bridged.missed <= TOLERABLE_SHARE
-        if bridged.sound and not bridged.agrees_with(nested):
+        if bridged.sound and not bridged.agrees_with(nested) and (self._settled or bridged.lacks(nested)):
             higher = estimate.value > nested.value or nested.doubts
             return _disputed(estimate, nested) if higher else _disputed(nested, estimate)
         if bridged.unseen > TOLERABLE_SHARE:
@@ -204,25 +214,29 @@ class Methods:
 
     def _check(self, seconds: float) -> Estimate | None:
         try:
-            search = [(0.0, min(SEARCH_SECONDS, seconds))] if self.integrand.irregular else []
+            search = [(0.0, min(SEARCH_SECONDS, seconds))] if self.integrand.space.irregular else []
             return self._nested([(CHECK_ERROR, seconds), *search])
         except (OverBudget, NothingFound):
             return None
 
     def _checked_quadrature(self, check: Estimate | None) -> Estimate:
-        estimate = self._quadrature()
-        if check is None or agree(estimate, check):
-            return estimate
-        check, estimate = self._nested(NESTED_GOALS[:2]), self._quadrature()
+        """The draws are the nested run's or, where there is none, the default sampler's, which a bridge then checks."""
+        if check is None:
+            sampled = self._sampled()
+            check, estimate = self._bridge(sampled).estimate, self._quadrature(self._positions(sampled))
+            estimate = _with_troubles(estimate, sampled) if sampled.stuck else estimate
+        elif not agree(estimate := self._quadrature(), check):
+            check, estimate = self._nested(NESTED_GOALS[:2]), self._quadrature()
         if agree(estimate, check):
             return estimate
         return _disputed(estimate, check) if estimate.value > check.value else _disputed(check, estimate)
 
-    def _quadrature(self) -> Estimate:
-        integrand = self.integrand
-        draws = self.run.positions[self.run.resampled(WITNESSES)] if self.run else self._positions(self._sampled())
+    def _quadrature(self, draws: NDArray | None = None) -> Estimate:
+        integrand, others = self.integrand, None
+        if draws is None:
+            assert self.run and self.sampler
+            draws, others = self.run.positions[self.run.resampled(WITNESSES)], self.sampler.passed_through
         seconds = QUADRATURE_SECONDS if self.error is None else SECONDS_FOR_A_GIVEN_ERROR / 20
-        others = self.sampler.passed_through if self.run and self.sampler else None
         estimate = quadrature(integrand.joint, draws, seconds, self.error and self.error / 2, others)
         doubts = estimate.doubts + edge_doubts(integrand.joint, draws, "posterior")
         self.made["quadrature"] = replace(estimate, doubts=doubts) - integrand.normaliser
@@ -238,7 +252,9 @@ class Methods:
 
     def _bridge(self, sampled: Sampled) -> _Bridged:
         if sampled.improper:
-            raise ModelError("the evidence is infinite", cause=sampled.improper.message)
+            raise ModelError(
+                "the evidence cannot be found, as the posterior seems to be improper", cause=sampled.improper.message
+            )
         rows = sampled.positions.reshape(-1, sampled.positions.shape[2])
         estimate = sampled.estimate - self.integrand.normaliser
         estimate = replace(estimate, doubts=estimate.doubts + edge_doubts(sampled.target, rows, "posterior"))
@@ -246,6 +262,9 @@ class Methods:
         if self.run and self.sampler:
             particles = self.sampler.lanes.particles_at(self._positions(sampled))
             overlap = overlap_of(self.run, particles, self.integrand.joint.dimension)
+            # A run that never reached the bulk has all of its weight elsewhere, but little mass.
+            most = self.made["nested"].value + 2 * min(self.made["nested"].error, 1) - estimate.value
+            overlap = replace(overlap, missed=overlap.missed * math.exp(min(most, 0)))
         if NOTICEABLE_SHARE < overlap.missed <= TOLERABLE_SHARE:
             estimate += Estimate("nested", -math.log1p(-overlap.missed), overlap.missed_error)
         self.made["bridge"] = estimate
@@ -255,31 +274,23 @@ class Methods:
         return _Bridged(estimate, overlap.missed, overlap.unseen, sound)
 
     def _bridged_twice(self, sampled: Sampled) -> Estimate:
-        """Where nested sampling costs too much, the check is a second run that starts from draws of the prior."""
+        """Where nested sampling costs too much, the check is a second run from other starts."""
+        self.run = None
         sampled.improve(self._goals(BRIDGE_GOALS))
         first, settings = self._bridge(sampled).estimate, self.integrand.settings
-        again = self.integrand.sample(replace(settings, seed=settings.seed ^ 2**30, inits=self._prior_starts()))
+        again = self.integrand.sample(replace(settings, seed=settings.seed ^ 2**30, inits=()))
+        again.improve(BRIDGE_GOALS[1:2])
         second = replace(self._bridge(again).estimate, method="a second bridge")
-        self.made = {"bridge": first, "second": second}
+        settled = not second.doubts and second.error < LARGEST_GOOD_ERROR
+        self.made = {"bridge": first} | ({"second": second} if settled else {})
         self.notes.append(
-            "Nested sampling would have taken long, so the check was a second set of chains, started from the prior. "
-            "If the posterior may have a narrow or distant mode, use --method nested too."
+            "Nested sampling would have taken long, so the check was a second set of chains from other starts"
+            f"{'' if settled else ', which did not settle'}. "
+            "If there may be a narrow or distant mode, use --method nested too."
         )
-        if second.doubts or agree(first, second):
+        if not settled or agree(first, second):
             return _with_troubles(first, sampled)
         return _disputed(first, second) if first.value > second.value else _disputed(second, first)
-
-    def _prior_starts(self) -> tuple[dict[str, NDArray], ...]:
-        """The likeliest draws of the prior, one for each chain."""
-        assert self.sampler
-        joint, chains = self.integrand.joint, self.integrand.settings.chains
-        particles = self.sampler.lanes.particles_at(self.integrand.space.draws)
-        best = particles[np.argsort(-particles[:, LOG_LIKELIHOOD])[:chains]]
-        if len(best) < chains or not (best[:, LOG_LIKELIHOOD] > -np.inf).all() or joint.held:
-            return ()
-        values = Draws(joint.outputs, joint.write(best[:, POSITION:], np.random.default_rng(0))[None])
-        names = [output.name for output in joint.outputs if output.unknown]
-        return tuple({name: values[name][0, chain] for name in names} for chain in range(chains))
 
 
 def _with_troubles(estimate: Estimate, sampled: Sampled) -> Estimate:

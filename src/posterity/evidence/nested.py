@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from posterity.evidence.estimates import Estimate, log_sum, unreliable
 from posterity.evidence.lanes import STREAMS, Lanes
 from posterity.evidence.levels import Levels
-from posterity.evidence.native.layout import ENDS, LEVEL, LOG_LIKELIHOOD, PEAK, POSITION, RUNG, STARTS, SUM
+from posterity.evidence.native.layout import ENDS, JOURNEYS, LEVEL, LOG_LIKELIHOOD, PEAK, POSITION, RUNG, STARTS, SUM
 from posterity.evidence.space import Space
 from posterity.inference.sampler import random_stream
 from posterity.inference.threads import supervise
@@ -31,8 +31,9 @@ DIGGING_WEIGHT = 0.06
 GUESS_VISITS = 300  # What the first guesses of the masses count for, in steering the particles.
 BURN_IN_SHARE = 0.12
 CHEAP_STEPS, CHEAP_SECONDS = 8000, 0.01
-# In a settled run, each level that matters has been visited by this share of the particles.
-LEAST_COVERAGE = 0.45
+# Particles that are trapped on either side of a narrow place agree with each other, and are wrong. So the error is
+# also bounded by the journeys between prior and posterior: their number times the variance was 2.2 to 4.5 in good runs.
+VARIANCE_A_JOURNEY, FEW_LEVELS, LEAST_JOURNEYS = 2.0, 8, 20
 DISCOVERY_NATS, MOST_REBUILDS = 3.0, 2
 LARGEST_TOP_SHARE = 1e-3
 
@@ -53,28 +54,38 @@ class NestedRun:
     weights: NDArray
     positions: NDArray
     particles: NDArray  # Which one saved it.
+    turns: NDArray  # Its place among all points, by particle and then by time.
 
     @cached_property
     def effective_draws(self) -> float:
         """By the weights alone."""
         return float(1 / np.square(self.weights).sum())
 
-    def resampled(self, count: int) -> NDArray:
-        """The rows of `count` equally weighted posterior draws."""
-        rows = np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)
-        return np.minimum(rows, len(self.weights) - 1)
+    def resampled(self, count: int, rows: NDArray | None = None) -> NDArray:
+        """The rows of `count` equally weighted posterior draws, from all rows or from these, in their order."""
+        rows = np.arange(len(self.weights)) if rows is None else rows
+        below = np.cumsum(self.weights[rows])
+        return rows[np.searchsorted(below, below[-1] * (np.arange(count) + 0.5) / count)]
+
+    def chains(self, count: int, length: int) -> NDArray:
+        """The same as several chains, each in the order in which it was drawn, so that an ESS of them is honest."""
+        return self.resampled(count * length, np.argsort(self.turns)).reshape(count, length)
 
 
 @np.errstate(all="ignore")
-def _integrate(counts: NDArray, peaks: NDArray, guesses: NDArray, guess_visits: float) -> tuple[NDArray, NDArray]:
-    """The log mass of each level, and the log evidence between it and the next, for each of a batch of counts."""
-    starts, ends = counts[..., STARTS], counts[..., ENDS]
+def _integrate(counts: NDArray, peaks: NDArray, levels: Levels, guess_visits: float) -> tuple[NDArray, NDArray]:
+    """The log mass of each level, and the log evidence between it and the next, for each of a batch of counts.
+
+    Where no particle has been, the guesses that were made in building the levels stand.
+    """
+    starts, ends, guesses = counts[..., STARTS], counts[..., ENDS], np.exp(np.diff(levels.log_masses))
     cleared = np.cumsum(starts - ends, axis=-1)
     ratios = (cleared[..., :-1] + guess_visits * guesses) / (cleared[..., :-1] + ends[..., :-1] + guess_visits)
     zeros = np.zeros((*ratios.shape[:-1], 1))
     log_masses = np.concatenate([zeros, np.cumsum(np.log(ratios), axis=-1)], axis=-1)
     log_widths = log_masses + np.concatenate([np.log1p(-ratios), zeros], axis=-1)
-    return log_masses, np.where(counts[..., SUM] > 0, log_widths + np.log(counts[..., SUM] / ends) + peaks, -np.inf)
+    log_means = np.where(ends > 0, np.log(counts[..., SUM] / ends) + peaks, levels.log_means)
+    return log_masses, log_widths + log_means
 
 
 @np.errstate(all="ignore")
@@ -92,6 +103,7 @@ class _Round:
     steps: int
     saved: NDArray
     counts: NDArray
+    journeys: float
 
 
 class NestedSampler:
@@ -141,7 +153,6 @@ class NestedSampler:
         levels.build(seconds - self.spent, hints)
         self.levels, self._building, self.rounds = levels, None, []
         self.spent += levels.spent
-        self.guesses = np.exp(np.diff(levels.log_masses))
         self._steer(np.array(levels.log_masses), np.array(levels.log_shares))
         count = PARTICLES if self.weights.sum() < MANY_LEVELS else FEWER_PARTICLES
         places = np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count * self.weights.sum())
@@ -154,6 +165,7 @@ class NestedSampler:
         shares = np.exp(log_shares - log_sum(log_shares)) if log_shares.max() > -np.inf else np.ones(len(log_shares))
         self.above = np.minimum(np.cumsum(shares[::-1])[::-1], 1)
         self.weights = DIGGING_WEIGHT + (1 - DIGGING_WEIGHT) * np.sqrt(self.above)
+        self.lanes.count_journeys_to(int((self.above > 0.5).sum()) - 1)
         self.levels.weigh(log_masses, self.weights)
         self.step_seconds = self.space.step_seconds * np.average(self.levels.step_costs, weights=self.weights)
 
@@ -175,12 +187,15 @@ class NestedSampler:
         return math.ceil(max(steps, min(CHEAP_STEPS, CHEAP_SECONDS / self.step_seconds)) / len(self.particles))
 
     def _advance(self, steps: int) -> None:
+        assert self.levels
         saves = int(min(steps, np.clip(SAVED_NUMBERS // self.particles.size, 16, 256)))
         thin = math.ceil(steps / saves)
-        self.rounds.append(_Round(saves * thin, *self.lanes.diffuse(self.particles, saves, thin)))
+        self.particles[:, JOURNEYS] = 0
+        saved, counts = self.lanes.diffuse(self.particles, saves, thin)
+        self.rounds.append(_Round(saves * thin, saved, counts, self.particles[:, JOURNEYS].sum()))
         self.spent += saves * thin * len(self.particles) * self.step_seconds
         counts, peaks = _merged([each.counts for each in self.rounds])
-        self._steer(*_integrate(counts.sum(axis=0), peaks, self.guesses, GUESS_VISITS * (1 + self.space.size / 4)))
+        self._steer(*_integrate(counts.sum(axis=0), peaks, self.levels, GUESS_VISITS * (1 + self.space.size / 4)))
 
     def _discovery(self) -> NDArray | None:
         """Particles in a place that the levels missed, as a likelihood far above any that they saw shows."""
@@ -194,14 +209,17 @@ class NestedSampler:
         return self.rounds[min(max(1, int((steps <= BURN_IN_SHARE * steps[-1]).sum())), len(self.rounds) - 1) :]
 
     def _figures(self) -> tuple[float, float, bool]:
-        """The log evidence, its error, and whether the particles have been through enough of the levels."""
+        """The log evidence, its error, and whether the particles have travelled enough for it to be trusted."""
+        assert self.levels
         counts, peaks = _merged([each.counts for each in self._kept()])
         whole = counts.sum(axis=0)
         others = np.maximum(whole - counts, 0)
-        values = log_sum(_integrate(np.concatenate([whole[None], others]), peaks, self.guesses, 0.5)[1])
+        values = log_sum(_integrate(np.concatenate([whole[None], others]), peaks, self.levels, 0.5)[1])
         error = math.sqrt((len(counts) - 1) * values[1:].var()) if np.isfinite(values).all() else math.inf
-        coverage = (counts[:, self.above > 0.3, STARTS] > 0).mean(axis=0).min()
-        return float(values[0]), error, bool(coverage >= LEAST_COVERAGE)
+        journeys = sum(each.journeys for each in self._kept())
+        if (self.above > 0.5).sum() > FEW_LEVELS:
+            error = max(error, math.sqrt(VARIANCE_A_JOURNEY / max(journeys, 0.5)))
+        return float(values[0]), error, journeys >= LEAST_JOURNEYS
 
     def _steps_wanted(self, goals: Goals) -> int:
         done = sum(each.steps for each in self._kept())
@@ -220,7 +238,7 @@ class NestedSampler:
         assert self.levels
         kept, (value, error, settled) = self._kept(), self._figures()
         counts, peaks = _merged([each.counts for each in kept])
-        log_masses, log_shares = _integrate(counts.sum(axis=0), peaks, self.guesses, 0.5)
+        log_masses, log_shares = _integrate(counts.sum(axis=0), peaks, self.levels, 0.5)
         saved = np.concatenate([each.saved for each in kept], axis=1)
         owners, saved = np.repeat(np.arange(len(saved)), saved.shape[1]), saved.reshape(-1, saved.shape[2])
         order = np.lexsort((saved[:, LOG_LIKELIHOOD], saved[:, RUNG]))
@@ -232,14 +250,14 @@ class NestedSampler:
         if not settled:
             doubts.append(
                 unreliable(
-                    "The nested sampler's particles did not have time to travel through its levels, so its error may be "
-                    "too small. Ask for a longer run with --error, or use --method bridge."
+                    "The nested sampler's particles seldom travelled from the prior to the posterior, so it may be "
+                    "far out. Ask for a longer run with --error, or use --method bridge."
                 )
             )
         if log_shares[-1] - value > math.log(LARGEST_TOP_SHARE):
             doubts.append(
                 unreliable(
-                    "The likelihood was still rising faster than the prior mass fell at the nested sampler's top level, "
+                    "At the nested sampler's top level the likelihood still rose faster than the prior mass fell, "
                     "so the evidence may be far higher, or infinite. Look for a scale that can shrink to zero."
                 )
             )
@@ -256,6 +274,7 @@ class NestedSampler:
             weights,
             self.lanes.rounded(saved[:, POSITION:]),
             owners,
+            order,
         )
 
 

@@ -37,7 +37,7 @@ SAME_WEIGHT = 1e-9
 WANTED_ERROR, WANTED_REACH_ERROR, LEAST_EFFECTIVE_DRAWS = 0.003, 0.01, 1000
 SAMPLING_GOALS = ((0.005, 0.3), (0.05, 3.0), (0.2, 20.0))
 QUADRATURE_DIMENSIONS, QUADRATURE_SECONDS = 2, 0.2
-STRAYED = 10.0
+STRAYED, NEAR_THE_END, LEAST_FALL, MOST_PROBES = 10.0, 200.0, 0.01, 10
 # Chains on the prior count as lost with this R-hat at first, or this one after more draws.
 FIRST_RHAT, LAST_RHAT = 1.2, 1.05
 WALL_MARGIN = 4.0
@@ -57,7 +57,9 @@ class Prior:
     walls: NDArray | None = None
 
 
-def declaration_of(program: ir.Program, name: str) -> Span | None:
+def declaration_of(program: ir.Program | None, name: str) -> Span | None:
+    if program is None:
+        return None
     spans = (node.span for node in walk(program.definitions) if isinstance(node, ir.Unknown) and name in _names(node))
     declared = (node.variable for node in program.definitions if isinstance(node, ir.Declare))
     return next((each.span for each in declared if each.name == name and each.span), None) or next(spans, None)
@@ -91,7 +93,7 @@ def study_prior(translation: Translation, recipe: Recipe, target: CompiledModel,
     if recipe.complete and (prior := _simulated(recipe, target, random_stream(settings.seed, STREAM))):
         return prior
     simplified = sampling_target(apply_passes(translation), settings.seed)
-    sampled = Sampled(simplified, Settings(seed=settings.seed + 1, cores=settings.cores))
+    sampled = Sampled(simplified, Settings(seed=settings.seed ^ 1, cores=settings.cores))
     return sampled_prior(sampled, target, translation.program)
 
 
@@ -148,7 +150,7 @@ def _walls(positions: NDArray, target: Target) -> NDArray | None:
 
 
 def _judged(drawn: Simulated, target: CompiledModel) -> tuple[NDArray, NDArray, NDArray | None]:
-    """The log weights, which are minus infinity where the prior is zero or out of reach; which are the latter; walls."""
+    """The log weights (minus infinity where the prior is zero or out of reach), which are out of reach, and walls."""
     whole = (drawn.statuses == Status.OK) & np.isfinite(drawn.log_weights)
     walls = _walls(drawn.positions[whole], target)
     outside = whole & beyond(walls, drawn.positions)
@@ -187,15 +189,14 @@ def sampled_prior(sampled: Sampled, target: Target, program: ir.Program | None =
         return _with_draws(Estimate(CLOSED_FORM, target_value(source)), sampled, target)
     if not _astray(sampled, FIRST_RHAT):
         sampled.improve(SAMPLING_GOALS)
-    if sampled.improper:
-        labels = _unbounded(sampled)
+    if labels := _unbounded(sampled) if sampled.improper else _level_to_the_end(sampled):
         guilty = list(dict.fromkeys(label.partition("[")[0] for label in labels))
         cause = f"the prior alone has infinite mass far out in {listed(labels)}"
-        raise improper(guilty, program and declaration_of(program, guilty[0]), cause)
+        raise improper(guilty, declaration_of(program, guilty[0]), cause)
     if guilty := _astray(sampled, LAST_RHAT):
         raise ModelError(
             f"the prior of {listed(guilty)} cannot be integrated, so the evidence is unknown",
-            program and declaration_of(program, guilty[0]),
+            declaration_of(program, guilty[0]),
             "chains on the prior alone drift apart, as they do when it is improper",
             "give each unknown a proper distribution of its own, in one statement",
         )
@@ -206,8 +207,8 @@ def sampled_prior(sampled: Sampled, target: Target, program: ir.Program | None =
     if normaliser.doubts or (sampled.troubles and normaliser.method == "bridge"):
         doubts += (
             unreliable(
-                "The prior's normaliser had to be sampled, and that went badly, so the evidence may be off by more than "
-                "its error. Give each unknown a proper distribution of its own, in one statement, and it is exact."
+                "The prior's normaliser had to be sampled, and that went badly, so the evidence may be off by more "
+                "than its error. Give each unknown a proper distribution of its own, in one statement."
             ),
         )
     return _with_draws(replace(normaliser, doubts=doubts), sampled, target)
@@ -221,6 +222,20 @@ def _unbounded(sampled: Sampled) -> list[str]:
     words = {word.strip(",.") for word in str(sampled.improper).split()}
     strayed = coordinate_labels(sampled.target, np.flatnonzero(sizes > STRAYED).tolist())
     return [label for label in strayed if label in words] or coordinate_labels(sampled.target, [int(sizes.argmax())])
+
+
+def _level_to_the_end(sampled: Sampled) -> list[str]:
+    """On a log scale, floating point ends a flat density near 700, so that chains on it can seem to converge."""
+    target, rows = sampled.target, sampled.positions.reshape(-1, sampled.positions.shape[2])
+    level = []
+    for sign in (-1, 1):
+        reals = sign * rows[:, : target.dimension]
+        for place in np.flatnonzero(target.bounded & (reals.max(axis=0) > NEAR_THE_END))[:MOST_PROBES]:
+            pair = rows[[reals[:, place].argmax()] * 2]
+            pair[1, place] /= 2
+            far, halfway = Joint([target]).values(pair)
+            level += [int(place)] if halfway - LEAST_FALL < far < halfway + LEAST_FALL else []
+    return coordinate_labels(target, level) if level else []
 
 
 def _astray(sampled: Sampled, limit: float) -> list[str]:

@@ -84,7 +84,7 @@ def _climbed(mapped: _Mapped, points: NDArray, generator: np.random.Generator) -
 class _Cells:
     """Boxes that fill the cube. Densities are held relative to the highest that has been seen.
 
-    A witness is a point whose density is known. One that stands far above the nodes of its cell shows a peak between them.
+    A witness is a point whose density is known. One far above the nodes of its cell shows a peak between them.
     """
 
     def __init__(self, mapped: _Mapped, size: int):

@@ -15,7 +15,8 @@ from posterity.ir.traversal import root
 TRICKS = {"poisson": 0, "poisson_log": 0, "bernoulli": 1, "binomial": 1}
 
 
-def refuse_unsuitable(split: Split) -> None:
+def refuse_unsuitable(split: Split, acyclic: bool) -> None:
+    """In an `acyclic` graph an unknown may follow an observation, as a gap in a series does, with no circle."""
     split.require_clear()
     if not split.of("likelihood"):
         raise ModelError(
@@ -23,9 +24,10 @@ def refuse_unsuitable(split: Split) -> None:
             cause="no statement has data on its left side",
             fix="check that the data give the observations under the names that the model uses",
         )
-    for statement in split.priors_that_read_observations():
+    for statement in () if acyclic else split.priors_that_read_observations():
+        what = "bound" if isinstance(statement, ir.Unknown) else "prior"
         raise ModelError(
-            f"this {'bound' if isinstance(statement, ir.Unknown) else 'prior'} reads the observations, so the model has no evidence",
+            f"this {what} reads the observations, so the model has no evidence",
             statement.span,
             f"the evidence is the probability of {listed(list(split.observations))} before they are seen",
             "use fixed numbers here, chosen without looking at the observations",

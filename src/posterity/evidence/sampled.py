@@ -121,7 +121,7 @@ def edge_doubts(
     names = listed(coordinate_labels(target, lost))
     return (
         unreliable(
-            f"Part of the {what} of {names} lies closer to a bound, or further out, than floating point can hold, and is "
-            f"left out of the evidence. Give {names} a prior that is less extreme."
+            f"Part of the {what} of {names} lies closer to a bound, or further out, than floating point can hold, "
+            f"and is left out of the evidence. Give {names} a prior that is less extreme."
         ),
     )

@@ -38,6 +38,7 @@ from posterity.ir.kernel.staging import (
     when,
 )
 from posterity.ir.traversal import rewrite, root, walk
+from posterity.maths import domains
 from posterity.maths.distributions import DISTRIBUTIONS, laws
 from posterity.maths.distributions.family import Distribution
 from posterity.maths.distributions.tails import log_mass
@@ -243,10 +244,11 @@ class _Forward(Lowering):
 
     def add_log_terms(self, node: ir.Factor | ir.Density, kind: str, add: Callable[[Value], None]) -> None:
         if (drawn := self.recipe.drawn.get(id(node))) is None:
-            return super().add_log_terms(node, kind, add)
+            super().add_log_terms(node, kind, add)
+            return
         law, row = drawn.law, drawn.row
         place, shadows = self.place(drawn.place), self._shadows_of(drawn.place)
-        operands = [
+        operands: list[Any] = [
             None if operand is None else self.evaluate(operand) for operand in (*law.arguments, law.lower, law.upper)
         ]
         ranks, batch = [*(parameter.rank for parameter in row.parameters), 0, 0], place.shape[: place.rank - row.rank]
@@ -284,11 +286,12 @@ class _Forward(Lowering):
         digest = _digest([*arguments, least, most])
         with when(~is_nan(digest) & (place.size > 0)):
             with when(digest != shadows["arguments"].at(*first)):
+                self._inspect_arguments(row, arguments)
                 self.builder.on_rejection = None
                 value = laws.draw(row, [laws.Argument(argument) for argument in arguments], least, most, None)
                 require_same_shape(shape_of(value), place.shape, "")
                 place.assign(value.stored() if isinstance(value, Array) else value)
-                self._inspect(place, shadows, row, arguments)
+                self._inspect(place, shadows, row)
                 self.builder.on_rejection = lambda condition: None
                 shadows["arguments"].assign(digest)
                 self.changes.set(self.changes.value + 1)
@@ -296,7 +299,15 @@ class _Forward(Lowering):
                 reals = list(map(to_real, arguments))
                 self.weight.add(log_mass(row, reals, least, most) - log_mass(row, reals, lower, upper))
 
-    def _inspect(self, place: Any, shadows: dict[str, Any], row: Distribution, arguments: list[Any]) -> None:
+    def _inspect_arguments(self, row: Distribution, arguments: list[Any]) -> None:
+        for argument, parameter in zip(arguments, row.parameters, strict=False):
+            for indices in each(shape_of(argument)):
+                value = to_real(element_of(argument, indices))
+                vanished = (value >= 0) & (value < TINY) if parameter.domain is domains.positive else False
+                with when((abs(value) > HUGE) | vanished):
+                    self.results[EXTREME] = 1.0
+
+    def _inspect(self, place: Any, shadows: dict[str, Any], row: Distribution) -> None:
         for indices in each(place.shape):
             value, lower, upper = (array.at(*indices) for array in (place, shadows["lower"], shadows["upper"]))
             if not row.discrete:

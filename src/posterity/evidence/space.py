@@ -127,6 +127,7 @@ class Space:
     simulator: Simulator | None = None
     standardising: Standardising | None = None
     walls: NDArray | None = None
+    irregular: bool = True  # Whether the likelihood is of a kind that often has several modes.
 
     @property
     def size(self) -> int:

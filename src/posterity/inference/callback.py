@@ -85,6 +85,10 @@ class CallbackTarget(Target):
         self._check_start(start)
 
     @property
+    def bounded(self) -> NDArray[np.bool_]:
+        return self.transformed[: self.dimension]
+
+    @property
     def gradient_cost(self) -> float:
         return NATIVE_CALL_NANOSECONDS if self.native else CALL_NANOSECONDS
 

@@ -17,8 +17,9 @@ THRESHOLD, TIE, STAY, GAP, CHANCES = range(5)
 STEPS = CHANCES + MOVE_COUNT
 SCALES = STEPS + MOVE_COUNT
 
-# A particle is a row of doubles: these, then its position.
-LOG_PRIOR, LOG_LIKELIHOOD, LEVEL, RUNG, POSITION = range(5)
+# A particle is a row of doubles: these, then its position. `RUNG` is the highest level that it clears. `SIDE` is -1
+# or 1 if it was last at the prior or at the posterior, and `JOURNEYS` counts its ways from either to the other.
+LOG_PRIOR, LOG_LIKELIHOOD, LEVEL, RUNG, SIDE, JOURNEYS, POSITION = range(7)
 
 # What a particle adds up for each level: steps made in it, steps that end in it, and the sum of their likelihoods,
 # which is `SUM` times the exponential of `PEAK`.
@@ -46,7 +47,11 @@ LANE = np.dtype(
         ("level_count", "i8"),
         ("level_width", "i8"),
         ("archive_size", "i8"),
+        ("archive_first", "i8"),  # These two give the part of the archive that the lane uses.
+        ("archive_count", "i8"),
         ("leapfrogs", "i8"),
+        ("prior_level", "i8"),
+        ("posterior_level", "i8"),
         ("walls", "i8"),  # The address of the least value of each real and then the greatest, or 0.
         ("tallies", "f8", MOVE_COUNT * TALLY_COUNT),
         ("spacing", "i8", 16),  # Keeps the records of two threads off one cache line.

@@ -65,6 +65,12 @@ def below(lane: Record, count: int) -> int:
     return int64(uniform(lane) * count)
 
 
+@inlined
+def archived(lane: Record, scales: Pointer) -> Pointer:
+    """Any point of the archive, which follows the scales."""
+    return shifted(scales, lane.size * (1 + lane.archive_first + below(lane, lane.archive_count)))
+
+
 @routine
 def density(lane: Record, entry: int, gradient: Pointer) -> float:
     """At the proposal. Minus infinity where it is zero or undefined, and after a fault."""
@@ -119,7 +125,7 @@ def step_length(lane: Record, tuned: float) -> float:
 
 @inlined
 def displace(lane: Record, kind: int, tuned: float, scales: Pointer, point: Pointer) -> None:
-    """Add a symmetric step to a point. The archive follows the scales."""
+    """Add a symmetric step to a point."""
     size, length = lane.size, step_length(lane, tuned)
     if kind == SINGLE:
         i = below(lane, size)
@@ -132,8 +138,8 @@ def displace(lane: Record, kind: int, tuned: float, scales: Pointer, point: Poin
         for i in range(size):
             point[i] += length * scales[i] * normal(lane)
     else:
-        first = shifted(scales, size * (1 + below(lane, lane.archive_size)))
-        second = shifted(scales, size * (1 + below(lane, lane.archive_size)))
+        first = archived(lane, scales)
+        second = archived(lane, scales)
         length = 1.0 if uniform(lane) < WHOLE_DIFFERENCES else length
         for i in range(size):
             point[i] += length * (first[i] - second[i])
@@ -142,7 +148,7 @@ def displace(lane: Record, kind: int, tuned: float, scales: Pointer, point: Poin
 @inlined
 def stretch(lane: Record, level: Pointer) -> float:
     """Along the line through a point of the archive (Goodman and Weare, 2010). Returns the log Jacobian."""
-    proposal, anchor = row(lane, PROPOSAL), shifted(level, SCALES + lane.size * (1 + below(lane, lane.archive_size)))
+    proposal, anchor = row(lane, PROPOSAL), archived(lane, shifted(level, SCALES))
     log_factor = step_length(lane, level[STEPS + STRETCH]) * normal(lane)
     factor = math.exp(log_factor)
     for i in range(lane.size):

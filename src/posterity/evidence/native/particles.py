@@ -8,6 +8,7 @@ from posterity.evidence.native.layout import (
     CHANCES,
     COUNT_FIELDS,
     ENDS,
+    JOURNEYS,
     LANE,
     LEVEL,
     LOG_LIKELIHOOD,
@@ -16,6 +17,7 @@ from posterity.evidence.native.layout import (
     POSITION,
     PRIOR,
     RUNG,
+    SIDE,
     STARTS,
     STAY,
     SUM,
@@ -106,6 +108,9 @@ def diffuse(lane: Record, particle: Pointer, saves: int, thin: int, saved: Point
             counts[number * COUNT_FIELDS + STARTS] += 1
             number = highest_cleared(lane, number, particle[LOG_LIKELIHOOD])
             particle[RUNG] = number
+            side = -1.0 if number <= lane.prior_level else 1.0 if number >= lane.posterior_level else particle[SIDE]
+            particle[JOURNEYS] += side * particle[SIDE] < 0
+            particle[SIDE] = side
             add_likelihood(shifted(counts, number * COUNT_FIELDS), particle[LOG_LIKELIHOOD])
             while uniform(lane) > level_at(lane, number)[STAY]:
                 number -= 1
