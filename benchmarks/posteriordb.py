@@ -9,7 +9,6 @@ import argparse
 import json
 import math
 import os
-import subprocess
 import sys
 import tempfile
 import zipfile
@@ -20,7 +19,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
-from stan_peers import moments
+from stan_peers import moments, run_apart
 
 HERE = Path(__file__).parent
 PEERS = ("stanli", "stanli-fast", "stanli-fast-dense", "nutpie", "nutpie-lowrank")
@@ -78,12 +77,9 @@ class Runner:
     def run(self, name, runner, files, seed, cap):
         if (name, runner, seed) in self.recorded and runner not in self.options.again:
             return self.recorded[name, runner, seed]
-        command = [sys.executable, HERE / "stan_peers.py", runner, *files, f"--seed={seed}", f"--cap={cap}"]
-        process = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD)
-        result = None if process.returncode else json.loads(process.stdout.splitlines()[-1])
-        if result is None:
-            reason = (process.stderr.strip().splitlines() or ["out of time, or crashed"])[-1]
-            print(f"{name}: {runner}, seed {seed}: {reason}", file=sys.stderr)
+        if isinstance(result := run_apart(runner, *files, seed, cap), str):
+            print(f"{name}: {runner}, seed {seed}: {result}", file=sys.stderr)
+            result = None
         if self.options.record:
             with self.options.record.open("a") as record:
                 record.write(json.dumps([[name, runner, seed], result]) + "\n")
@@ -212,6 +208,7 @@ def main():
     listed = [line.split() for line in (HERE / "posteriordb.txt").read_text().splitlines() if line[0] != "#"]
     chosen = [words for words in listed if any(fnmatch(words[0], f"*{pattern}*") for pattern in options.patterns)]
     runner = Runner(options)
+    os.environ.update(ONE_THREAD)
     with ThreadPoolExecutor(options.jobs) as pool:
         rows = list(pool.map(lambda words: runner.row(words[0], "held-out" in words), chosen))
     print(text := report(rows))

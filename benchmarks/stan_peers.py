@@ -6,9 +6,11 @@ default warm-up and four chains. The time and the gradients cover warm-up and sa
 
 import ctypes
 import json
+import multiprocessing
 import os
 import subprocess
 import tempfile
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -162,7 +164,7 @@ def gradient_error(model_file, data, seed):
     return {"error": max(errors)}
 
 
-def enforce_cap(seconds):
+def _enforce_cap(seconds):
     """Under `RLIMIT_CPU`, Linux would update the CPU clock only at each tick, and some runs are shorter."""
     while time.process_time() < seconds:
         time.sleep(1)
@@ -170,8 +172,7 @@ def enforce_cap(seconds):
 
 
 def _serve(connection, runner, model_file, data_file, seed, cap):
-    # Not a limit on CPU time, which would make Linux count that time in whole ticks.
-    signal.alarm(cap)
+    threading.Thread(target=_enforce_cap, args=(cap,), daemon=True).start()
     run = gradient_error if runner == "gradient" else partial(measure, runner)
     try:
         connection.send(run(model_file, json.loads(data_file.read_text()), seed))
