@@ -174,8 +174,9 @@ def test_memory_is_little_more_than_the_kept_draws():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
-    with pytest.raises(UsageError, match="would not fit in memory"):
-        sample(target, Settings(draws=10**12))
+    for settings in (Settings(draws=10**12), Settings(until_ess=10**12)):
+        with pytest.raises(UsageError, match="would not fit in memory"):
+            sample(target, settings)
 
 
 @pytest.mark.parametrize(

@@ -105,3 +105,9 @@ def test_a_far_mode_is_found_among_many_other_unknowns(others, kind):
     text = """data { int N; } parameters { vector[N] x; real p; real<lower=0> s; }
     model { s ~ lognormal(0, 0.3); x ~ std_normal(); p ~ normal(130, 100); 90 ~ normal(hypot(p - 100, 1), 0.5); }"""
     assert kind in kinds(sample(stan_target(text, N=others), Settings(seed=1, draws=500)))
+
+
+def test_a_sparse_simplex_is_not_called_improper():
+    target = stan_target("parameters { simplex[10] u; } model { u ~ dirichlet(rep_vector(0.1, 10)); }")
+    for seed in range(5):
+        assert "improper" not in kinds(sample(target, Settings(seed=seed, draws=50, max_depth=2)))

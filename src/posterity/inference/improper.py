@@ -27,6 +27,7 @@ OVERFLOW_START, OVERFLOW_END = 100.0, 750.0
 DISTANCES = (1e1, 1e2, 1e4, 1e6, 1e8, 1e11)
 LOG_DISTANCES = (2.0, 4.0, 8.0, 12.0, 24.0)
 ESTIMATE_NOISE = 1.0
+GREAT_GAIN = 9.0  # Room that grows as the scale does gains 12 between the last two distances.
 FALLEN_AWAY = 20.0
 ITERATIONS = 200
 
@@ -118,6 +119,7 @@ def _endless_marginal(probe: Chains, k: int, sign: float) -> bool:
         if not masses[-1] > max(masses) - FALLEN_AWAY:
             return False
     rooms = np.subtract(masses, heights)
-    if abs(rooms[-1] - rooms[-2]) < ESTIMATE_NOISE and bounded:  # Then the heights, which are exact, decide.
-        return bool(heights[-1] > heights[-2] - 0.005)
+    # A log scale's density may fall gently. Heights are exact, so only a great gain in room can outweigh their fall.
+    if bounded and heights[-1] < heights[-2] - 0.005 and rooms[-1] - rooms[-2] < GREAT_GAIN:
+        return False
     return bool(masses[-1] > max(masses[-3:-1]) - ESTIMATE_NOISE)

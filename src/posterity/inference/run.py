@@ -19,7 +19,7 @@ from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.nuts import Nuts
 from posterity.inference.sampler import Sampler, State, Stopped
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
-from posterity.inference.stopping import ASSUMED_NANOSECONDS, BUDGET_NANOSECONDS, next_goal
+from posterity.inference.stopping import ASSUMED_NANOSECONDS, BUDGET_NANOSECONDS, check_memory, next_goal
 from posterity.inference.store import Store
 from posterity.inference.summary import Summariser, Summary
 from posterity.inference.sweeps import Sweeps
@@ -77,6 +77,7 @@ def sample(
     run = _Run((sampler or (Nuts if target.dimension else Sweeps))(target, settings), checkpoint)
     if resume is not None:
         run.restore(resume)
+    check_memory(settings.chains, (settings.until_ess or 0) // settings.chains, run.store.row_values)
     run.store.reserve(run.goal)
     finished = supervise(run.execute, progress and (lambda: progress(run.progress())), run.stop)
     with run.committing:
@@ -159,7 +160,8 @@ class _Run:
         with self.committing:
             if self.each_chain.stopped and length:
                 raise Stopped
-            self.store.length, self.summariser = length, None
+            self.store.complete(length)
+            self.summariser = None
             self.committed = self.state() if self.checkpoint else None
 
     def _raise_goal(self) -> bool:
@@ -195,8 +197,7 @@ class _Run:
     def progress(self) -> Progress:
         if not self.warm:
             return Progress("warm-up", self.sampler.warmed, self.settings.warmup)
-        diverging = self.store.draws().statistics.get("diverging", np.zeros(0))
-        return Progress("sampling", self.store.length, self.goal, int(diverging.sum()))
+        return Progress("sampling", self.store.length, self.goal, self.store.divergences)
 
     @np.errstate(all="ignore")
     def result(self, finished: bool) -> Result:

@@ -20,9 +20,8 @@ BUDGET_DRAWS = 128_000
 BUDGET_VALUES = 50_000_000
 ASSUMED_NANOSECONDS = 5_000.0
 
-# Chains that still disagree this much after so many draws are in different places, and more will not help.
-HOPELESS_RHAT = 1.5
-HOPELESS_DRAWS = 16_000
+# Chains whose R-hat is still so high after so many draws are in different places, and more will not help.
+HOPELESS = {1.5: 16_000, 1.05: 1_000_000}
 
 MEMORY_SHARE = 0.7
 
@@ -42,7 +41,7 @@ def next_goal(summary: Summary, settings: Settings, length: int, row_values: int
     `spent_share` is the part of the budget of evaluations that is gone.
     """
     factor = shortfall(summary, settings.until_ess)
-    if factor <= 1 or (length >= HOPELESS_DRAWS and (summary.rhat > HOPELESS_RHAT).any()):
+    if factor <= 1 or any(length >= draws and (summary.rhat > rhat).any() for rhat, draws in HOPELESS.items()):
         return length
     goal = math.ceil(length * min(max(1.2 * factor, 1.25), 4) / 100) * 100
     if settings.until_ess is None:

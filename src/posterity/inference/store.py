@@ -33,7 +33,7 @@ class Store:
         }
         self.row_values = max(1, sum(widths.values()))
         self.arrays = {name: np.empty((settings.chains, 0, width)) for name, width in widths.items()}
-        self.length = 0
+        self.length = self.divergences = 0
         self.restart_streams()
 
     def restart_streams(self) -> None:
@@ -57,6 +57,14 @@ class Store:
             written = self.sampler.target.write(self.arrays["positions"][chain, piece], self.generators[chain])
             self.arrays["values"][chain, piece] = written[:, self.columns]
 
+    def complete(self, length: int) -> None:
+        """Take the rows below `length` as done. With 0, drop them all."""
+        if not length:
+            self.divergences = 0
+        elif "diverging" in (names := list(self.sampler.statistics)):
+            self.divergences += int(self.arrays["statistics"][:, self.length : length, names.index("diverging")].sum())
+        self.length = length
+
     def draws(self) -> Draws:
         kept = {name: array[:, : self.length] for name, array in self.arrays.items()}
         statistics = {
@@ -74,6 +82,6 @@ class Store:
         self.reserve(length)
         for name, array in self.arrays.items():
             array[:, :length] = state[name]
-        self.length = length
+        self.complete(length)
         for generator, words in zip(self.generators, state["output_streams"], strict=True):
             restore_stream(generator, np.asarray(words, np.uint64))
