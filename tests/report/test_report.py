@@ -73,6 +73,11 @@ def test_a_bugs_precision_is_shown_as_the_sd_that_it_means(page_of):
     assert "normal(mean = 1, sd = 10), truncated below 0" in model and "y ~ normal(mean = mu, sd = 0.5)" in model
 
 
+def test_a_replaced_prior_is_the_one_that_is_shown(example, page_of):
+    fit = example("calibration/line.stan", "calibration/standards.csv", prior="slope ~ normal(2, 7)")
+    assert "normal(mean = 2, sd = 7) --prior" in page_of(fit).parts[2]
+
+
 def test_a_failed_run_says_so_beside_the_answer(example, page_of):
     fit = example("failure/flat.stan", "failure/seals.csv", draws=200)
     page = page_of(fit, evidence=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from posterity.analysis.provenance import users_name
 from posterity.analysis.split import Part, Split
+from posterity.errors import Span
 from posterity.ir import nodes as ir
 from posterity.ir.printer import show
 from posterity.ir.traversal import mentioned_names, rewrite, root, unknown_names, walk
@@ -20,7 +21,7 @@ class Reading:
 
     written: str
     understood: str
-    line: str
+    span: Span | None
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Prior:
     bounds: str
     confined: bool
     statements: list[Reading]
+    doubtful: bool  # A statement that may be prior or likelihood bears on it.
 
 
 def readable(node: ir.Node) -> str:
@@ -74,8 +76,7 @@ def reading_of(statement: ir.Statement) -> Reading:
     written = span.text.rstrip(";") if span else ""
     if len(understood) > LONGEST and written:
         understood = ""
-    line = "" if not span else str(span.line) if "\n" in span.source.text or span.source.name != "prior" else "replaced"
-    return Reading(written if len(written) <= LONGEST else f"{written[:LONGEST]}…", understood, line)
+    return Reading(written if len(written) <= LONGEST else f"{written[:LONGEST]}…", understood, span)
 
 
 def readings(parts: list[Part]) -> list[Reading]:
@@ -94,12 +95,17 @@ def priors(split: Split) -> list[Prior]:
         if isinstance(node, ir.Unknown) and (place := root(node.place)):
             constraints.setdefault(place.name, []).append(node.constraint)
     parts = [(part, _subjects(part)) for part in split.parts if part.role != "likelihood"]
+
+    def statements(name: str, role: str) -> list[Reading]:
+        return readings([part for part, subjects in parts if name in subjects and part.role == role])
+
     return [
         Prior(
             users_name(name),
             "; ".join(list(dict.fromkeys(map(_bounds, constraints[name])))[:3]),
             all(map(_confines, constraints[name])),
-            readings([part for part, subjects in parts if name in subjects]),
+            statements(name, "prior"),
+            bool(statements(name, "unclear")),
         )
         for name in unknown_names(program)
     ]

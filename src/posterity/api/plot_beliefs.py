@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # Dividing one estimated density by another is sound only where both rest on enough draws.
 ESTIMATED_TAIL, LEAST_PRIOR_DRAWS = 0.005, 30
+PRIOR_SMOOTHING = 5  # A prior is smooth, and is often seen through a narrow window that would magnify its ripples.
 
 
 def exact_shape(distribution: Any, label: str) -> Shape | None:
@@ -90,7 +91,7 @@ class Beliefs:
             return None
         figures, before, draws = summary[label], exact_shape(self.exact_prior, label) if prior else None, None
         if prior and not before and (draws := self._prior_draws_of(label)) is not None:
-            before = estimated(draws, smooth=posterior.values is None)
+            before = estimated(draws, draws.size / PRIOR_SMOOTHING, smooth=posterior.values is None)
         if before and before.values is not None and posterior.values is None and not (before.values % 1).any():
             before = Shape(_stepped(before), before.quantile)
         log_likelihood = self._own_likelihood(label) if likelihood else None

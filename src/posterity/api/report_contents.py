@@ -18,7 +18,7 @@ from posterity.api.plot import PANELS, Pictures
 from posterity.api.result import plain
 from posterity.api.settings import Settings
 from posterity.api.summary import SHORT_ROWS, Summary, cells
-from posterity.errors import Error, PosterityWarning
+from posterity.errors import PosterityWarning
 from posterity.inference.doubts import listed
 from posterity.report.page import Answer, Aside, Block, Heading, Verdict, attempted, sentence
 from posterity.report.table import Table
@@ -107,10 +107,7 @@ class Contents:
     def _given(self) -> str:
         if not self.fit.origin:
             return "By these draws"
-        try:
-            return "Given the model and the data" if self.fit.observations else "Given the model"
-        except Error:
-            return "Given the model"
+        return "Given the model and the data" if self.fit.origin.data else "Given the model"
 
     def model(self) -> Iterable[Block]:
         return report_model.model_part(self.fit, runs=self.check is not None)

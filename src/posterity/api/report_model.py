@@ -56,7 +56,7 @@ def statements(problem: Problem) -> Iterable[Block]:
     found = priors(split)
     yield Heading("Priors")
     if found:
-        rows = [[prior.name, prior.bounds, *_prior_cells(prior)] for prior in found[:MOST_ROWS]]
+        rows = [[prior.name, prior.bounds, *_prior_cells(prior, problem)] for prior in found[:MOST_ROWS]]
         yield Listing(["unknown", "bounds", "as understood", "line"], rows, code=[2])
         if len(found) > MOST_ROWS:
             yield Aside(f"The priors of {len(found) - MOST_ROWS:,} more unknowns are in the model's text.")
@@ -69,24 +69,40 @@ def statements(problem: Problem) -> Iterable[Block]:
     yield Heading("Likelihood")
     likelihood, unclear = readings(split.of("likelihood")), readings(split.of("unclear"))
     if likelihood:
-        yield Listing(["as understood", "line"], [[_said(one), one.line] for one in likelihood[:MOST_ROWS]], code=[0])
+        yield Listing(
+            ["as understood", "line"], [[_said(one), _line(one, problem)] for one in likelihood[:MOST_ROWS]], code=[0]
+        )
     elif not unclear:
         yield "There is none: nothing is observed, so the results are those of the prior."
     if unclear:
         yield "These could be prior or likelihood. They count in full; --observed NAME tells the two apart."
-        yield Listing(["as written", "line"], [[one.written, one.line] for one in unclear[:MOST_ROWS]], code=[0])
+        yield Listing(
+            ["as written", "line"], [[one.written, _line(one, problem)] for one in unclear[:MOST_ROWS]], code=[0]
+        )
 
 
 def _said(reading: Reading) -> str:
     return reading.understood or reading.written
 
 
-def _prior_cells(prior: Prior) -> list[str]:
+def _line(reading: Reading, problem: Problem) -> str:
+    span, model = reading.span, problem.model
+    if span is None:
+        return ""
+    if model.source and span.source.name == model.source.name:
+        return str(span.line)
+    replaced = any(statement.strip(" ;") in span.source.text for statement in model.priors)
+    return "--prior" if replaced else f"{Path(span.source.name).name}:{span.line}"
+
+
+def _prior_cells(prior: Prior, problem: Problem) -> list[str]:
+    if not prior.statements and prior.doubtful:
+        return ["flat, but for the unclear statements below", ""]
     if not prior.statements:
         return ["uniform (none is stated)" if prior.confined else "flat and improper (none is stated)", ""]
     shown, more = prior.statements[:MOST_STATEMENTS], len(prior.statements) - MOST_STATEMENTS
     texts = [_said(one).removeprefix(f"{prior.name} ~ ") for one in shown] + [f"and {more:,} more"] * (more > 0)
-    return ["\n".join(texts), "\n".join(one.line for one in shown)]
+    return ["\n".join(texts), "\n".join(_line(one, problem) for one in shown)]
 
 
 def graph(problem: Problem) -> Iterable[Block]:

@@ -118,7 +118,7 @@ def _checks(pictures: Pictures) -> Iterable[list[str]]:
     if (diverging := pictures.diverging) is not None:
         yield row(
             "Divergences",
-            all(warning.kind != "divergences" for warning in fit.warnings),
+            not diverging.any() or all(warning.kind not in FAILURES for warning in fit.warnings),
             f"{diverging.sum():,} of the {diverging.size:,} draws diverged. There should be next to none.",
             "They are steps on which the sampler lost its way. Many of them mark a region that it could not enter.",
         )

@@ -42,6 +42,8 @@ def command(
             raise UsageError(f"--{idle[0].replace('_', '-')} is for fitting a model, and {files[0]} is a saved fit")
         fit = open(files, model)
     else:
+        if model:
+            raise UsageError(f"--model is for a saved fit, and {files[0]} is not one")
         if len(files) == 1 and not files[0].is_file():
             files = _example(files[0])
         options.pop("monitor", None)

@@ -63,7 +63,7 @@ def view_of(*shapes: Shape | None) -> tuple[float, float]:
 
 def _rounded_out(view: tuple[float, float], shapes: Sequence[Shape | None]) -> tuple[float, float]:
     low, high = view
-    for first, last in (shape.span(0) for shape in reversed(shapes) if shape):
+    for first, last in (shape.span(0) for shape in reversed(shapes) if shape and not shape.from_draws):
         if max(abs(first - low), abs(last - high)) < (high - low) / 4:
             return first, last  # All that is possible, such as 0 to 1 for a chance.
     return low, high

@@ -41,7 +41,8 @@ def predictive(title: str, variables: Sequence[Predictive], statistics: Sequence
         if 1 < count <= MOST_ONE_BY_ONE and not binary:
             panels.append(partial(_draw_one_by_one, variable=variable))
         for name, statistic in variable.statistics.items():
-            if name in statistics or len(variable.statistics) == 1:
+            telling = (statistic.draws != statistic.observed).any()
+            if (name in statistics and telling) or len(variable.statistics) == 1:
                 heading = variable.name if count == 1 else f"{STATISTIC_NAMES.get(name, name)} of {variable.name}"
                 panels.append(partial(_draw_statistic, title=heading, statistic=statistic))
     return Picture(title, panels, [OBSERVED, SIMULATED])
@@ -108,7 +109,7 @@ def _draw_statistic(axes: Axes, title: str, statistic: Statistic) -> None:
     axes.plot(
         [statistic.observed] * 2, [0, 0.97], transform=axes.get_xaxis_transform(), color=INK, marker="o", markevery=[1]
     )
-    label_axes(axes, title, f"{statistic.probability:.0%} of the simulations are higher", None)
+    label_axes(axes, title, f"P(larger) = {statistic.probability:.3f}", None)
 
 
 def leave_one_out(loo: Loo, labels: Sequence[str], places: NDArray, axis: str) -> Picture:

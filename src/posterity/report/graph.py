@@ -7,14 +7,22 @@ import numpy as np
 import pygraphviz
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.patches import BoxStyle, FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
-from matplotlib.textpath import text_to_path
 from numpy.typing import NDArray
 
 from posterity.analysis.diagram import Diagram, Vertex
-from posterity.report.style import FAINT, GREY, INK, POSTERIOR, POSTERIOR_FILL, StyledFigure, shortened, styled
+from posterity.report.style import (
+    FAINT,
+    GREY,
+    INK,
+    POSTERIOR,
+    POSTERIOR_FILL,
+    StyledFigure,
+    shortened,
+    styled,
+    text_width,
+)
 
 # Lengths are in points, as Graphviz gives them.
 INCH = 72
@@ -42,17 +50,13 @@ LOOKS = {
 }
 
 
-def _width(text: str, size: float) -> float:
-    return text_to_path.get_text_width_height_descent(text, FontProperties(size=size), ismath=False)[0]
-
-
 def _texts(name: str, vertex: Vertex) -> tuple[str, str]:
     return shortened(name), shortened("~ " + ", ".join(vertex.laws), 32) if vertex.laws else ""
 
 
 def _extent(name: str, vertex: Vertex) -> tuple[float, float]:
     title, law = _texts(name, vertex)
-    text = max(_width(title, NAME_SIZE), _width(law, LAW_SIZE))
+    text = max(text_width(title, NAME_SIZE), text_width(law, LAW_SIZE))
     return (max(text + 22, 36), 34 if law else 26) if LOOKS[vertex.kind].round else (text + 14, 32 if law else 20)
 
 
@@ -72,7 +76,7 @@ def _laid_out(diagram: Diagram) -> tuple[Any, dict[tuple[str, ...], Any]]:
             if path not in plates:
                 plates[path] = plates[path[:-1]].add_subgraph(name=f"cluster{len(plates)}", margin=PLATE_MARGIN)
         width, height = _extent(name, vertex)
-        room = _width(shortened(vertex.plates[-1], 24), LAW_SIZE) - PLATE_MARGIN if vertex.plates else 0
+        room = text_width(shortened(vertex.plates[-1], 24), LAW_SIZE) - PLATE_MARGIN if vertex.plates else 0
         style = "rounded" if LOOKS[vertex.kind].round else ""
         plates[vertex.plates].add_node(numbers[name], width=max(width, room) / INCH, height=height / INCH, style=style)
     graph.add_edges_from((numbers[parent], numbers[name]) for name in diagram for parent in diagram[name].parents)
@@ -111,7 +115,7 @@ def graph_figure(diagram: Diagram) -> Figure:
 def _legend_places(diagram: Diagram, width: float) -> tuple[list[tuple[Look, float, int]], int]:
     kinds, places, x, row = {vertex.kind for vertex in diagram.values()}, [], 0.0, 0
     for look in (look for kind, look in LOOKS.items() if kind in kinds):
-        length = 20 + _width(look.meaning, LAW_SIZE)
+        length = 20 + text_width(look.meaning, LAW_SIZE)
         x, row = (0, row + 1) if x + length > width else (x, row)
         places.append((look, x, row))
         x += length + 10

@@ -13,10 +13,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from posterity.report.style import ALARM, GREY, new_figure, shortened, styled
+from posterity.report.style import ALARM, GREY, new_figure, shortened, styled, text_width
 
 SMALL, LARGE = (3.3, 2.1), (6.0, 3.7)  # Inches.
 ALONE, ALONE_ON_PAGE = 1.6, 1.3  # A small panel with no neighbour is enlarged by this.
+KEY_POINTS = 36  # The width of a legend's mark, with the spaces around it.
 MOST_POINTS, MOST_NAMED_POINTS = 1500, 3
 
 MARKS: dict[str, dict[str, Any]] = {
@@ -24,7 +25,7 @@ MARKS: dict[str, dict[str, Any]] = {
     "thin": {"linewidth": 0.6},
     "bar": {"linewidth": 4, "solid_capstyle": "butt"},
     "dashed": {"linestyle": (0, (4, 2))},
-    "dotted": {"linestyle": (0, (1, 1.3)), "linewidth": 1.7},
+    "dotted": {"linestyle": (0, (0.01, 2.1)), "linewidth": 2.4, "dash_capstyle": "round"},
     "dot": {"linestyle": "", "marker": "o", "markeredgewidth": 0, "markersize": 5},
     "ring": {"linestyle": "", "marker": "o", "markerfacecolor": "none", "markeredgewidth": 1.2, "markersize": 9},
     "cross": {"linestyle": "", "marker": "x", "markeredgewidth": 1.1},
@@ -74,16 +75,20 @@ class Picture:
         alone = len(self.panels) == 1 and self.size == SMALL
         return (enlargement * SMALL[0], enlargement * SMALL[1]) if alone else self.size
 
+    def _legend_columns(self, inches: float) -> int:
+        """As many as fit. Matplotlib fills them one after another."""
+        widths = np.array([KEY_POINTS + text_width(key.label, 8.5) for key in self.keys])
+        counts = range(len(widths), 1, -1)
+        return next((n for n in counts if sum(map(max, np.array_split(widths, n))) < 72 * inches), 1)
+
     def figure(self) -> Figure:
         count = len(self.panels)
         columns = 2 if count == 4 and self.columns == 3 else min(self.columns, count)
         rows, size = math.ceil(count / columns), self._panel_size(ALONE)
         width = size[0] * columns
-        legend_columns = max(1, int(width / (0.52 + 0.06 * max((len(key.label) for key in self.keys), default=0))))
-        if sum(0.52 + 0.06 * len(key.label) for key in self.keys) < width:
-            legend_columns = max(1, len(self.keys))
-        margins = 0.2 * math.ceil(len(self.keys) / legend_columns) + 0.2 * bool(self.note)
         with styled():
+            legend_columns = self._legend_columns(width)
+            margins = 0.2 * math.ceil(len(self.keys) / legend_columns) + 0.2 * bool(self.note)
             figure = new_figure(width, size[1] * rows + margins)
             grid = figure.add_gridspec(rows, columns, wspace=0.07, hspace=0.06)
             for place, panel in enumerate(self.panels):
@@ -116,6 +121,7 @@ def label_axes(axes: Axes, title: str = "", x: str = "", y: str | None = "") -> 
         axes.spines["left"].set_visible(False)
     else:
         axes.set_ylabel(shortened(y, 30))
+        axes.yaxis.set_offset_position("right" if title else "left")
 
 
 def segments(starts: Any, ends: Any) -> NDArray:
@@ -129,10 +135,12 @@ def spread(count: int, most: int = MOST_POINTS) -> NDArray:
     return np.arange(0, count, max(1, math.ceil(count / most)))
 
 
-def name_points(axes: Axes, names: Sequence[str], x: NDArray, y: NDArray) -> None:
-    """Beside each of the first few points, on the side that has room."""
-    low, high = axes.get_xlim()
-    for name, *place in list(zip(names, x, y, strict=True))[:MOST_NAMED_POINTS]:
-        side = -1 if place[0] > (low + high) / 2 else 1
-        options: Any = {"ha": "right" if side < 0 else "left", "va": "center", "color": ALARM, "fontsize": 8}
-        axes.annotate(shortened(name, 20), tuple(place), (8 * side, 0), textcoords="offset points", **options)
+def name_points(axes: Axes, names: Sequence[str], x: NDArray, y: NDArray, rises: NDArray | None = None) -> None:
+    """The first few: above or below by the sign of `rises`, or else beside the point, on the side that has room."""
+    middle = np.mean(axes.get_xlim())
+    for at, name in enumerate(names[:MOST_NAMED_POINTS]):
+        side = -1 if x[at] > middle else 1
+        offset = (8 * side, 0) if rises is None else (0, math.copysign(11, rises[at]))
+        align = "center" if rises is not None else "right" if side < 0 else "left"
+        look: Any = {"ha": align, "va": "center", "color": ALARM, "fontsize": 8}
+        axes.annotate(shortened(name, 20), (x[at], y[at]), offset, textcoords="offset points", **look)

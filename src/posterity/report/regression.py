@@ -61,7 +61,7 @@ class Marks:
             if points:
                 places = np.array(list(points.values()))
                 key.draw(axes, places[:, 0], places[:, column], zorder=5)
-                name_points(axes, list(points), places[:, 0], places[:, column])
+                name_points(axes, list(points), places[:, 0], places[:, column], places[:, 2] if column == 1 else None)
 
 
 def _draw_data(axes: Axes, fitted: Bands) -> None:

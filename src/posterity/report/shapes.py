@@ -20,6 +20,7 @@ class Shape:
     density: Callable[[NDArray], NDArray]
     quantile: Callable[[Any], Any]
     values: NDArray | None = None
+    from_draws: bool = False
 
     def span(self, tail: float) -> tuple[float, float]:
         low, high = self.quantile(np.array([tail, 1 - tail]))
@@ -57,7 +58,7 @@ def estimated(draws: NDArray, effective: float = np.nan, smooth: bool = False) -
         return np.interp(probability, np.linspace(0, 1, len(ordered)), ordered)
 
     count = float(np.clip(np.nan_to_num(effective, nan=len(ordered)), 2, len(ordered)))
-    return Shape(_kernel_estimate(ordered, quantile, count, least_width=0.6 * whole), quantile)
+    return Shape(_kernel_estimate(ordered, quantile, count, least_width=0.6 * whole), quantile, from_draws=True)
 
 
 def _kernel_estimate(ordered: NDArray, quantile: Callable, count: float, least_width: float) -> Callable:

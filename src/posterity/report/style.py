@@ -7,6 +7,8 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from posterity.files.atomic import replacing
 from posterity.report.formats import picture_format
@@ -78,6 +80,11 @@ def save_picture(figure: Figure, path: str | os.PathLike) -> None:
     form = picture_format(path)
     with replacing(path) as temporary:
         figure.savefig(temporary, format=form, metadata=UNDATED.get(form))
+
+
+def text_width(text: str, size: float) -> float:
+    """In points. Call it within `styled`."""
+    return text_to_path.get_text_width_height_descent(text, FontProperties(size=size), ismath=False)[0]
 
 
 def shortened(label: str, most: int = LONGEST_LABEL) -> str:
