@@ -13,19 +13,21 @@ PRIORS = "a ~ dgamma(6, 2); b ~ dgamma(6, 2)"
 
 
 @pytest.mark.parametrize(
-    ("relations", "top"),
+    ("relations", "ends"),
     [
-        ("x ~ dbeta(a, b); y ~ dbin(x, 5)", 1),
-        ("x ~ dbeta(a, b); y ~ dbern(x)", 1),
-        ("x ~ dgamma(a, b); y ~ dpois(x)", 60),
-        ("x ~ dgamma(a, b); y ~ dpois(2 * x * a)", 60),
+        ("x ~ dbeta(a, b); y ~ dbin(x, 5)", (0, 1)),
+        ("x ~ dbeta(a, b); y ~ dbern(x)", (0, 1)),
+        ("x ~ dbeta(a, b) T(0.2, 0.7); y ~ dbin(x, 5)", (0.2, 0.7)),
+        ("x ~ dgamma(a, b) T(2,); y ~ dpois(x)", (2, 60)),
+        ("x ~ dgamma(a, b); y ~ dpois(x)", (0, 60)),
+        ("x ~ dgamma(a, b); y ~ dpois(2 * x * a)", (0, 60)),
     ],
 )
-def test_the_marginal_keeps_every_constant(relations, top):
+def test_the_marginal_keeps_every_constant(relations, ends):
     off, on = off_and_on("collapse", f"model {{ {relations}; {PRIORS} }}", y=1)
     assert sorted(unknown_names(on.program)) == ["a", "b"]
     whole = compiled(off, jacobian=False)
-    right, _ = integrate.quad(lambda x: np.exp(density(whole, x=x, a=2.5, b=1.5)), 0, top, epsabs=0)
+    right, _ = integrate.quad(lambda x: np.exp(density(whole, x=x, a=2.5, b=1.5)), *ends, epsabs=0)
     assert density(compiled(on, jacobian=False), a=2.5, b=1.5) == pytest.approx(np.log(right), rel=1e-7)
 
 
@@ -40,7 +42,7 @@ def test_a_thinned_count_and_then_its_rate_are_collapsed():
 
 def test_vectorised_statements_are_collapsed():
     text = """data { array[3] int y; vector[3] t; }
-    parameters { real<lower=0> a; vector<lower=0, upper=1>[3] p; vector<lower=0>[3] rate; }
+    parameters { real<lower=0> a; vector<lower=0.1, upper=0.7>[3] p; vector<lower=0>[3] rate; }
     model { a ~ gamma(6, 2); p ~ beta(a, 2); y ~ binomial(9, p); rate ~ gamma(a, 1); y ~ poisson(rate .* t); }"""
     data = {"y": [3, 0, 7], "t": [1, 2, 3]}
     assert unknown_names(off_and_on("collapse", text, **data)[1].program) == ["a"]
@@ -57,12 +59,12 @@ def test_vectorised_statements_are_collapsed():
         ("real<lower=0, upper=1> x", "x ~ beta(a, 1); y[1] ~ binomial(9, x * 0.5)"),
         ("real<lower=0, upper=1> x", "x ~ beta(a, 1); y[1] ~ binomial(9, x) T[1,]"),
         ("real<lower=0, upper=1> x", "x ~ beta(a, 1); if (a > 1) y[1] ~ binomial(9, x)"),
-        ("real<lower=0, upper=0.5> x", "x ~ beta(a, 1); y[1] ~ binomial(9, x)"),
+        ("real<lower=0, upper=a> x", "x ~ gamma(a, 1); y[1] ~ poisson(x)"),
         ("vector<lower=0, upper=1>[2] x", "x ~ beta(a, 1); y ~ binomial(9, x[{1, 1}])"),
         ("real<lower=0> x", "x ~ gamma(a, 1); y[1] ~ poisson(x + 1)"),
         ("real<lower=0> x", "x ~ gamma(a, 1); y[1] ~ poisson(x * x)"),
         ("real<lower=0> x", "x ~ gamma(a, 1); y[1] ~ poisson(x * [1, 2])"),
-        ("real<lower=0> x", "x ~ gamma(a, 1) T[, 3]; y[1] ~ poisson(x)"),
+        ("real<lower=0> x", "x ~ gamma(a, 1) T[, a]; y[1] ~ poisson(x)"),
     ],
 )
 def test_what_only_looks_conjugate_is_left(declaration, statements):

@@ -19,6 +19,7 @@ from posterity.compiler.passes.pairing import (
     Placed,
     drawn,
     exchanged,
+    log_mass,
     name_of,
     nested,
     one_at_a_time,
@@ -127,19 +128,8 @@ def _integrated(pair: Pair, lower: End, upper: End, pairing: Pairing) -> tuple[i
         return None
     first = call("add", call("floor", lower), ir.Literal(1)) if lower and row.discrete else lower
     within = replace(law, lower=tighter("fmax", first, law.lower), upper=tighter("fmin", upper, law.upper))
-    mass = nested(loops[len(pair.factor.loops) :], (ir.Term(_log_mass(law, lower, upper), span=law.span),))
+    mass = nested(loops[len(pair.factor.loops) :], (ir.Term(log_mass(law, lower, upper), span=law.span),))
     return mass, drawn(loops, place, within)
-
-
-def _log_mass(law: ir.Law, lower: End, upper: End) -> ir.Expression:
-    below, above = (
-        [ir.Density(end, law, kind, span=law.span) for end in (lower, upper) if end] for kind in ("log_cdf", "log_ccdf")
-    )
-    if not (lower and upper):
-        return above[0] if lower else below[0]
-    # The difference is taken in the smaller tail, which keeps its digits.
-    in_lower_tail = call("less", below[0], ir.Literal(-math.log(2)))
-    return ir.Conditional(in_lower_tail, call("log_diff_exp", *below[::-1]), call("log_diff_exp", *above), ir.REAL)
 
 
 def _bounded(pair: Pair, lower: End, upper: End, pairing: Pairing) -> ir.Unknown | None:

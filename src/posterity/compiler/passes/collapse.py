@@ -17,6 +17,8 @@ from posterity.compiler.passes.pairing import (
     Placed,
     drawn,
     exchanged,
+    fixed_ends,
+    log_mass,
     name_of,
     nested,
     one_at_a_time,
@@ -27,6 +29,7 @@ from posterity.ir.traversal import mentioned_names
 from posterity.languages.definition import Translation
 
 ZERO, ONE = ir.Literal(0), ir.Literal(1.0)
+Ends = tuple[ir.Expression | None, ir.Expression | None]
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,9 @@ def collapse(translation: Translation) -> Translation:
 def _integrated(pair: Pair, pairing: Pairing) -> tuple[dict[Placed, ir.Body], ir.Body] | None:
     """What takes the places of the three statements, and the draws."""
     rule = RULES.get(str(pair.law.family))
-    if not rule or not _has_whole_range(pair) or not (observation := _observation(pair, pairing)):
+    if not rule or not pair.constraint or pair.constraint.kind != "bounds":
+        return None
+    if pair.row.discrete != (pair.place.type.element == "int") or not (observation := _observation(pair, pairing)):
         return None
     child, value, law = observation
     # A fixed prior has no shapes to get small and nothing to mix with.
@@ -74,26 +79,34 @@ def _integrated(pair: Pair, pairing: Pairing) -> tuple[dict[Placed, ir.Body], ir
         return None
     conditional = replace(pair.factor, statement=ir.Factor(pair.place, collapsed.conditional))
     try:
+        truncation = (pair.law.lower, pair.law.upper)
+        divided, kept = _cuts(pair, truncation), _cuts(pair, truncation, pair.constraint.arguments)  # type: ignore[arg-type]
         loops, place, single, _ = one_at_a_time(replace(pair, factor=conditional), pairing)
+        prior = replace(one_at_a_time(pair, pairing)[2], lower=None, upper=None)
     except Unresolved:
         return None
-    draws = drawn(loops, place, replace(single, span=pair.law.span))
+    single = replace(single, span=pair.law.span)
+    # Only a part of the conditional is kept, and a truncated prior was divided by its own part.
+    masses = [log_mass(single, *kept)] if any(kept) else []
+    masses += [call("negate", log_mass(prior, *divided))] if any(divided) else []
+    terms = tuple(ir.Term(mass, span=law.span) for mass in masses)
+    terms = terms and nested(loops[len(pair.factor.loops) :], terms)  # type: ignore[assignment]
+    draws = drawn(loops, place, replace(single, lower=kept[0], upper=kept[1]))
     if collapsed.shift:
         shifted = ir.Assign(pair.place, call("add", pair.place, collapsed.shift), span=law.span)
         draws += nested(pair.factor.loops, (shifted,))
     marginal = replace(child.statement, value=value, law=replace(collapsed.marginal, span=law.span))
-    return {pair.unknown: (), child: (), pair.factor: (marginal, *collapsed.checks)}, draws
+    return {pair.unknown: (), child: (), pair.factor: (marginal, *collapsed.checks, *terms)}, draws
 
 
-def _has_whole_range(pair: Pair) -> bool:
-    """Whether the unknown ranges over just the support of its law."""
-    if pair.law.lower or pair.law.upper or pair.row.discrete != (pair.place.type.element == "int"):
-        return False
-    if not pair.constraint or pair.constraint.kind != "bounds":
-        return False
-    ends = (pair.constraint.arguments, pair.row.support.bounds(pair.law.arguments))
-    declared, natural = ([getattr(end, "value", end) for end in each] for each in ends)
-    return declared == natural
+def _cuts(pair: Pair, *ranges: Ends) -> Ends:
+    """The ends of these ranges that cut into the law's support. Raises `Unresolved` unless they are numbers."""
+    least, most = fixed_ends(*pair.row.support.bounds(pair.law.arguments))
+    lowers, uppers = zip(*(fixed_ends(*ends) for ends in ranges), strict=True)
+    lower, upper = max(lowers), min(uppers)
+    if lower >= upper or (pair.row.discrete and (lower > least or upper < most)):
+        raise Unresolved
+    return ir.Literal(lower) if lower > least else None, ir.Literal(upper) if upper < most else None
 
 
 def _observation(pair: Pair, pairing: Pairing) -> tuple[Placed, ir.Expression, ir.Law] | None:

@@ -257,6 +257,27 @@ def tighter(function: str, one: ir.Expression | None, other: ir.Expression | Non
     return call(function, one, other) if one and other else one or other
 
 
+def log_mass(law: ir.Law, lower: ir.Expression | None, upper: ir.Expression | None) -> ir.Expression:
+    """Of a law of single numbers, above one end and not above the other. There is at least one end."""
+    below, above = (
+        [ir.Density(end, law, kind, span=law.span) for end in (lower, upper) if end] for kind in ("log_cdf", "log_ccdf")
+    )
+    if not (lower and upper):
+        return above[0] if lower else below[0]
+    # The difference is taken in the smaller tail, which keeps its digits.
+    in_lower_tail = call("less", below[0], ir.Literal(-math.log(2)))
+    return ir.Conditional(in_lower_tail, call("log_diff_exp", *below[::-1]), call("log_diff_exp", *above), ir.REAL)
+
+
+def fixed_ends(lower: ir.Expression | None, upper: ir.Expression | None) -> tuple[float, float]:
+    """The values of two ends that are written as numbers or are absent. Raises `Unresolved`."""
+    if any(end and end.type.rank for end in (lower, upper)):
+        raise Unresolved
+    ends = (lower or ir.Literal(-math.inf), upper or ir.Literal(math.inf))
+    low, high = (float(Fixed({}).value(end, Rounds()).item()) for end in ends)
+    return low, high
+
+
 def drawn(loops: tuple[ir.For, ...], place: ir.Name | ir.Index, law: ir.Law) -> ir.Body:
     return nested(loops, (ir.Assign(place, ir.Draw(law, place.type, span=law.span), span=law.span),))
 

@@ -14,17 +14,17 @@ Where x is seen through noise of unknown size, the precision may follow 1 / nois
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import ONE, Unresolved, call, indexed, plus
-from posterity.analysis.graph.rounds import Fixed, Rounds
 from posterity.analysis.graph.tidy import tidied
 from posterity.compiler.binding import declared_names
 from posterity.compiler.passes.centring import PREFIX, START, WALK_START
-from posterity.compiler.passes.pairing import Pair, Pairing, exchanged, name_of, nested, with_tables
+from posterity.compiler.passes.pairing import Pair, Pairing, exchanged, fixed_ends, name_of, nested, with_tables
 from posterity.compiler.passes.stretches import in_stretches
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import assigned_names, mentioned_names, walk
@@ -85,10 +85,10 @@ def recentre(translation: Translation, bounded: bool = False) -> Translation:
 
 
 def _has_two_ends(constraint: ir.Constraint) -> bool:
-    ends = [Fixed({}).attempt(end, Rounds()) if end and not end.type.rank else None for end in constraint.arguments]
-    if constraint.kind != "bounds" or ends[0] is None or ends[1] is None:
-        return False
-    return bool(0 < (ends[1] - ends[0]).item() < math.inf)
+    with suppress(Unresolved):
+        lower, upper = fixed_ends(*constraint.arguments) if constraint.kind == "bounds" else (0, 0)
+        return 0 < upper - lower < math.inf
+    return False
 
 
 def _noise(pair: Pair, pairing: Pairing, moving: set[str], jumping: set[str]) -> ir.Expression | None:
