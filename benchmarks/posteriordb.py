@@ -35,8 +35,8 @@ class Row:
     name: str
     held_out: bool
     runs: dict  # For each sampler, a result or None for each seed.
-    distance: float | None  # Of our worst mean or sd from the reference, in combined standard errors.
-    gradient_error: float | None
+    distance: float | None = None  # Of our worst mean or sd from the reference, in combined standard errors.
+    gradient_error: float | None = None
 
     def speed(self, sampler, ess="bulk"):
         """The median over seeds of the least ESS per CPU-second. A run that failed or did not converge scores 0."""
@@ -57,6 +57,12 @@ class Row:
         peers = [sampler for sampler in self.runs if sampler != "posterity" and self.speed(sampler, ess)]
         return max(peers, key=lambda peer: self.speed(peer, ess), default=None)
 
+    def contenders(self, factor):
+        """The peers whose speed, converged or not, is within a factor of the best's."""
+        speeds = {peer: run["bulk"] / run["seconds"] if run else 0 for peer, (run,) in self.runs.items()}
+        best = max(map(self.speed, speeds), default=0)
+        return [peer for peer, speed in speeds.items() if speed * factor >= best]
+
     def ratio(self, ess="bulk"):
         peer = self.best_peer(ess)
         return self.speed("posterity", ess) / self.speed(peer, ess) if peer else None
@@ -72,22 +78,23 @@ class Runner:
     def __init__(self, options):
         self.options, self.database = options, options.folder / "posterior_database"
         lines = options.record.read_text().splitlines() if options.record and options.record.exists() else []
-        self.recorded = {tuple(key): result for key, result in map(json.loads, lines)}
+        self.recorded = {tuple(key): result for key, result in map(json.loads, lines) if key[1] not in options.again}
 
     def run(self, name, runner, files, seed, cap):
-        if (name, runner, seed) in self.recorded and runner not in self.options.again:
+        if (name, runner, seed) in self.recorded:
             return self.recorded[name, runner, seed]
         if isinstance(result := run_apart(runner, *files, seed, cap), str):
             print(f"{name}: {runner}, seed {seed}: {result}", file=sys.stderr)
             result = None
+        self.recorded[name, runner, seed] = result
         if self.options.record:
             with self.options.record.open("a") as record:
                 record.write(json.dumps([[name, runner, seed], result]) + "\n")
         return result
 
-    def runs_of(self, name, sampler, files):
+    def runs_of(self, name, sampler, files, seeds):
         """Once most seeds have failed the median is 0, so the rest are not run."""
-        runs, seeds = [], self.options.seeds
+        runs = []
         for seed in range(1, seeds + 1):
             hopeless = runs.count(None) > seeds / 2
             runs.append(None if hopeless else self.run(name, sampler, files, seed, self.options.cap))
@@ -106,7 +113,10 @@ class Runner:
         with tempfile.TemporaryDirectory() as folder:
             files = self.database / f"models/stan/{posterior['model_name']}.stan", Path(folder, "data.json")
             files[1].write_bytes(unzipped(self.database / f"data/data/{posterior['data_name']}.json.zip"))
-            runs = {sampler: self.runs_of(name, sampler, files) for sampler in ("posterity", *self.options.peers)}
+            first = Row(name, held_out, {peer: self.runs_of(name, peer, files, 1) for peer in self.options.peers})
+            close = first.contenders(self.options.within) if self.options.within else self.options.peers
+            runs = {each: self.runs_of(name, each, files, self.options.seeds) for each in ("posterity", *close)}
+            runs = first.runs | runs
             reference = self.reference(name, posterior, files)
             gradient = self.run(name, "gradient", files, 1, self.options.cap)
         distances = [distance(run["moments"], reference) for run in runs["posterity"] if run and reference]
@@ -198,6 +208,7 @@ def main():
     parser.add_argument("patterns", nargs="*", default=["*"], help="parts of names, or globs")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--within", type=float, help="drop a peer whose first seed is this factor behind the best")
     parser.add_argument("--cap", type=int, default=60, help="CPU-seconds for each run's process")
     parser.add_argument("--reference-cap", type=int, default=300, help="the same for a long stanli run; 0 for none")
     parser.add_argument("--jobs", type=int, default=1, help="posteriors to run at once")

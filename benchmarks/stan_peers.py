@@ -182,8 +182,9 @@ def _serve(connection, runner, model_file, data_file, seed, cap):
 
 def run_apart(runner, model_file, data_file, seed, cap):
     """The figures of one run, or the reason that there are none. A peer that crashes takes only its own process."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["stan_peers", "stanli", "nutpie", "arviz"])
+    # A fork saves nutpie's two seconds of imports. Its page faults would show in the others' shorter runs.
+    context = multiprocessing.get_context("forkserver" if runner.startswith("nutpie") else "spawn")
+    context.set_forkserver_preload(["stanli", "nutpie", "arviz"])
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(sender, runner, model_file, data_file, seed, cap))
     process.start()

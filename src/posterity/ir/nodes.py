@@ -191,7 +191,7 @@ class Constraint(Node):
 
     `bounds` takes (lower, upper) and `affine` takes (offset, multiplier): each `None`, a scalar, or an array of the
     value's shape or of its last dimensions. A bound may be infinite. The others (`simplex`, `ordered`,
-    `cholesky_factor_corr`, ...) have Stan's names and no arguments.
+    `cholesky_factor_corr`, ...) have Stan's names and no arguments. `affine` may also take two finite ends.
     """
 
     kind: str
