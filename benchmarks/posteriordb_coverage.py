@@ -10,7 +10,6 @@ import ctypes
 import json
 import math
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -20,6 +19,7 @@ import warnings
 from fnmatch import fnmatch
 from pathlib import Path
 from statistics import geometric_mean, median
+from subprocess import PIPE
 
 import numpy as np
 from posteriordb import GRADIENT_TOLERANCE, ONE_THREAD, OUR_ESS, OUR_RHAT, STANDARD_ERRORS, figure, unzipped
@@ -103,7 +103,7 @@ def against_stanli(ours, fit, model_file, data):
         except RuntimeError:
             continue
         if np.isfinite(log_density + right.sum()):
-            gradient = np.nan_to_num(ours.log_density_gradient(point)[1])
+            gradient = np.nan_to_num(ours.log_density_gradient(point)[1])  # A point that only we reject is a fault.
             found.append((relative(gradient, right[order]), point, their_point, gradient, right))
         if len(found) == POINTS:
             break
@@ -165,13 +165,18 @@ def stages(database, name):
 
 
 def measured(options, name, environment):
-    command = [sys.executable, __file__, options.folder, "--one", name, f"--cap={options.cap}"]
-    process = subprocess.run(command, capture_output=True, text=True, env=environment)
+    command = [sys.executable, __file__, options.folder, "--one", name]
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, env=environment) as process:
+        try:
+            out, err = process.communicate(timeout=options.cap)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            out, err = process.communicate()
     row = {"name": name}
-    for line in process.stdout.splitlines():
+    for line in out.splitlines():
         row |= json.loads(line) if line.startswith('{"') else {}
     if process.returncode:
-        row["failure"] = " ".join(process.stderr.strip().splitlines()[-1:]) or "out of time, or crashed"
+        row["failure"] = " ".join(err.strip().splitlines()[-1:]) or "out of time, or crashed"
     print(table_line(row), row.get("failure", ""), file=sys.stderr, flush=True)
     return row
 
@@ -235,7 +240,6 @@ def report(rows, absent):
 
 
 def run_one(options, database):
-    resource.setrlimit(resource.RLIMIT_CPU, (options.cap, options.cap))
     warnings.simplefilter("ignore")
     # What any first model pays, in imports and in setting up LLVM, is not this model's compile time.
     posterity.stan("parameters { real x; } model { x ~ normal(0, 1); }").prepare()[0].compile().gradient_entry()
@@ -250,7 +254,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("patterns", nargs="*", default=["*"], help="parts of names, or globs")
-    parser.add_argument("--cap", type=int, default=120, help="CPU-seconds for each posterior")
+    parser.add_argument("--cap", type=int, default=120, help="seconds for each posterior")
     parser.add_argument("--out", type=Path, help="write the table here as well")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -131,10 +131,11 @@ def read_chain(path: Path) -> tuple[list[Element], NDArray]:
     """The columns' names, and the draws after warm-up with shape (draw, column)."""
     lines = read_source(path).text.split("\n")
     config = dict(re.findall(r"^#\s*(\w+) ?= ?(\w+)", "\n".join(line for line in lines if line[:1] == "#"), re.M))
-    rows = [(number, line) for number, line in enumerate(lines, 1) if line.strip(", \t") and not COMMENT.match(line)]
+    rows = [(number, line) for number, line in enumerate(lines, 1) if line.strip(",; \t") and not COMMENT.match(line)]
+    rows = _with_commas(rows)
     names = [name.strip(' "') for name in rows[0][1].split(",")] if rows else []
     if "lp__" not in names and config.get("method", "sample") == "sample":
-        raise DataError(f"{path} is not CmdStan output", cause="it has no lp__ column among cells split by commas")
+        raise DataError(f"{path} is not CmdStan output", cause="it has no lp__ column")
     if config.get("method", "sample") not in ("sample", "generate_quantities"):
         raise DataError(f"{path} holds no chain of draws", cause=f"its method is {config['method']}")
     rows = rows[1:]
@@ -148,10 +149,20 @@ def read_chain(path: Path) -> tuple[list[Element], NDArray]:
     return list(map(_element, names)), _numbers(rows, len(names), path)
 
 
+def _with_commas(rows: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Undo what saving from a spreadsheet does: another separator, decimal commas and empty columns."""
+    separator = next((each for each in ";\t" if rows and each in rows[0][1]), ",")
+    if separator == ",":
+        return [(number, line.rstrip(",")) for number, line in rows]
+    # Beside decimal commas a point would separate thousands, so a file with both is left to be refused.
+    comma = "?" if any("." in line for _, line in rows[1:]) else "."
+    return [(number, line.rstrip(separator).replace(",", comma).replace(separator, ",")) for number, line in rows]
+
+
 def _numbers(rows: list[tuple[int, str]], width: int, path: Path) -> NDArray:
     def parsed(lines: list[str]) -> NDArray | None:
         try:
-            values = np.loadtxt(lines, delimiter=",", ndmin=2, quotechar='"')
+            values = np.loadtxt(lines, delimiter=",", ndmin=2, quotechar='"', comments=None)
         except ValueError:
             return None
         return values if values.shape[1] == width else None
