@@ -38,7 +38,8 @@ def assert_same(first, second):
 
 @pytest.fixture
 def short_slices(monkeypatch):
-    monkeypatch.setattr(run, "SLICE_SECONDS", 0.0005)
+    whole = run._Run._slice
+    monkeypatch.setattr(run._Run, "_slice", lambda self, stop: whole(self, min(stop, self.store.length + 173)))
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(threads, "WORTH_A_THREAD", -1)
 

@@ -22,6 +22,7 @@ ROUNDED_RANGE = 1e10  # So far out, rounding can end a ridge, and the chains may
 
 # A log scale overflows a little beyond 700, or 350 if it is squared, and a chain can go no further.
 OVERFLOW_START, OVERFLOW_END = 100.0, 750.0
+OVERFLOW_SIZES = (40.0, 90.0, 170.0, 340.0, 700.0)
 
 # Where the marginal density is estimated: in a coordinate's scales, or in its own units if it is a log scale.
 DISTANCES = (1e1, 1e2, 1e4, 1e6, 1e8, 1e11)
@@ -85,7 +86,9 @@ def _endless_alone(probe: Chains, point: NDArray, k: int) -> bool:
         return probe.place(0, moved)
 
     if probe.sampler.target.bounded[k] and OVERFLOW_START < abs(point[k]) < OVERFLOW_END:
-        return -np.inf < density_at(0.3) <= density_at(0.7) + 1e-3
+        heights = [density_at(size / abs(point[k])) for size in OVERFLOW_SIZES]
+        heights = [height for height in heights if height > -np.inf]
+        return len(heights) > 1 and bool(np.diff(heights).min() > -1e-3)
     near = density_at(10)
     return near > density_at(1) - 10 and density_at(1000) > near - math.log(100) - 1e-3
 
