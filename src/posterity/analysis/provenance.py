@@ -120,7 +120,7 @@ class Provenance:
         shapes = tuple(size for node in walk(program) if isinstance(node, Variable) for size in node.shape)
         scalars = {variable.name for variable in program.data if variable.type.rank == 0}
         self.sizes = mentioned_names(shapes) & scalars
-        self._statistical = _functions_with(program, (Factor, Term, Density, CurrentTarget))
+        self._statistical = functions_with(program, (Factor, Term, Density, CurrentTarget))
         self._running: list[str] = []
         self.scope: Scope = {variable.name: Reads(values=frozenset([variable.name])) for variable in program.data}
         for section in (program.setup, program.definitions):
@@ -243,7 +243,7 @@ def _summands(term: Term) -> list[Term]:
     return [term]
 
 
-def _functions_with(program: Program, kinds: tuple[type, ...]) -> set[str]:
+def functions_with(program: Program, kinds: tuple[type, ...]) -> set[str]:
     """The functions that hold a node of these kinds, or call one that does."""
     nodes = {function.name: list(walk(function.body)) for function in program.functions}
     found = {name for name in nodes if any(isinstance(node, kinds) for node in nodes[name])}
@@ -255,7 +255,7 @@ def _functions_with(program: Program, kinds: tuple[type, ...]) -> set[str]:
 
 def _one_copy_for_each_call(program: Program) -> Program:
     """One function may state a prior at one call and a likelihood at another."""
-    adding = _functions_with(program, (Factor, Term))
+    adding = functions_with(program, (Factor, Term))
     if not adding:
         return program
     originals = {function.name: function for function in program.functions}

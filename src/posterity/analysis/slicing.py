@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from posterity.analysis.provenance import functions_with
 from posterity.ir.nodes import (
     Apply,
     Assign,
@@ -95,22 +96,12 @@ def computed_from(program: Program, names: Collection[str]) -> set[str]:
     return found
 
 
-def functions_holding(program: Program, kinds: Any) -> set[str]:
-    """The functions in which a node of these kinds is reached."""
-    nodes = {function.name: list(walk(function.body)) for function in program.functions}
-    found = {name for name in nodes if any(isinstance(node, kinds) for node in nodes[name])}
-    calls = {name: {node.function for node in nodes[name] if isinstance(node, Apply)} for name in nodes}
-    while callers := {name for name in calls if calls[name] & found} - found:
-        found |= callers
-    return found
-
-
 def bare_prior(program: Program, observations: Collection[str]) -> Program:
     """A program that has lost its likelihood, without what was computed for the likelihood alone.
 
     A declared bound or a `reject` cuts the prior, unless it reads observations: then it is a likelihood of zero.
     """
-    observed, adding = computed_from(program, observations), functions_holding(program, Factor | Term)
+    observed, adding = computed_from(program, observations), functions_with(program, (Factor, Term))
     statements = _simple_statements(program.definitions + program.model)
     reads_observations = {id(statement) for statement, read in statements if (read | _written(statement)) & observed}
 

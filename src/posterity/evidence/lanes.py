@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.compiler.target import Entry
+from posterity.compiler.target import Entry, Target
 from posterity.evidence.native import layout
 from posterity.evidence.native.layout import LOG_LIKELIHOOD, LOG_PRIOR, POSITION
 from posterity.evidence.space import Space
@@ -101,7 +101,7 @@ class Lanes:
 
         self.each_lane(checked)
 
-    def _faulty(self, lane: int, position: NDArray):  # type: ignore[no-untyped-def]
+    def _faulty(self, lane: int, position: NDArray) -> Target:
         status = self.entries[lane][layout.PRIOR](position, None, np.zeros(1))
         return self.space.prior if status == Status.FAULT else self.space.joint
 

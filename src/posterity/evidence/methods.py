@@ -237,7 +237,9 @@ class Methods:
             assert self.run and self.sampler
             draws, others = self.run.positions[self.run.resampled(WITNESSES)], self.sampler.passed_through
         seconds = QUADRATURE_SECONDS if self.error is None else SECONDS_FOR_A_GIVEN_ERROR / 20
-        estimate = quadrature(integrand.joint, draws, seconds, self.error and self.error / 2, others)
+        estimate = quadrature(
+            integrand.joint, draws, seconds, self.error and self.error / 2, others, integrand.space.prior
+        )
         doubts = estimate.doubts + edge_doubts(integrand.joint, draws, "posterior")
         self.made["quadrature"] = replace(estimate, doubts=doubts) - integrand.normaliser
         return self.made["quadrature"]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from posterity.compiler.gibbs.target import sampling_target
 from posterity.compiler.model import CompiledModel
 from posterity.compiler.passes import apply_passes
+from posterity.compiler.passes.pairing import name_of
 from posterity.compiler.target import Target
 from posterity.errors import ModelError, Span
 from posterity.evidence.estimates import Estimate, log_sum, unreliable
@@ -60,13 +61,10 @@ class Prior:
 def declaration_of(program: ir.Program | None, name: str) -> Span | None:
     if program is None:
         return None
-    spans = (node.span for node in walk(program.definitions) if isinstance(node, ir.Unknown) and name in _names(node))
     declared = (node.variable for node in program.definitions if isinstance(node, ir.Declare))
-    return next((each.span for each in declared if each.name == name and each.span), None) or next(spans, None)
-
-
-def _names(unknown: ir.Unknown) -> set[str]:
-    return {node.name for node in walk(unknown.place) if isinstance(node, ir.Name)}
+    unknowns = (node for node in walk(program.definitions) if isinstance(node, ir.Unknown))
+    spans = [each.span for each in declared if each.name == name]
+    return next(filter(None, spans + [each.span for each in unknowns if name_of(each.place) == name]), None)
 
 
 def improper(names: list[str], span: Span | None, cause: str) -> ModelError:

@@ -24,6 +24,7 @@ MOST_WITNESSES = 1000
 REACH = 2.0  # In the draws' standard deviations: the scale of the map.
 UNSEEN_RISE, NEGLIGIBLE_DEPTH = 1.5, 40.0  # In nats.
 CLIMBERS, CLIMBING_STEPS = 500, 24
+RULED_OUT = 40.0  # Nats below the least prior density of any draw, and of any point that led to them.
 EDGE = 1 - 1e-12
 
 NEAR, FAR, CORNER = math.sqrt(9 / 70), math.sqrt(9 / 10), math.sqrt(9 / 19)
@@ -56,11 +57,19 @@ class _Mapped:
         typical = standard[abs(standard).max(axis=1) < 5]
         covariance = typical.T @ typical / max(len(typical), 1) if len(typical) > 20 else np.eye(len(scales))
         self.factor = REACH * scales[:, None] * np.linalg.cholesky(covariance + 1e-13 * np.eye(len(scales)))
+        self.screen: tuple[Joint, float] | None = None
         self.log_volume = float(np.log(self.factor.diagonal()).sum())
+
+    def screen_by(self, prior: Target, positions: NDArray) -> None:
+        """Pass over points that the prior rules out, where a solver in the likelihood may take very long."""
+        joint = Joint([prior])
+        self.screen = joint, float(joint.values(positions).min()) - RULED_OUT
 
     def log_density(self, points: NDArray) -> NDArray:
         squares = points * points
-        values = self.joint.values(self.centre + (points / (1 - squares)) @ self.factor.T)
+        positions, values = self.centre + (points / (1 - squares)) @ self.factor.T, np.full(len(points), -np.inf)
+        plausible = self.screen[0].values(positions) > self.screen[1] if self.screen else slice(None)
+        values[plausible] = self.joint.values(positions[plausible])
         values += np.log(((1 + squares) / np.square(1 - squares)).prod(axis=1)) + self.log_volume
         return np.where(values < np.inf, values, -np.inf)
 
@@ -164,13 +173,20 @@ class _Cells:
 
 @np.errstate(all="ignore")
 def quadrature(
-    target: Target, draws: NDArray, seconds: float, wanted: float | None = None, others: NDArray | None = None
+    target: Target,
+    draws: NDArray,
+    seconds: float,
+    wanted: float | None = None,
+    others: NDArray | None = None,
+    prior: Target | None = None,
 ) -> Estimate:
     """The log integral of a target, given rows of draws from it, and `others` that may lie on hills that they missed.
 
     The error is the gap between the two rules, summed over the cells.
     """
     size, mapped, generator = target.dimension, _Mapped(target, draws), np.random.default_rng(0)
+    if prior:
+        mapped.screen_by(prior, draws if others is None else np.vstack([draws, others]))
     cells = _Cells(mapped, size)
     cells.add_witnesses(mapped.in_cube(draws[:: 1 + len(draws) // MOST_WITNESSES]))
     if others is not None:

@@ -19,6 +19,7 @@ from posterity.compiler.lowering.statements import Lowering
 from posterity.compiler.lowering.unknowns import Unconstraining, Unknowns
 from posterity.compiler.lowering.variables import as_array
 from posterity.compiler.model import CompiledModel
+from posterity.compiler.passes.pairing import left_side, name_of
 from posterity.compiler.target import Entry
 from posterity.evidence.native.layout import EXTREME, LOG_WEIGHT, SPARE_RESULTS, UNDRAWN
 from posterity.ir import nodes as ir
@@ -37,7 +38,7 @@ from posterity.ir.kernel.staging import (
     to_real,
     when,
 )
-from posterity.ir.traversal import rewrite, root, walk
+from posterity.ir.traversal import rewrite, walk
 from posterity.maths import domains
 from posterity.maths.distributions import DISTRIBUTIONS, laws
 from posterity.maths.distributions.family import Distribution
@@ -50,7 +51,6 @@ MOST_RUNS = 500
 # A draw beyond these may have left the range of floating point on its way, in itself or in what depends on it.
 TINY, HUGE, CLOSE = 1e-100, 1e100, 1e-15
 ORDERED = ("ordered", "positive_ordered")
-FLATTENINGS = ("to_vector", "to_row_vector", "flatten", "flatten_by_column")
 # The density of the first repeats along the whole line. The others are confined to a part of their constraint.
 NEVER_DRAWN = ("von_mises", "dirichlet_pinned", "sample", "hmm_latent")
 
@@ -65,19 +65,6 @@ class _Drawn:
     law: ir.Law
     cut: tuple[bool, bool]
     kind: str | None
-
-
-def _name(place: ir.Node) -> str:
-    variable = root(place)
-    return variable.name if variable else ""
-
-
-def _left_side(factor: ir.Factor) -> Any:
-    operands = (*factor.law.arguments, factor.law.lower, factor.law.upper)
-    match factor.value:
-        case ir.Call(function, (ir.Name() as variable,)) if function in FLATTENINGS:
-            return factor.value if any(operand and operand.type.rank for operand in operands) else variable
-    return factor.value
 
 
 def _kind(unknown: ir.Unknown) -> str | None:
@@ -109,10 +96,10 @@ def _flat_law(unknown: ir.Unknown) -> ir.Law | None:
 
 def _with_flat_laws(program: ir.Program) -> ir.Program:
     """An unknown with no factor gets one, and a term that takes its density away again."""
-    stated = {_name(_left_side(node)) for node in walk(program) if isinstance(node, ir.Factor)}
+    stated = {name_of(left_side(node)) for node in walk(program) if isinstance(node, ir.Factor)}
 
     def rule(node: Any) -> Any:
-        if isinstance(node, ir.Unknown) and _name(node.place) not in stated and (law := _flat_law(node)):
+        if isinstance(node, ir.Unknown) and name_of(node.place) not in stated and (law := _flat_law(node)):
             return node, ir.Factor(node.place, law), ir.Term(ir.Call("negate", (ir.Density(node.place, law),), ir.REAL))
         return node
 
@@ -127,7 +114,7 @@ def _may_cut(declared: Any, edges: tuple[Any, Any], sign: int) -> bool:
 
 
 def _as_drawn(factor: ir.Factor, unknowns: list[ir.Unknown]) -> _Drawn | None:
-    law, place = factor.law, _left_side(factor)
+    law, place = factor.law, left_side(factor)
     row = DISTRIBUTIONS[law.family] if isinstance(law.family, str) else None
     if not row or not row.draw or row.name in NEVER_DRAWN or len(kinds := set(map(_kind, unknowns))) != 1:
         return None
@@ -145,7 +132,7 @@ def _as_drawn(factor: ir.Factor, unknowns: list[ir.Unknown]) -> _Drawn | None:
         any(_may_cut(declared_bounds(unknown)[side], edges[side], sign) for unknown in unknowns)
         for side, sign in ((0, 1), (1, -1))
     )
-    return _Drawn(place, _name(place), row, law, (lower, upper), kind)
+    return _Drawn(place, name_of(place), row, law, (lower, upper), kind)
 
 
 class Recipe:
@@ -157,7 +144,7 @@ class Recipe:
         self.unknowns: dict[str, list[ir.Unknown]] = {}
         for node in walk(program.definitions):
             if isinstance(node, ir.Unknown):
-                self.unknowns.setdefault(_name(node.place), []).append(node)
+                self.unknowns.setdefault(name_of(node.place), []).append(node)
         outside_functions = {id(node) for node in walk(program.definitions + program.model)}
         self.drawn: dict[int, _Drawn] = {}
         self.weighed: set[str] = set()  # The unknowns that other statements read, whose weights may have no bound.
@@ -165,7 +152,7 @@ class Recipe:
         for seen in provenance.sightings.values():
             statement, drawn = seen.statement, None
             if isinstance(statement, ir.Factor) and id(statement) in outside_functions:
-                name = _name(_left_side(statement))
+                name = name_of(left_side(statement))
                 if name in self.unknowns and name not in seen.control.unknowns:
                     drawn = _as_drawn(statement, self.unknowns[name])
             if drawn:
@@ -226,7 +213,7 @@ class _Forward(Lowering):
         require(self.missing.value + self.changes.value == 0, "")
 
     def _shadows_of(self, place: ir.Name | ir.Index) -> dict[str, Place]:
-        return {fact: self.part_of(place, shadow, {}) for fact, shadow in self.shadows[_name(place)].items()}
+        return {fact: self.part_of(place, shadow, {}) for fact, shadow in self.shadows[name_of(place)].items()}
 
     def _note_unknown(self, node: ir.Unknown) -> None:
         place, shadows = self.place(node.place), self._shadows_of(node.place)

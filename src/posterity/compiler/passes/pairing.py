@@ -118,7 +118,7 @@ class Pairing:
             return
         by_name = defaultdict(list)
         for factor in self.factors:
-            by_name[name_of(_unwrapped(factor.statement))].append(factor)
+            by_name[name_of(left_side(factor.statement))].append(factor)
         for unknown in self.unknowns:
             if unknown.statement.place.type.element != "complex":
                 found = (self._pair(unknown, factor) for factor in by_name[name_of(unknown.statement.place)])
@@ -173,7 +173,7 @@ class Pairing:
         return np.ravel_multi_index(columns, sizes) if sizes else np.zeros(rounds.count, int)
 
     def _pair(self, unknown: Placed, factor: Placed) -> Pair | None:
-        law, place, constraint = factor.statement.law, _unwrapped(factor.statement), unknown.statement.constraint
+        law, place, constraint = factor.statement.law, left_side(factor.statement), unknown.statement.constraint
         if not isinstance(law.family, str) or not self.is_portable(factor.statement, factor.loops):
             return None
         row = DISTRIBUTIONS[law.family]
@@ -209,7 +209,7 @@ class Pairing:
         return bool(np.bincount(self._parts(place.base, place.indices, place.origin, rounds)).max() == 1)
 
 
-def _unwrapped(factor: ir.Factor) -> Any:
+def left_side(factor: ir.Factor) -> Any:
     """`to_vector(z) ~ normal(0, s)` is a factor of `z`."""
     match factor.value:
         case ir.Call("to_vector" | "to_row_vector" | "flatten" | "flatten_by_column", (ir.Name() as variable,)):
