@@ -31,7 +31,8 @@ from posterity.maths.special.trigonometry import tanh
 
 Add = Callable[[Scalar], None]
 
-# An `affine` constraint may also have two finite ends, whose cushions are this many times as narrow as their gap.
+# An `affine` constraint may also have a lower end, and then acts on the log scale, or two finite ends. The cushions
+# at those are this many times as narrow as the gap.
 CUSHIONS = 16
 
 
@@ -107,11 +108,14 @@ def _constrain_affine(
         add(log(multiplier))
         y = y * multiplier
     y = y if offset is None else y + offset
+    if len(ends) == 1:
+        return _constrain_bounds(y, add, *ends)
     return _cushioned(y, add, *_ends(*ends)) if ends else y
 
 
 def _unconstrain_affine(x: Value, offset: Value | None = None, multiplier: Value | None = None, *ends: Value) -> Value:
-    x = _uncushioned(x, *_ends(*ends)) if ends else x
+    if ends:
+        x = _unconstrain_bounds(x, *ends) if len(ends) == 1 else _uncushioned(x, *_ends(*ends))
     return (x - (0.0 if offset is None else offset)) / (1.0 if multiplier is None else multiplier)
 
 

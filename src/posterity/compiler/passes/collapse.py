@@ -7,7 +7,6 @@ slowly with its rate. The marginal distribution of the observation has neither f
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 from posterity.analysis.graph.expressions import Unresolved, call, substituted
@@ -142,9 +141,11 @@ def _beta_binomial(pair: Pair, hits: ir.Expression, law: ir.Law) -> Collapsed | 
 def _gamma_poisson(pair: Pair, count: ir.Expression, law: ir.Law) -> Collapsed | None:
     if law.family != "poisson":
         return None
-    others = [factor for factor in _factors(law.arguments[0]) if factor != pair.place]
     shape, rate = pair.law.arguments
-    total = call("add", rate, reduce(lambda left, right: call("multiply", left, right), others, ONE))
+    exposure: ir.Expression = ONE
+    for factor in _factors(law.arguments[0]):
+        exposure = exposure if factor == pair.place else call("multiply", exposure, factor)
+    total = call("add", rate, exposure)
     marginal = ir.Law("neg_binomial_prob", (shape, call("divide", rate, total)))
     return Collapsed(marginal, ir.Law("gamma", (call("add", shape, count), total)))
 

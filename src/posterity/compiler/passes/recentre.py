@@ -33,13 +33,9 @@ from posterity.maths.distributions import DISTRIBUTIONS
 
 
 def recentre(translation: Translation, bounded: bool = False) -> Translation:
-    """With `bounded`, an unknown between two numbers is recentred too, and its `affine` constraint keeps them."""
+    """With `bounded`, so are lognormal unknowns and those between two numbers, whose constraints keep their ends."""
     program = translation.program
-
-    def is_free(constraint: ir.Constraint | None) -> bool:
-        return not constraint or (bounded and _has_two_ends(constraint))
-
-    if not any(isinstance(node, ir.Unknown) and is_free(node.constraint) for node in walk(program.definitions)):
+    if not any(isinstance(node, ir.Unknown) and (bounded or not node.constraint) for node in walk(program.definitions)):
         return translation
     # The factors are only read here, so any form of the model will do, and the model itself stays as it was.
     plain = replace(translation, program=replace(program, model=tidied((ir.Block(program.model),))))
@@ -50,10 +46,9 @@ def recentre(translation: Translation, bounded: bool = False) -> Translation:
     jumping = order.descendants(name_of(x.place) for x in unknowns if x.held or x.place.type.element == "int")
     tables: dict[str, NDArray] = {}
     for pair in pairing.pairs():
-        truncated = pair.law.lower or pair.law.upper
-        if not is_free(pair.constraint) or not pair.row.location_scale or (truncated and not pair.constraint):
+        if (pair.constraint and not bounded) or (ends := _ends(pair)) is None:
             continue
-        location, scale = (pair.law.arguments[position] for position in pair.row.location_scale)
+        location, scale = (pair.law.arguments[position] for position in pair.row.location_scale or (0, 1))
         parents, top = mentioned_names((location, scale)), pair.unknown.top
         if not mentioned_names(scale) & moving or {pair.name, *parents} & jumping:
             continue
@@ -73,7 +68,6 @@ def recentre(translation: Translation, bounded: bool = False) -> Translation:
             noise = None
         table = ir.Name(f"{PREFIX}{len(tables) + 1}", ir.Type("real", len(shape) + 1))
         tables[table.name] = np.multiply.outer(WALK_START if walks else START, np.ones(shape))
-        ends = pair.constraint.arguments if pair.constraint else ()
         constraint = ir.Constraint(
             "affine", (*_transform(table, loops, location, scale, noise), *ends), span=scale.span
         )
@@ -84,11 +78,17 @@ def recentre(translation: Translation, bounded: bool = False) -> Translation:
     return with_tables(translation, replace(program, definitions=definitions), tables)
 
 
-def _has_two_ends(constraint: ir.Constraint) -> bool:
+def _ends(pair: Pair) -> tuple | None:
+    """The ends that the pair's `affine` constraint must keep, or None if it can have no such constraint."""
+    if not pair.constraint:
+        return () if pair.row.location_scale and not (pair.law.lower or pair.law.upper) else None
     with suppress(Unresolved):
-        lower, upper = fixed_ends(*constraint.arguments) if constraint.kind == "bounds" else (0, 0)
-        return 0 < upper - lower < math.inf
-    return False
+        lower, upper = fixed_ends(*pair.constraint.arguments) if pair.constraint.kind == "bounds" else (0, 0)
+        if pair.law.family == "lognormal" and (lower, upper) == (0, math.inf):
+            return (ir.Literal(0.0),)
+        if pair.row.location_scale and 0 < upper - lower < math.inf:
+            return pair.constraint.arguments
+    return None
 
 
 def _noise(pair: Pair, pairing: Pairing, moving: set[str], jumping: set[str]) -> ir.Expression | None:
