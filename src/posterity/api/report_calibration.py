@@ -139,11 +139,14 @@ class CalibrationContents(Contents):
 
     def record(self) -> Iterable[Block]:
         calibration, draws = self.calibration, self.fit.draws
+        ranges = {sample.result.prior for sample in calibration.samples}
         settings = {
             "limit": calibration.limit,
             "leave_out": calibration.standards.rows[~calibration.standards.used].tolist(),
             "curve": calibration.curve.shape,
             "noise": calibration.curve.noise,
+            "compare": len(calibration.evidence) > 2 or None,
+            "range": ranges.pop() if len(ranges) == 1 else None,
             "draws": draws.length,
         }
         given = ", ".join(f"{name}={value!r}" for name, value in settings.items() if value not in (None, []))

@@ -40,9 +40,9 @@ def model_part(fit: Fit, runs: bool) -> Iterable[Block]:
     if not fit.origin:
         yield Aside("The fit holds only draws, so the model and its data cannot be shown.")
         return
-    yield from attempted(lambda: statements(fit.problem))
     if fit.settings and fit.settings.weights is not None:
-        yield f"The weights {fit.settings.weights} on the grid's values took the place of the model's prior."
+        yield f"The weights {fit.settings.weights} on the grid's values took the place of the prior below."
+    yield from attempted(lambda: statements(fit.problem))
     if runs:
         yield Heading("Graph")
         yield from attempted(lambda: graph(fit.problem))

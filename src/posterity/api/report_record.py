@@ -13,6 +13,7 @@ import numpy as np
 
 import posterity
 from posterity.api.fit import Fit
+from posterity.api.invocation import COMMAND
 from posterity.api.problem import Problem
 from posterity.api.result import plain
 from posterity.api.settings import Settings
@@ -26,6 +27,8 @@ def record_part(fit: Fit, numbers: Mapping[str, Any]) -> Iterable[Block]:
         yield Aside("These draws were read from another program's files, which do not say how to repeat them.")
     else:
         yield Code(command_line(fit.command, fit.seed) if fit.command else _python_call(fit, fit.settings))
+    if (running := list(COMMAND.get())) and running != fit.command:
+        yield Code(shlex.join(running))
     rows = versions(fit.seed)
     if fit.settings:
         rows.append(["settings", ", ".join(f"{name} = {_text(value)}" for name, value in _used(fit).items())])
@@ -52,7 +55,8 @@ def versions(seed: int | None) -> list[list[str]]:
 
 
 def inputs(checksums: Mapping[str, str]) -> Listing:
-    rows = [[name, checksum.removeprefix("sha256:")] for name, checksum in checksums.items()]
+    """Files are named without their folders, which mean nothing to a reader."""
+    rows = [[Path(name).name, checksum.removeprefix("sha256:")] for name, checksum in checksums.items()]
     return Listing(["input", "SHA-256"], rows, code=[1])
 
 
