@@ -19,6 +19,7 @@ from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.nuts import Nuts
 from posterity.inference.sampler import Sampler, State, Stopped
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
+from posterity.inference.spreads import worth_doubling
 from posterity.inference.stopping import ASSUMED_NANOSECONDS, BUDGET_NANOSECONDS, check_memory, next_goal
 from posterity.inference.store import Store
 from posterity.inference.summary import Summariser, Summary
@@ -177,12 +178,17 @@ class _Run:
             summary, _ = apart_from_switching(summariser.draws, summariser(columns))
             goal = next_goal(summary, self.settings, self.store.length, self.store.row_values, spent)
             if goal > self.goal:
-                if self.sampler.futile(summariser.draws):
-                    return False
-                self.store.reserve(goal)
-                self.goal = goal
-                return True
-        return False
+                break
+        else:
+            reported = reported_columns(summariser.draws.outputs, self.settings.monitor)
+            if self.settings.until_ess or not worth_doubling(summariser.draws, reported, self.store.row_values, spent):
+                return False
+            goal = 2 * self.store.length
+        if self.sampler.futile(summariser.draws):
+            return False
+        self.store.reserve(goal)
+        self.goal = goal
+        return True
 
     def _judged(self, draws: Draws) -> NDArray:
         """The reported columns and the unknowns, since nothing can be trusted unless those have mixed."""

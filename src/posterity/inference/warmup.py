@@ -48,7 +48,7 @@ LARGEST_STIFFNESS = 2.0
 GLIDE_ANGLE = 2.25
 # Longer glides vary more in length, or coordinates that come round to minus themselves would keep their size.
 LEAST_JITTER, JITTER_GROWTH, MOST_JITTER = 0.3, 0.25, 0.6
-GLIDE_SHARE_OF_TREE = 0.4
+GLIDE_SHARE_OF_TREE, LONGEST_GLIDE_IN_TREES = 0.4, 1.5
 TREE_PERIOD, ROUGH_TREE_PERIOD = 16, 3
 ROUGH_TREE_TIME = 12.0
 # A chain that strays into a heavy tail comes back slowly by glides, since only a tree lengthens to suit it.
@@ -257,7 +257,7 @@ class Warmup:
             return
         tree_time = float(((2**depths - 1) * last.statistics[:, :, COLUMN["step_size"]]).mean())
         time = max(GLIDE_ANGLE * self.excess_variances().max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
-        records["glide_time"] = time
+        records["glide_time"] = time = min(time, max(GLIDE_ANGLE, LONGEST_GLIDE_IN_TREES * tree_time))
         records["glide_jitter"] = min(LEAST_JITTER + JITTER_GROWTH * (time - GLIDE_ANGLE), MOST_JITTER)
         rough = self.roughness > ROUGH or tree_time > ROUGH_TREE_TIME or self.sampler.target.held
         records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
