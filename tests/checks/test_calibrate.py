@@ -59,6 +59,13 @@ def test_replicates_extrapolation_and_far_probabilities():
     assert any("replicates of mixed" in each.message for each in result.warnings)
 
 
+def test_a_response_that_the_curve_cannot_give_has_no_result():
+    standards = {"concentration": X, "response": 1 + 2 * X + 0.1 * NOISE}
+    result = posterity.calibrate(standards, {"blank": 0.85, "wrong": -5}, limit=0.2, **QUICK)
+    assert list(result.unexplained) == ["wrong"] and "wrong has no result" in str(result)
+    assert [sample.name for sample in result.samples] == ["blank"] and result["blank"].result.probability < 0.05
+
+
 def test_a_falling_response():
     result = posterity.calibrate({"dose": X, "signal": 30 - 2 * X + 0.1 * NOISE}, 24, **QUICK)
     assert result.samples[0].result.mean == pytest.approx(3, abs=0.1)

@@ -62,6 +62,10 @@ def literal_variable(name: str, element: Any, shape: tuple[int, ...]) -> Variabl
     return Variable(name, Type(element, len(shape)), tuple(map(Literal, shape)))
 
 
+def silent(program: Program) -> Program:
+    return rewrite(program, lambda node: () if isinstance(node, Print) else node)
+
+
 def given_unknowns(program: Program, reported: bool = False) -> Program:
     """A position holds each variable with unknowns whole and as declared, under its name with `GIVEN` in front."""
 
@@ -71,11 +75,9 @@ def given_unknowns(program: Program, reported: bool = False) -> Program:
         return replace(place, name=GIVEN + place.name)
 
     def rule(node: Any) -> Any:
-        if isinstance(node, Unknown):
-            return Assign(node.place, copy_of(node.place), span=node.span)
-        return () if isinstance(node, Print) else node
+        return Assign(node.place, copy_of(node.place), span=node.span) if isinstance(node, Unknown) else node
 
-    unknowns = set(unknown_names(program))
+    program, unknowns = silent(program), set(unknown_names(program))
     definitions: list[Any] = []
     for statement in rewrite(program.definitions, rule):
         if isinstance(statement, Declare):
@@ -153,9 +155,8 @@ def each_element(arrays: Sequence[Expression], body: Callable[..., Body]) -> Bod
 def _recording(split: Split, sites: Sequence[Site], shapes: Shapes, each: Each, size: tuple[int, int]) -> Program:
     program = given_unknowns(_by_observation(split, sites, shapes, each, priors=False))
     zeros = Call("fill", (Literal(0.0), *map(Literal, size)), RECORD.type)
-    model = rewrite(program.model, lambda node: () if isinstance(node, Print) else node)
     record = Declare(literal_variable(RECORD.name, "real", size), zeros)
-    return replace(program, model=(), generated=(record, Block(model)))
+    return replace(program, model=(), generated=(record, Block(program.model)))
 
 
 def left_side(statement: Factor | Term) -> Expression | None:

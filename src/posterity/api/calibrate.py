@@ -26,6 +26,7 @@ from posterity.api.result import announced
 from posterity.api.settings import Settings, settings_from
 from posterity.api.standards import Readings, read
 from posterity.checks.curves import NOISES, SHAPES, Curve, LeastSquares
+from posterity.checks.given import spaced, values_of
 from posterity.checks.psis import log_sum
 from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.dataset import listed
@@ -37,6 +38,8 @@ DRAWS = 10_000
 PRIOR_VARIANTS = {"wider priors": (5.0, 2.0), "narrower priors": (0.2, 0.6)}
 SUSPECT_CHANCE, MISFIT_CHANCE, REPLICATES_CHANCE = 0.05, 0.01, 0.002
 MOST_SUSPECTS = 3
+# A response has a result if this share of the curves comes within so many sds of it, somewhere in the prior's range.
+LEAST_REACH, REACH_SDS, REACH_DRAWS, REACH_POINTS = 0.01, 4.0, 1000, 65
 EVIDENCE_ERROR = 0.01
 # The standards must show a slope of at least this many standard errors.
 LEAST_SLOPE = 3.0
@@ -118,7 +121,8 @@ def calibrate(
         name: replace(job, replicates=each, prior=_prior_range(job, each, limit, range))
         for name, each in readings.samples.items()
     }
-    samples, doubts = _samples(jobs, judged, limit, settings)
+    unexplained = {name: readings.samples[name] for name, each in jobs.items() if not _within_reach(each, fit)}
+    samples, doubts = _samples({name: jobs[name] for name in jobs if name not in unexplained}, judged, limit, settings)
     evidence, evidence_doubts = _evidence(job, compare, settings)
     shown = next(iter(jobs.values()), job)
     source = chosen.text(bool(jobs), shown.constants)
@@ -126,7 +130,13 @@ def calibrate(
     result = Calibration(
         chosen, fit, check, judged, samples, evidence, limit, source, readings.checksums, settings.seed, notes
     )
+    result.unexplained = unexplained
     found = [*_standard_warnings(job, judged, squares, evidence), *_sample_warnings(job, samples, squares, fit)]
+    if unexplained:
+        message = f"No concentration in the prior's range gives the response of {listed(list(unexplained))}"
+        found.append(
+            PosterityWarning("prior_conflict", f"{message}, so there is no result. Check it, or widen --range.")
+        )
     result.warnings = [*readings.warnings, *fit.warnings, *found, *doubts, *evidence_doubts]
     if report:
         result.report(report)
@@ -238,6 +248,16 @@ def _prior_range(job: _Job, replicates: NDArray, limit: float | None, given: Any
         return 0.0, float(f"{2 * max(reached):.3g}")
     span = max(reached) - min(reached)
     return min(reached) - span, max(reached) + span
+
+
+def _within_reach(job: _Job, fit: Fit) -> bool:
+    """A response that the curve cannot give would be put down to a huge noise, and so to any concentration at all."""
+    assert job.replicates is not None
+    draws, grid = spaced(values_of(fit.draws), REACH_DRAWS), np.linspace(*job.prior, REACH_POINTS)[:, None]
+    means = draws["intercept"] + draws["slope"] * grid + draws.get("curvature", 0) * grid**2
+    margins, response = REACH_SDS * draws["noise"] * _spreads(job, fit, grid), job.replicates.mean()
+    reached = ((means - margins).min(axis=0) <= response) & (response <= (means + margins).max(axis=0))
+    return bool(reached.mean() >= LEAST_REACH)
 
 
 def _variants(job: _Job, standards: Standards) -> Iterator[tuple[str, _Job]]:

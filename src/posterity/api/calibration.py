@@ -125,6 +125,7 @@ class Calibration(Result):
     seed: int
     notes: list[str]
     warnings: list[PosterityWarning] = field(default_factory=list)
+    unexplained: dict[str, NDArray] = field(default_factory=dict)  # Samples whose responses the curve cannot give.
 
     report = Method("report")
     plot = Method("plot")
@@ -181,7 +182,8 @@ class Calibration(Result):
             )
             for each in self.samples
         ]
-        return [self._result_table(["sample", self.standards.names[1]], rows)] if rows else []
+        tables: list[Table | str] = [self._result_table(["sample", self.standards.names[1]], rows)] if rows else []
+        return tables + [f"{name} has no result: the curve cannot give its response." for name in self.unexplained]
 
     def _variants(self) -> list[Table | str]:
         rows = [([each.name, name], result, "") for each in self.samples for name, result in each.variants.items()]
@@ -237,6 +239,7 @@ class Calibration(Result):
             {
                 "answer": self.answer,
                 "samples": [sample.to_json() for sample in self.samples],
+                "unexplained": self.unexplained,
                 "limit": self.limit,
                 "curve": asdict(self.curve),
                 "line": {name: estimate.to_json() for name, estimate in self.line.items()},

@@ -21,7 +21,7 @@ from posterity.api.result import Result, announced, plain
 from posterity.api.settings import Settings
 from posterity.api.summary import SHORT_ROWS
 from posterity.checks.given import draw_count, reason, small_variables_first, spaced, written
-from posterity.checks.likelihood import with_censoring_integrated
+from posterity.checks.likelihood import for_checking
 from posterity.checks.loo import Loo, leave_one_out
 from posterity.checks.predictive import Predictive, predictive_checks
 from posterity.checks.prior import PriorDraws, draw_prior
@@ -113,7 +113,7 @@ class Check(Result):
         count = min(PRIOR_DRAWS, max(FEWEST_PRIOR_DRAWS, PRIOR_NUMBERS // (1 + self._unknown_count)))
         try:
             self._split.require_clear()
-            translation = with_censoring_integrated(problem.translation)
+            translation = for_checking(problem.translation)
             split = split_program(translation.program, problem.observed)
             return draw_prior(split, translation, count, self.fit.seed or 0, random_stream(self.seed, STREAM, 1))
         except Error as error:
@@ -127,7 +127,7 @@ class Check(Result):
 
     @_part()
     def prior_draws(self) -> Draws:
-        values, translation = self.prior.values, with_censoring_integrated(self.fit.problem.translation)
+        values, translation = self.prior.values, for_checking(self.fit.problem.translation)
         program = given_unknowns(replace(translation.program, model=()), reported=True)
         try:
             model = compile_model(program, translation.data, seed=self.fit.seed or 0)

@@ -33,7 +33,7 @@ def likelihood_of(fit: Fit) -> Likelihood:
 
 def add_groups(fit: Fit) -> None:
     """Fill `log_likelihood` and `posterior_predictive`, as far as the model has them and they are not too large."""
-    if fit.origin is None or "log_likelihood" in fit.groups:
+    if fit.origin is None or fit.interrupted or "log_likelihood" in fit.groups:
         return
     draws = fit.draws.chains * fit.draws.length
     with suppress(Error):

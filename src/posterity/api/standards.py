@@ -59,6 +59,9 @@ def read(standards: Any, unknowns: Any, column: Mapping[str, str], sheet: Any) -
         )
     samples = _grouped(table, np.flatnonzero(np.isnan(x) & ~np.isnan(y)), y, column)
     checksums, warnings, known = dict(table.checksums), list(table.warnings), ~np.isnan(x)
+    if unnamed := [name for name in samples if name.startswith("row ")]:
+        message = f"The standards have no {names[0]} in {listed(unnamed)}, so that was taken as an unknown sample."
+        warnings.append(PosterityWarning("data", message))
     for source in unknowns if _is_list_of_sources(unknowns) else [unknowns]:
         if _is_table(source, names[1]):
             more = gather(source)

@@ -72,7 +72,7 @@ class Likelihood:
 
     def __init__(self, translation: Translation, observed: Collection[str], example: Values, seed: int):
         self.seed = seed
-        self.translation = with_censoring_integrated(translation)
+        self.translation = for_checking(translation)
         self.split: Split = split_program(self.translation.program, observed)
         self.fixed = fixed_values(self.translation, seed)
         self.sites = sites_of(self.split, self.fixed)
@@ -212,8 +212,9 @@ class Likelihood:
         return any(mentioned_names(tuple(array.laws)) & derived for array in self.arrays)
 
 
-def with_censoring_integrated(translation: Translation) -> Translation:
-    """Given its latent value, a censored observation is certain. Its likelihood is the mass of its interval."""
+def for_checking(translation: Translation) -> Translation:
+    """It prints nothing, and a censored observation has the mass of its interval in place of a latent value."""
+    translation = replace(translation, program=pointwise.silent(translation.program))
     factors = (node for node in walk(translation.program.model) if isinstance(node, Factor))
     if not any(factor.law.family == "interval" for factor in factors):
         return translation
@@ -224,5 +225,5 @@ def with_censoring_integrated(translation: Translation) -> Translation:
 
 def fixed_values(translation: Translation, seed: int) -> dict[str, NDArray]:
     """The data, and the variables that the setup computes from them."""
-    program = replace(translation.program, definitions=(), model=(), generated=())
+    program = pointwise.silent(replace(translation.program, definitions=(), model=(), generated=()))
     return dict(compile_model(program, translation.data, seed=seed).data)
