@@ -155,6 +155,11 @@ def test_half_of_a_vague_gamma_prior_is_beyond_floating_point():
     assert_right(model, {"y": Y}, math.log(integrate.quad(density, -10, 6, epsabs=0)[0]))
 
 
+def test_an_empty_unknown_needs_no_prior():
+    model = stan("real m; vector[0] unused;", "m ~ normal(0, 1); y ~ normal(m, 1);")
+    assert_right(model, {"y": Y}, stats.multivariate_normal.logpdf(Y, cov=np.eye(6) + 1))
+
+
 def test_censored_observations():
     model = bugs("m ~ dnorm(0, 1); for (i in 1:46) { c[i] ~ dinterval(y[i], 2); y[i] ~ dnorm(m, 1) }")
     m = np.linspace(-1, 5, 2001)

@@ -96,7 +96,10 @@ class ProgramIntegrand(Integrand):
         self._prior_spans: dict[int, Span] = {}
         self.stated = replace(translation, program=replace(split.rewritten(self._marked), generated=()))
         self._recipe = Recipe(self._prior_of(self.stated).program)
-        refuse_flat_priors(self._recipe)
+        refuse_flat_priors(self._recipe, self._is_empty)
+
+    def _is_empty(self, name: str) -> bool:
+        return not any(each.size for each in self._compiled(self.stated).coordinates if each.name == name)
 
     def _marked(self, part: Part) -> ir.Statement:
         if part.role != "prior":
