@@ -154,6 +154,14 @@ def test_a_prior_that_cannot_be_drawn(text, cause):
         check.fit.check(simulate=5)
 
 
+def test_a_grid_of_the_users_is_not_the_models_prior():
+    model = posterity.bugs("model { theta ~ dbeta(1, 1); for (i in 1:4) { y[i] ~ dbern(theta) } }")
+    fit = model.fit({"y": [0, 1, 0, 0]}, grid={"theta": [0.2, 0.5, 0.8]}, weights=[8, 1, 1], seed=1)
+    assert set(fit.check().declined) == {"prior_predictive", "sensitivity"}
+    with pytest.raises(posterity.UsageError, match="take the place"):
+        fit.check(simulate=5)
+
+
 def test_the_numbers_do_not_depend_on_where_the_refits_run(few):
     with ProcessPoolExecutor(1, get_context("spawn")) as other_process:
         results = [few.check(simulate=25, **how).to_json() for how in ({"cores": 1}, {"scheduler": other_process})]

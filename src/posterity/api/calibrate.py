@@ -134,9 +134,7 @@ def calibrate(
     found = [*_standard_warnings(job, judged, squares, evidence), *_sample_warnings(job, samples, squares, fit)]
     if unexplained:
         message = f"No concentration in the prior's range gives the response of {listed(list(unexplained))}"
-        found.append(
-            PosterityWarning("prior_conflict", f"{message}, so there is no result. Check it, or widen --range.")
-        )
+        found.append(PosterityWarning("prior_conflict", f"{message}, so it has no result. Check it or --range."))
     result.warnings = [*readings.warnings, *fit.warnings, *found, *doubts, *evidence_doubts]
     if report:
         result.report(report)

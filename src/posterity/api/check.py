@@ -112,6 +112,7 @@ class Check(Result):
         problem = self.fit.problem
         count = min(PRIOR_DRAWS, max(FEWEST_PRIOR_DRAWS, PRIOR_NUMBERS // (1 + self._unknown_count)))
         try:
+            require_stated_prior(self.fit)
             self._split.require_clear()
             translation = for_checking(problem.translation)
             split = split_program(translation.program, problem.observed)
@@ -150,6 +151,7 @@ class Check(Result):
             REFIT_TERMS / (max(fit.gradients, 10_000) * (likelihood.size + 10 * self._unknown_count + SMALL_MODEL))
         )
         most = min(MOST_REFITS, max(FEWEST_REFITS, affordable)) if self.most_refits is None else self.most_refits
+        most = 0 if _on_own_grid(fit) else most
         return leave_one_out(likelihood, fit.draws, self._without_each, most, insist=self.most_refits is not None)
 
     def _without_each(self, translations: list[Translation]) -> Iterator[Draws | None]:
@@ -169,6 +171,7 @@ class Check(Result):
     @_part()
     def sensitivity(self) -> Sensitivity:
         fit, monitor = self.fit, self.settings.monitor
+        require_stated_prior(fit)
         columns = reported_columns(fit.draws.outputs, monitor or [each for each in fit.parameters if each in fit])
         columns = small_variables_first(fit.draws, columns)
         return power_scaling(self._split, fit.problem.translation.data, fit.draws, columns, fit.seed or 0)
@@ -198,6 +201,17 @@ class Check(Result):
         parts = {part: check_tables.json_of(self, part) for part in PARTS}
         about = {"seed": self.seed, "split": self.split, "variables": self.fit.figures.as_dict()}
         return plain(about | parts | {"declined": self.declined, "warnings": self.warnings, "notes": self.notes})
+
+
+def _on_own_grid(fit: Fit) -> bool:
+    return bool(fit.settings) and any(getattr(fit.settings, name) is not None for name in ("grid", "weights"))
+
+
+def require_stated_prior(fit: Fit) -> None:
+    if _on_own_grid(fit):
+        raise UsageError(
+            "the grid's values and weights take the place of the model's prior", fix="state it in the model"
+        )
 
 
 def _left_out(task: tuple[tuple[int, Translation, str], Settings]) -> Draws | None:
@@ -234,6 +248,8 @@ def check(
     if report:
         check_page(report, problem.inputs)
     problem.translation  # noqa: B018  A model that cannot be read again is a fault, and no reason to decline each part.
+    if prior or simulate:
+        require_stated_prior(fit)
     result = Check(fit, settings, refits, scheduler)
     for statements in _choices([prior] if isinstance(prior, str) else list(prior or ())):
         changed = replace(problem, model=problem.model.with_priors(statements))
