@@ -202,6 +202,8 @@ HIERARCHIES = {
     " a[j] ~ dnorm(m, 2 * tau) } m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
     "lognormal": "model { for (j in 1:3) { x[j] ~ dlnorm(m, tau); y[1,j] ~ dpois(x[j]) }"
     " m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
+    "vectors": "model { for (j in 1:2) { x[j,1:2] ~ dmnorm(m, inverse(S)); y[j,1] ~ dnorm(sum(x[j,]), 1) }"
+    " for (k in 1:2) { m[k] ~ dnorm(0, 1); v[k] ~ dunif(1, 9); S[k,k] <- v[k]; S[k,3-k] <- 0.5 } }",
     "truncated": "model { for (j in 1:3) { x[j] ~ dnorm(m, tau) T(-6, 8); y[1,j] ~ dnorm(x[j], 1) }"
     " m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
 }

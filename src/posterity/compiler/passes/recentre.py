@@ -31,11 +31,13 @@ from posterity.ir.traversal import assigned_names, mentioned_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
+LONGEST_VECTOR = 10
 
-def recentre(translation: Translation, bounded: bool = False) -> Translation:
-    """With `bounded`, so are lognormal unknowns and those between two numbers, whose constraints keep their ends."""
+
+def recentre(translation: Translation, general: bool = False) -> Translation:
+    """With `general` it also takes lognormal unknowns, short normal vectors and unknowns between two numbers."""
     program = translation.program
-    if not any(isinstance(node, ir.Unknown) and (bounded or not node.constraint) for node in walk(program.definitions)):
+    if not any(isinstance(node, ir.Unknown) and (general or not node.constraint) for node in walk(program.definitions)):
         return translation
     # The factors are only read here, so any form of the model will do, and the model itself stays as it was.
     plain = replace(translation, program=replace(program, model=tidied((ir.Block(program.model),))))
@@ -44,11 +46,17 @@ def recentre(translation: Translation, bounded: bool = False) -> Translation:
     order, unknowns = _Order(pairing.program.definitions), [each.statement for each in pairing.unknowns]
     moving = order.descendants(name_of(unknown.place) for unknown in unknowns)
     jumping = order.descendants(name_of(x.place) for x in unknowns if x.held or x.place.type.element == "int")
+    # A Wishart prior keeps variances away from 0, so its vectors have no neck to widen.
+    wishart = order.descendants(name_of(x.place) for x in unknowns if x.constraint == ir.Constraint("cov_matrix"))
     tables: dict[str, NDArray] = {}
     for pair in pairing.pairs():
-        if (pair.constraint and not bounded) or (ends := _ends(pair)) is None:
+        if (ends := _ends(pair)) is None or not (found := _location_and_scale(pair, pairing)):
             continue
-        location, scale = (pair.law.arguments[position] for position in pair.row.location_scale or (0, 1))
+        if (not general and (ends or not pair.row.location_scale)) or (
+            pair.row.rank and mentioned_names(pair.law) & wishart
+        ):
+            continue
+        location, scale = found
         parents, top = mentioned_names((location, scale)), pair.unknown.top
         if not mentioned_names(scale) & moving or {pair.name, *parents} & jumping:
             continue
@@ -78,10 +86,25 @@ def recentre(translation: Translation, bounded: bool = False) -> Translation:
     return with_tables(translation, replace(program, definitions=definitions), tables)
 
 
+def _location_and_scale(pair: Pair, pairing: Pairing) -> tuple[ir.Expression, ...] | None:
+    """A normal vector's scales are its marginal sds. That leaves its correlations to the sampler."""
+    family, arguments = pair.law.family, pair.law.arguments
+    if positions := (0, 1) if family == "lognormal" else pair.row.location_scale:
+        return tuple(arguments[position] for position in positions)
+    if family not in ("multi_normal", "multi_normal_prec") or pair.place.type.rank != 1 or not pair.factor.loops:
+        return None
+    with suppress(Unresolved):
+        if pairing.shape(pair.place)[0] <= LONGEST_VECTOR:
+            location, matrix = arguments
+            matrix = matrix if family == "multi_normal" else ir.Call("inverse_spd", (matrix,), ir.Type("real", 2))
+            return location, call("sqrt", ir.Call("diagonal", (matrix,), ir.Type("real", 1)))
+    return None
+
+
 def _ends(pair: Pair) -> tuple | None:
     """The ends that the pair's `affine` constraint must keep, or None if it can have no such constraint."""
     if not pair.constraint:
-        return () if pair.row.location_scale and not (pair.law.lower or pair.law.upper) else None
+        return None if pair.law.lower or pair.law.upper or pair.law.family == "lognormal" else ()
     with suppress(Unresolved):
         lower, upper = fixed_ends(*pair.constraint.arguments) if pair.constraint.kind == "bounds" else (0, 0)
         if pair.law.family == "lognormal" and (lower, upper) == (0, math.inf):
