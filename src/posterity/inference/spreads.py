@@ -12,7 +12,7 @@ BATCHES = 5  # Of each chain.
 GOOD_ERROR = 0.04  # The Monte Carlo error of an sd, as a share of it.
 
 # Some sds are infinite and never settle, so little is spent on them. The first is a share of the run's budget.
-MOST_SPENT, MOST_DRAWS, MOST_VALUES = 0.01, 16_000, 3_000_000
+MOST_SPENT, MOST_DRAWS, MOST_VALUES = 0.05, 16_000, 3_000_000
 
 
 @np.errstate(all="ignore")
