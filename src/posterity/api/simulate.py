@@ -21,6 +21,7 @@ from posterity.checks.prior import draw_prior
 from posterity.checks.simulation import RANKED_DRAWS, Simulation, posterior_figures, rank_among
 from posterity.compiler.lowering.variables import UNASSIGNED_INT
 from posterity.compiler.model import compile_model
+from posterity.compiler.passes import PASS_NAMES, apply_passes
 from posterity.errors import DataError, Error, ModelError, UsageError
 from posterity.files.data import gather
 from posterity.files.dataset import listed
@@ -75,6 +76,9 @@ def simulate(fit: Fit, likelihood: Likelihood, settings: Settings, runs: int, at
     batches = iter(lambda: list(islice(made, step)), [])
     tasks = (Task(translation, fit.problem.model.language, columns, batch) for batch in batches)
 
+    if fit.sampler == "nuts" and apply_passes(translation, settings.no_pass).program is translation.program:
+        # Looking for something to simplify takes a quarter of a small refit.
+        settings = replace(settings, sampler="nuts", no_pass=PASS_NAMES)
     rows: dict[int, tuple] = {}
     faults: list[Error] = []
     for task, outcomes in run_all(fit_runs, tasks, settings, scheduler):
