@@ -161,7 +161,7 @@ def positions_in(target: Target, source: Target, draws: Draws, count: int) -> ND
     if source is target or (all(programs) and programs[0].definitions == programs[1].definitions):  # type: ignore[union-attr]
         return draws.positions.reshape(-1, draws.positions.shape[2])[rows]
     names = {each.name for each in getattr(target, "coordinates", target.outputs)}
-    values = {name: draws[name].reshape(-1, *draws[name].shape[2:]) for name in names if name in draws}
+    values = {name: np.concatenate(draws[name]) for name in names if name in draws and draws[name].size}
     start = np.zeros(target.dimension + target.held)
     positions = np.full((len(rows), len(start)), np.nan)
     for position, row in zip(positions, rows, strict=True):
