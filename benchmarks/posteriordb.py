@@ -101,8 +101,9 @@ class Runner:
         return runs
 
     def reference(self, name, posterior, files):
-        if stored := posterior["reference_posterior_name"]:
-            chains = json.loads(unzipped(self.database / f"reference_posteriors/draws/draws/{stored}.json.zip"))
+        stored = self.database / f"reference_posteriors/draws/draws/{posterior['reference_posterior_name']}.json.zip"
+        if stored.exists():
+            chains = json.loads(unzipped(stored))
             draws = np.array([list(chain.values()) for chain in chains]).transpose(0, 2, 1)
             return moments(draws, chains[0])
         run = self.run(name, "reference", files, 1, self.options.reference_cap) if self.options.reference_cap else None
