@@ -27,12 +27,14 @@ from posterity.files.data import gather
 from posterity.files.dataset import listed
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.sampler import random_stream
+from posterity.inference.settings import DEFAULT_DRAWS
 from posterity.ir.nodes import Data
 from posterity.ir.traversal import unknown_names
 from posterity.languages.definition import Translation
 
 STREAM = 22
 MOST_QUANTITIES = 200
+MOST_RHAT, LEAST_EFFECTIVE = 1.03, 2 * RANKED_DRAWS
 TASK_RUNS, TASK_NUMBERS, BATCH_NUMBERS = 10, 100_000, 4_000_000
 # Simulation gives up if the model's declarations refuse this many data sets for each that they accept.
 MOST_REFUSALS = 50
@@ -117,12 +119,25 @@ def _fit_run(task: Task, settings: Settings, run: Run) -> Outcome | Error:
     }
     translation = replace(translation, data={**translation.data, **run.data}, starts=starts)
     try:
-        fit = fit_translation(translation, task.language, reseeded(replace(settings, inits=()), STREAM, run.number))
+        fit, doubtful = _long_enough(
+            translation, task.language, reseeded(replace(settings, inits=()), STREAM, run.number)
+        )
     except Error as error:
         return error
     values = values_of(fit.draws, list(run.truth))
     figures = posterior_figures(_as_draws(values).values[0][:, task.columns])
-    return Outcome(figures, spaced(values, RANKED_DRAWS), troubled(fit))
+    return Outcome(figures, spaced(values, RANKED_DRAWS), doubtful)
+
+
+def _long_enough(translation: Translation, language: str, settings: Settings) -> tuple[Fit, bool]:
+    """A fit, and whether it is doubtful. Ranks need fewer effective draws than the default stopping rule asks for."""
+    if settings.draws is None and settings.until_ess is None:
+        fit = fit_translation(translation, language, replace(settings, draws=DEFAULT_DRAWS))
+        unmixed = (fit.figures.rhat > MOST_RHAT) | (fit.figures.ess_bulk < LEAST_EFFECTIVE)
+        if not unmixed.any():
+            return fit, any(warning.kind in ("multimodal", "improper") for warning in fit.warnings)
+    fit = fit_translation(translation, language, settings)
+    return fit, troubled(fit)
 
 
 def _as_draws(values: Values) -> Draws:
