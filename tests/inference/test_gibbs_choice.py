@@ -61,7 +61,9 @@ def test_draws_depend_on_neither_cores_nor_resuming(tmp_path, text, data, sample
 
 
 def test_the_output_names_each_update(run, write):
-    outcome = run("fit", write("counts.bug", COUNTS), "--set", "G=2", "--set", "seen=[1,3]", "--seed", 1)
+    outcome = run(
+        "fit", write("counts.bug", COUNTS), "--set", "G=2", "--set", "seen=[1,3]", "--seed", 1, "--no-pass", "collapse"
+    )
     assert "Updates: a (NUTS); n (slice)." in outcome.out
 
 
