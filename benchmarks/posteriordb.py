@@ -193,6 +193,24 @@ def report(rows):
     return "\n".join([*lines, "", legend, ""])
 
 
+def draw_chart(rows, path):
+    from matplotlib.figure import Figure
+
+    rows = sorted((row for row in rows if row.ratio()), key=Row.ratio)
+    chart = Figure(figsize=(7.5, 0.17 * len(rows) + 1), dpi=110, layout="constrained")
+    axes, names = chart.subplots(), [row.name.partition("-")[2] + " *" * row.held_out for row in rows]
+    axes.scatter([row.ratio() for row in rows], range(len(rows)), s=18, color="#1f5fa8", label="bulk")
+    axes.scatter([row.ratio("tail") for row in rows], range(len(rows)), s=18, color="#d9822b", marker="|", label="tail")
+    axes.axvline(1, color="#555555", linewidth=0.8)
+    axes.set(xscale="log", xlabel="ESS per CPU-second, over the best peer's (* held out)", ylim=(-1, len(rows)))
+    axes.set_yticks(range(len(rows)), names, fontsize=7)
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.grid(color="#eeeeee")
+    axes.set_axisbelow(True)
+    axes.legend(loc="lower right")
+    chart.savefig(path)
+
+
 def faults(rows):
     for row in rows:
         if not row.speed("posterity"):
@@ -216,6 +234,7 @@ def main():
     parser.add_argument("--record", type=Path, help="keep each run's result here, and reuse those already there")
     parser.add_argument("--again", nargs="*", default=(), help="runners to run even if they are in the record")
     parser.add_argument("--out", type=Path, help="write the table here as well")
+    parser.add_argument("--chart", type=Path, help="draw the ratios in this picture")
     options = parser.parse_args()
     listed = [line.split() for line in (HERE / "posteriordb.txt").read_text().splitlines() if line[0] != "#"]
     chosen = [words for words in listed if any(fnmatch(words[0], f"*{pattern}*") for pattern in options.patterns)]
@@ -226,6 +245,8 @@ def main():
     print(text := report(rows))
     if options.out:
         options.out.write_text(text)
+    if options.chart:
+        draw_chart(rows, options.chart)
     sys.exit("\n".join(faults(rows)) or 0)
 
 
