@@ -109,7 +109,13 @@ def test_an_unassigned_element_is_named():
 
 
 def test_bad_data_are_blamed_before_a_bad_position():
-    assert "y[2] is nan" in fault("1 ~ normal(0, p); y ~ normal(p, 1);", y=[1, np.nan, 3]).cause
+    assert "y[2] is -1" in fault("1 ~ normal(0, p); y ~ exponential(exp(p));", y=[1, -1, 3]).cause
+
+
+def test_missing_data_are_named():
+    model, position = at("1 ~ normal(0, p); y ~ normal(p, 1);", y=[1, np.nan, 3])
+    with pytest.raises(DataError, match=r"y\[2\]"):
+        model.log_density_gradient(position)
 
 
 def test_an_unused_infinity_does_not_spoil_the_gradient():
