@@ -5,6 +5,7 @@ Each turn transposes its rows in registers into a tile that has a vector for eac
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from posterity.compiler.native.instructions import lane_numbers, literal, suffix, type_text
@@ -18,6 +19,14 @@ PREFETCH_WORDS = 1024
 COLUMN_PREFETCH_WORDS = 96
 SMALLEST_PREFETCHED = 1 << 18
 WORDS_IN_A_LINE = 8
+
+
+@dataclass
+class Tile:
+    address: str
+    source: str
+    columns: int
+    loads: list[Value] = field(default_factory=list)
 
 
 def prefetch(writer: VectorWriter, buffer: Value, address: str, words: int, ahead: int) -> None:
@@ -41,8 +50,8 @@ def _transposed(writer: VectorWriter, rows: list[str]) -> list[str]:
     return rows
 
 
-def fill_tile(writer: VectorWriter, buffer: Value, first: str, columns: int, rows_left: str) -> str:
-    """The address of a tile of the rows that start at element `first`. Rows beyond the last repeat it."""
+def fill_tile(writer: VectorWriter, buffer: Value, first: str, columns: int, rows_left: str) -> Tile:
+    """A tile of the rows that start at element `first`. Rows beyond the last repeat it."""
     function, let, width = writer.function, writer.let, writer.width
     side = min(width, writer.scalar.module.width)
     reals, ints = type_text(REAL, side), type_text(INT, side)
@@ -57,7 +66,6 @@ def fill_tile(writer: VectorWriter, buffer: Value, first: str, columns: int, row
             row = function.call("i64", "llvm.smin.i64", ("i64", let(f"add i64 {first_row}, {step}")), ("i64", last))
             position = let(f"add i64 {let(f'mul i64 {row}, {columns}')}, {column}")
             address = let(f"getelementptr double, ptr {start}, i64 {position}")
-            prefetch(writer, buffer, address, 1, max(PREFETCH_WORDS, 2 * columns * width))
             name = f"llvm.masked.load.{suffix(REAL, side)}.p0"
             rows.append(
                 function.call(reals, name, ("ptr", f"align 8 {address}"), mask, (reals, literal(0.0, REAL, side)))
@@ -66,4 +74,15 @@ def fill_tile(writer: VectorWriter, buffer: Value, first: str, columns: int, row
         for step, vector in enumerate(_transposed(writer, rows)):
             position = let(f"add i64 {corner}, {step * width}")
             function.do(f"store {reals} {vector}, ptr {let(f'getelementptr double, ptr {tile}, i64 {position}')}")
-    return tile
+    return Tile(tile, start, columns)
+
+
+def read_tile(writer: VectorWriter, load: Value, tile: Tile) -> str:
+    """Each read also asks for a share of a later tile's rows, which keeps memory busy during the arithmetic."""
+    let, width, column = writer.let, writer.width, writer.names[load.block.counter]
+    share = width // len(tile.loads)
+    ahead = max(PREFETCH_WORDS, tile.columns * width) + [id(each) for each in tile.loads].index(id(load)) * share
+    source = let(f"getelementptr double, ptr {tile.source}, i64 {let(f'mul i64 {column}, {width}')}")
+    prefetch(writer, load.args[0], source, share, ahead)
+    text = type_text(REAL, width)
+    return let(f"load {text}, ptr {let(f'getelementptr {text}, ptr {tile.address}, i64 {column}')}")

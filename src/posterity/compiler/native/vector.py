@@ -14,7 +14,7 @@ from posterity.compiler.loops.effects import linear_terms
 from posterity.compiler.native.instructions import ADDS, ELEMENTS, lane_numbers, literal, suffix, type_text
 from posterity.compiler.native.lanes import Lanes, expected_count
 from posterity.compiler.native.sums import Sums
-from posterity.compiler.native.tiles import COLUMN_PREFETCH_WORDS, fill_tile, prefetch
+from posterity.compiler.native.tiles import COLUMN_PREFETCH_WORDS, Tile, fill_tile, prefetch, read_tile
 from posterity.ir.kernel.code import BOOL, INT, PURE, REAL, Block, Value
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class VectorWriter:
         self._preheader: list[str] = []
         self._invariants: dict[Value, str] = {}
         self._sums = Sums(self)
-        self._tiles: dict[Value, str] = {}
+        self._tiles: dict[Value, Tile] = {}
 
     def write_loop(self, count: Value) -> None:
         function, end, width = self.function, self.scalar.name(count), self.width
@@ -71,7 +71,7 @@ class VectorWriter:
             self.write_block(self.lanes.body)
 
     def _fill_tiles(self, rows_left: str) -> None:
-        filled: dict[tuple, str] = {}
+        filled: dict[tuple, Tile] = {}
         for load, columns in self.lanes.tiled.items():
             terms, offset = linear_terms(load.args[1])
             del terms[load.block.counter]
@@ -82,6 +82,7 @@ class VectorWriter:
                     first = self.let(f"add i64 {first}, {self.let(f'mul i64 {self.names[term]}, {factor}')}")
                 filled[key] = fill_tile(self, load.args[0], first, columns, rows_left)
             self._tiles[load] = filled[key]
+            filled[key].loads.append(load)
 
     def vector(self, value: Value) -> str:
         stride = self.lanes.stride(value)
@@ -231,10 +232,7 @@ class VectorWriter:
 
     def _load(self, op: Value) -> str:
         if op in self._tiles:
-            text, column = type_text(REAL, self.width), self.names[op.block.counter]
-            return self.let(
-                f"load {text}, ptr {self.let(f'getelementptr {text}, ptr {self._tiles[op]}, i64 {column}')}"
-            )
+            return read_tile(self, op, self._tiles[op])
         if self.lanes.stride(op.args[1]) == 1 and op.block is not self.lanes.body and op.args[0].code == "input":
             prefetch(self, op.args[0], self.scalar.address(*op.args), self.width, COLUMN_PREFETCH_WORDS)
         return self._access(op.args[0], op.args[1])
