@@ -2,6 +2,7 @@ import mpmath
 import numpy as np
 import pytest
 
+import posterity
 from tests.compiler.models import compiled, longest_loop
 
 N = 900
@@ -68,3 +69,9 @@ def test_new_values_reuse_the_code_and_give_their_own_answer():
     second = first.with_data(data(2))
     assert second.log_density_gradient(position)[0] == compiled(text, **data(2)).log_density_gradient(position)[0]
     assert second.gradient_entry().address == first.gradient_entry().address
+
+
+@pytest.mark.parametrize("step", ["hoist", "compress"])
+def test_users_can_switch_compression_off(step):
+    problem, _ = posterity.stan(f"{HEAD} model {{ {SHRINKING[0]} }}").prepare(data())
+    assert longest_loop(problem.compile(no_pass=[step])) == N > longest_loop(problem.compile())

@@ -71,16 +71,18 @@ class Problem:
 
     def simplified(self, no_pass: Collection[str] = ()) -> Translation:
         """The translation after the compiler's passes."""
+        from posterity.compiler.density import OPTIONAL_STEPS
         from posterity.compiler.passes import PASS_NAMES, apply_passes
 
+        known = (*PASS_NAMES, *OPTIONAL_STEPS)
         for name in no_pass:
-            if name not in PASS_NAMES:
-                raise UsageError(f"there is no pass called {name!r}", fix=f"use one of {', '.join(PASS_NAMES)}")
+            if name not in known:
+                raise UsageError(f"there is no pass called {name!r}", fix=f"use one of {', '.join(known)}")
         return apply_passes(self.translation, disabled=tuple(no_pass))
 
     def compile(self, seed: int = 0, no_pass: Collection[str] = ()) -> Any:
         """The target that NUTS runs on."""
-        return target_of(self.simplified(no_pass), seed)
+        return target_of(self.simplified(no_pass), seed, no_pass)
 
     def rebind(
         self, data: Any, set: Mapping | None = None, column: Columns | None = None, sheet: str | int | None = None
@@ -101,10 +103,10 @@ class Problem:
         return replace(self, data=values, checksums=dataset.checksums, counted={}, data_warnings=tuple(warnings))
 
 
-def target_of(translation: Translation, seed: int) -> Any:
+def target_of(translation: Translation, seed: int, no_pass: Collection[str] = ()) -> Any:
     from posterity.compiler.gibbs.target import sampling_target
 
-    return sampling_target(translation, seed)
+    return sampling_target(translation, seed, disabled=no_pass)
 
 
 def axes_of(model: Model, data: Mapping[str, NDArray]) -> Axes:

@@ -1,6 +1,7 @@
 """The target to sample: a compiled model that also has a sweep, if any of its unknowns are held."""
 
 import weakref
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +14,12 @@ from posterity.languages.definition import Translation
 _held_programs: dict[int, Program] = {}
 
 
-def sampling_target(translation: Translation, seed: int = 0, everything: bool = False) -> CompiledModel:
+def sampling_target(
+    translation: Translation, seed: int = 0, everything: bool = False, disabled: Collection[str] = ()
+) -> CompiledModel:
     """With `everything`, every unknown is held, so Gibbs updates do all of the sampling."""
     program = _all_held(translation.program) if everything else hold(translation, at_jumps=False).program
-    model = compile_model(program, translation.data, seed=seed)
+    model = compile_model(program, translation.data, seed=seed, disabled=disabled)
     if model.held:
         from posterity.compiler.gibbs.model import GibbsModel
 
