@@ -2,7 +2,6 @@
 
 import re
 import threading
-import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -20,6 +19,7 @@ from posterity.compiler.native.machine import NativeCode
 from posterity.compiler.specialisation import Build, Specialisation, given_name
 from posterity.compiler.target import Entry, Target
 from posterity.errors import DataError, Error, ModelError, PosterityWarning
+from posterity.ir.memo import once_per_program
 from posterity.ir.nodes import Data, Declare, Program, Variable
 from posterity.ir.traversal import mentioned_names
 from posterity.runtime.transcript import Transcript
@@ -39,15 +39,7 @@ class _Code:
         self.specialised = lru_cache(REMEMBERED_SHAPES)(lambda *key: Specialisation(sized, *key))
 
 
-_code_by_program: dict[int, _Code] = {}
-
-
-def _code_of(program: Program) -> _Code:
-    """By identity: equal programs may differ in their spans."""
-    if id(program) not in _code_by_program:
-        _code_by_program[id(program)] = _Code(program)
-        weakref.finalize(program, _code_by_program.pop, id(program), None)
-    return _code_by_program[id(program)]
+_code_of = once_per_program(_Code)
 
 
 class CompiledModel(Target):

@@ -1,17 +1,15 @@
 """The target to sample: a compiled model that also has a sweep, if any of its unknowns are held."""
 
-import weakref
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes.hold import hold
+from posterity.ir.memo import once_per_program
 from posterity.ir.nodes import Program, Unknown
 from posterity.ir.traversal import rewrite
 from posterity.languages.definition import Translation
-
-_held_programs: dict[int, Program] = {}
 
 
 def sampling_target(
@@ -28,12 +26,9 @@ def sampling_target(
     return model
 
 
+@once_per_program
 def _all_held(program: Program) -> Program:
-    """Compiled code belongs to a program object, so a refit must get the same one."""
-    if id(program) not in _held_programs:
-        _held_programs[id(program)] = replace(program, definitions=rewrite(program.definitions, _held))
-        weakref.finalize(program, _held_programs.pop, id(program), None)
-    return _held_programs[id(program)]
+    return replace(program, definitions=rewrite(program.definitions, _held))
 
 
 def _held(node: Any) -> Any:

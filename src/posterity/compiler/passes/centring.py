@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from posterity.compiler.model import compile_model
 from posterity.ir import nodes as ir
+from posterity.ir.memo import once_per_program
 from posterity.ir.traversal import rewrite, walk
 
 PREFIX = "centring:"
@@ -168,22 +168,13 @@ class _Probe:
         return np.concatenate(parts, axis=2).swapaxes(0, 1)
 
 
-_probes: dict[int, _Probe] = {}
-
-
-def _probe_of(program: ir.Program) -> _Probe:
-    if id(program) not in _probes:
-        _probes[id(program)] = _new_probe(program)
-        weakref.finalize(program, _probes.pop, id(program), None)
-    return _probes[id(program)]
-
-
 def _table_row(node: ir.Node) -> ir.Index | None:
     rows = (part for part in walk(node) if isinstance(part, ir.Index) and isinstance(part.base, ir.Name))
     return next((row for row in rows if row.base.name.startswith(PREFIX)), None)  # type: ignore[union-attr]
 
 
-def _new_probe(program: ir.Program) -> _Probe:
+@once_per_program
+def _probe_of(program: ir.Program) -> _Probe:
     shapes = {variable.name: variable.shape for variable in program.data}
     declarations: dict[str, ir.Declare] = {}
 

@@ -43,7 +43,7 @@ from posterity.evidence.native.layout import (
     TRIES,
 )
 from posterity.inference.native.variates import normal, uniform
-from posterity.runtime.kernels import call_entry
+from posterity.runtime.entry_calls import call_entry
 from posterity.runtime.routines import Pointer, Record, as_doubles, inlined, routine, shifted
 from posterity.runtime.workspace import Status
 

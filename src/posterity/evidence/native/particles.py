@@ -26,7 +26,7 @@ from posterity.evidence.native.layout import (
 )
 from posterity.evidence.native.moves import make_move
 from posterity.inference.native.variates import uniform
-from posterity.runtime.kernels import call_entry, stop_requested
+from posterity.runtime.entry_calls import call_entry, stop_requested
 from posterity.runtime.routines import DOUBLES, INTEGERS, Pointer, Record, as_doubles, exported, inlined, shifted
 from posterity.runtime.workspace import Status
 

@@ -20,7 +20,7 @@ from posterity.inference.native.jumps import jump
 from posterity.inference.native.layout import BEFORE_POSITION, CHOSEN_POSITION, GRADIENT, STATISTIC_COUNT
 from posterity.inference.native.trajectories import copy_point, glide, grow_tree, move_to_chosen
 from posterity.inference.native.variates import uniform
-from posterity.runtime.kernels import call_entry, stop_requested
+from posterity.runtime.entry_calls import call_entry, stop_requested
 from posterity.runtime.routines import (
     DOUBLES,
     Pointer,

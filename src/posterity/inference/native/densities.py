@@ -4,7 +4,7 @@ import math
 
 from numba import int64
 
-from posterity.runtime.kernels import call_entry
+from posterity.runtime.entry_calls import call_entry
 from posterity.runtime.routines import DOUBLES, Pointer, exported, shifted
 from posterity.runtime.workspace import Status
 

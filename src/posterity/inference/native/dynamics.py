@@ -18,7 +18,7 @@ from posterity.inference.native.layout import (
     VELOCITY,
 )
 from posterity.inference.native.variates import normal
-from posterity.runtime.kernels import call_entry, stop_requested
+from posterity.runtime.entry_calls import call_entry, stop_requested
 from posterity.runtime.routines import (
     Pointer,
     Record,

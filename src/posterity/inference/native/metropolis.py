@@ -6,7 +6,7 @@ from numba import from_dtype, int64
 
 from posterity.inference.native.variates import normal, uniform
 from posterity.inference.native.walker import LEAP_HALF_FREEDOM, NOISE, POSITION, PROPOSAL, WALKER, WIDTHS
-from posterity.runtime.kernels import call_entry, stop_requested
+from posterity.runtime.entry_calls import call_entry, stop_requested
 from posterity.runtime.routines import DOUBLES, Pointer, Record, as_doubles, exported, inlined, routine, shifted
 from posterity.runtime.workspace import Status
 
