@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from posterity.api.fit import Fit
 from posterity.errors import Error
-from posterity.files.workbook import MOST_COLUMNS, MOST_ROWS, Cell, Sheet, write_workbook
+from posterity.files.workbook import MOST_COLUMNS, MOST_ROWS, Sheet, headings, write_workbook
 from posterity.inference.draws import reported_columns
 from posterity.inference.summary import FIGURES
 from posterity.ir.nodes import Factor
@@ -58,14 +58,10 @@ def save(fit: Fit, path: Path) -> None:
     write_workbook(path, [*live, _summary_sheet(fit, remarks), *_masses_sheet(fit), draws])
 
 
-def _headings(*names: str) -> list[Cell]:
-    return [Cell(name, style="heading") for name in names]
-
-
 def _summary_sheet(fit: Fit, remarks: list[str]) -> Sheet:
     summary = fit.summary(all=True)
     lines = [*str(Fit.blocks(fit)[-1]).splitlines(), *remarks, *(f"Warning: {warning}" for warning in fit.warnings)]
-    rows: list[Any] = [[line] for line in lines] + [[], _headings("variable", *FIGURES)]
+    rows: list[Any] = [[line] for line in lines] + [[], headings("variable", *FIGURES)]
     rows += [[summary.labelled(label), *summary[label].values()] for label in summary]
     return Sheet("Summary", rows, (24, *[12] * len(FIGURES)))
 
@@ -78,7 +74,7 @@ def _masses_sheet(fit: Fit) -> list[Sheet]:
     cells: list[Any] = [
         [*(axis[at] for axis, at in zip(axes, cell, strict=True)), masses[cell]] for cell in np.ndindex(masses.shape)
     ]
-    return [Sheet("Masses", [_headings(*grid["values"], "probability"), *cells])]
+    return [Sheet("Masses", [headings(*grid["values"], "probability"), *cells])]
 
 
 def _draws_sheet(fit: Fit, remarks: list[str]) -> Sheet:
@@ -92,7 +88,7 @@ def _draws_sheet(fit: Fit, remarks: list[str]) -> Sheet:
         remarks.append(f"The Draws sheet has room for {kept}. A .nc or .csv file holds them all.")
 
     def rows() -> Iterator[list[Any]]:
-        yield _headings("chain", "draw", *(summary.labelled(draws.labels[column]) for column in columns))
+        yield headings("chain", "draw", *(summary.labelled(draws.labels[column]) for column in columns))
         for chain in range(draws.chains):
             for draw in range(0, draws.length, stride):
                 yield [chain + 1, draw + 1, *draws.values[chain, draw, columns].tolist()]

@@ -80,6 +80,8 @@ def built(build: Callable[[], object], explains: bool = False, differentiates: b
 
 def interruptibly(call: Callable[[], Any], entry: Entry) -> Any:
     """Python takes Ctrl-C only in its main thread, and only between native calls, so this one gets another thread."""
+    if threading.current_thread() is not threading.main_thread():
+        return call()
     with ThreadPoolExecutor(1) as pool:
         try:
             return pool.submit(call).result()

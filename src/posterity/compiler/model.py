@@ -136,7 +136,8 @@ class CompiledModel(Target):
         entry = writer.entry(self.data, generator)
         done, status = self._stoppably(lambda: writer.each_row(entry.workspace, positions, rows), entry)
         if status == Status.OK:
-            self._rows_written += done
+            with self._lock:
+                self._rows_written += done
             return rows
         if replay:
             generator.bit_generator.state = replay
@@ -147,7 +148,7 @@ class CompiledModel(Target):
             return call()
         self._writing.append(entry)
         try:
-            result = interruptibly(call, entry) if threading.current_thread() is threading.main_thread() else call()
+            result = interruptibly(call, entry)
         finally:
             self._writing.remove(entry)
         if entry.workspace.context[Slot.STOP]:

@@ -101,3 +101,7 @@ def _drawn(book: Any, chart: Chart) -> Any:
     drawn.set_legend({"position": "bottom"})
     drawn.set_size({"width": 460, "height": 320})
     return drawn
+
+
+def headings(*names: str) -> list[Cell]:
+    return [Cell(name, style="heading") for name in names]

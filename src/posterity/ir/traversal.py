@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
-from posterity.ir.nodes import Assign, Index, Name, Node, Program, Unknown
+from posterity.ir.nodes import Assign, Expression, Index, Name, Node, Program, Slice, Unknown
 
 Tree = TypeVar("Tree", bound=Node | tuple)
 
@@ -58,6 +58,10 @@ def root(place: Node) -> Name | None:
     while isinstance(place, Index):
         place = place.base
     return place if isinstance(place, Name) else None
+
+
+def keeps_axis(index: Expression | Slice) -> bool:
+    return isinstance(index, Slice) or index.type.rank > 0
 
 
 def mentioned_names(tree: Node | tuple) -> set[str]:

@@ -9,17 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from posterity.files.workbook import Cell, Chart, Sheet, column_name
+from posterity.files.workbook import Cell, Chart, Sheet, column_name, headings
 from posterity.inference.marginals import PROBABILITY, Beta
 
 SPARE_ROWS = 20  # For the student's own observations.
 CURVE_POINTS = 200
 BISECTIONS = 32
 HINT = "Change any yellow cell, or add observations below the last one, and the rest follows."
-
-
-def _headings(*names: str) -> list[Cell]:
-    return [Cell(name, style="heading") for name in names]
 
 
 def _input(value: float | None) -> Cell:
@@ -38,7 +34,7 @@ def beta_sheets(label: str, prior: Beta, heads: NDArray, tosses: NDArray, edges:
     a, b = prior.a + np.cumsum(padded[0]), prior.b + np.cumsum(padded[1])
     ways = special.gammaln(sum(padded) + 1) - special.gammaln(padded[0] + 1) - special.gammaln(padded[1] + 1)
     steps: list[list[Any]] = [
-        _headings("Row", "Heads", "Tosses", "a", "b", "Mean", "Log of ways"),
+        headings("Row", "Heads", "Tosses", "a", "b", "Mean", "Log of ways"),
         ["Prior", None, None, Cell(prior.a, "B4"), Cell(prior.b, "B5"), _figure(prior.moments()[0], "H4/(H4+I4)")],
     ]
     for at, row in enumerate(range(first, last + 1)):
@@ -74,7 +70,7 @@ def _beta_results(prior: Beta, posterior: Beta, log_ways: float, first: int, las
     ratio = "GAMMALN(B8)+GAMMALN(B9)-GAMMALN(B8+B9)-GAMMALN(B4)-GAMMALN(B5)+GAMMALN(B4+B5)"
     (mean, sd), (low, high) = posterior.moments(), posterior.hdi()
     return [
-        _headings("Quantity", "Value"),
+        headings("Quantity", "Value"),
         ["Prior a", _input(prior.a)],
         ["Prior b", _input(prior.b)],
         ["Heads", Cell(heads, "B8-B4")],
@@ -99,7 +95,7 @@ def _curves(prior: Beta, posterior: Beta) -> Sheet:
     chances = (np.arange(CURVE_POINTS) + 0.5) / CURVE_POINTS
     likelihood = Beta(posterior.a - prior.a + 1, posterior.b - prior.b + 1)
     laws = {"Beta!$B$4,Beta!$B$5": prior, "Beta!$B$6+1,Beta!$B$7+1": likelihood, "Beta!$B$8,Beta!$B$9": posterior}
-    rows: list[list[Any]] = [_headings("Chance", "Prior", "Likelihood (area 1)", "Posterior")]
+    rows: list[list[Any]] = [headings("Chance", "Prior", "Likelihood (area 1)", "Posterior")]
     for row, chance in enumerate(chances, 2):
         rows.append([chance, *(_figure(law.pdf(chance), f"BETA.DIST(A{row},{ab},FALSE)") for ab, law in laws.items())])
     return Sheet("Curves", rows, (10, 12, 18, 12))
@@ -107,7 +103,7 @@ def _curves(prior: Beta, posterior: Beta) -> Sheet:
 
 def _bins(prior: Beta, posterior: Beta, edges: NDArray) -> Sheet:
     laws = {"Beta!$B$4,Beta!$B$5": prior, "Beta!$B$8,Beta!$B$9": posterior}
-    rows: list[list[Any]] = [_headings("From", "To", "Prior mass", "Posterior mass")]
+    rows: list[list[Any]] = [headings("From", "To", "Prior mass", "Posterior mass")]
     for row, (low, high) in enumerate(zip(edges, edges[1:], strict=False), 2):
         formulas = (f"BETA.DIST(B{row},{ab},TRUE)-BETA.DIST(A{row},{ab},TRUE)" for ab in laws)
         rows.append([low, high, *map(_figure, (law.cdf(high) - law.cdf(low) for law in laws.values()), formulas)])
@@ -137,7 +133,7 @@ def _interval(posterior: Beta) -> Sheet:
         tail, formula = tail + rise * spare / 2 ** (row - first + 2), f"A{row}+E{row}*{spare}/2^{row - first + 2}"
     best = "IF(D3<=MIN(D4:D5)+1E-12,{0}3,IF(D4<=D5,{0}4,{0}5))"
     rows: list[list[Any]] = [
-        _headings("Mass below", "From", "To", "Width", "Move"),
+        headings("Mass below", "From", "To", "Width", "Move"),
         ["Shortest", _figure(hdi[0], best.format("B")), _figure(hdi[1], best.format("C"))],
         interval(search[-1][0].value, f"A{last}", 3),  # type: ignore[arg-type]
         interval(0, "0", 4),
@@ -228,7 +224,7 @@ def grid_sheet(
         *(labelled(likelihood.slots[at], map(_input, slots[at])) for at in own),
         labelled("Prior weight", map(_input, prior)),
         labelled("Posterior", map(_figure, masses, (f"{column}{end}" for column in columns))),
-        _headings("Row", *(likelihood.slots[at] for at in by_row), "Its probability", *["Posterior"] * len(values)),
+        headings("Row", *(likelihood.slots[at] for at in by_row), "Its probability", *["Posterior"] * len(values)),
         *steps,
     ]
     series = [

@@ -17,11 +17,12 @@ from posterity.analysis.conjugate_pairs import (
 )
 from posterity.analysis.graph.blankets import Reach, Units
 from posterity.analysis.graph.dependencies import Graph
-from posterity.analysis.graph.expressions import all_indices, call, keeps_axis
+from posterity.analysis.graph.expressions import all_indices, call
 from posterity.analysis.graph.forms import Form, Forms, exclusive
 from posterity.analysis.graph.sites import Confined
 from posterity.ir.lists import distinct
 from posterity.ir.nodes import Assign, Expression, Factor, Index, Literal, Name, Slice
+from posterity.ir.traversal import keeps_axis
 from posterity.maths.distributions import DISTRIBUTIONS
 
 # Under a flat prior, this many normal terms make the conditional of their spread proper, whatever its power.

@@ -16,7 +16,7 @@ from posterity.ir.nodes import (
     Tabulate,
     Type,
 )
-from posterity.ir.traversal import Tree, rewrite
+from posterity.ir.traversal import Tree, keeps_axis, rewrite
 
 ONE = Literal(1)
 
@@ -53,10 +53,6 @@ def plus(first: Expression, second: Expression | int) -> Expression:
 
 def times(first: Expression, factor: int) -> Expression:
     return Literal(0) if factor == 0 else first if factor == 1 else call("multiply", first, Literal(factor))
-
-
-def keeps_axis(index: Expression | Slice) -> bool:
-    return isinstance(index, Slice) or index.type.rank > 0
 
 
 def indexed(base: Expression, indices: Sequence[Expression | Slice]) -> Expression:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.graph.expressions import Unresolved, all_indices, counter, keeps_axis, member
+from posterity.analysis.graph.expressions import Unresolved, all_indices, counter, member
 from posterity.analysis.graph.rounds import Fixed, Rounds
 from posterity.ir.lists import Lists, distinct, starts_of
 from posterity.ir.nodes import Index, Literal, Name, Slice
-from posterity.ir.traversal import mentioned_names, root
+from posterity.ir.traversal import keeps_axis, mentioned_names, root
 
 # Past this many table entries for each round and element (and a million besides), a read counts as one of the whole.
 ENTRIES_EACH = 32

@@ -15,7 +15,6 @@ from posterity.analysis.graph.expressions import (
     all_indices,
     counter,
     indexed,
-    keeps_axis,
     member,
     substituted,
 )
@@ -24,7 +23,7 @@ from posterity.analysis.graph.rounds import Rounds
 from posterity.analysis.graph.sites import Site, places
 from posterity.ir.lists import distinct
 from posterity.ir.nodes import Assign, Call, Expression, Factor, Index, Literal, Name, Slice, Term, Type
-from posterity.ir.traversal import children, mentioned_names, rewrite, root, walk
+from posterity.ir.traversal import children, keeps_axis, mentioned_names, rewrite, root, walk
 
 # These bound the code that one factor can turn into.
 MOST_PIECES = 64

@@ -17,11 +17,11 @@ from posterity.analysis.graph.expressions import (
     Unresolved,
     all_indices,
     call,
-    keeps_axis,
     plus,
 )
 from posterity.ir.lists import spread
 from posterity.ir.nodes import Call, Conditional, Data, Expression, Index, Literal, Name, Slice, Tabulate
+from posterity.ir.traversal import keeps_axis
 
 # Loops that run for longer are left whole, to bound the memory of their tables.
 MOST_ROUNDS = 100_000_000

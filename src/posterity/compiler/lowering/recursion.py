@@ -16,7 +16,7 @@ from posterity.compiler.loops.simplify import simplify, tidy
 from posterity.compiler.lowering.variables import as_array, as_operand
 from posterity.ir import nodes
 from posterity.ir.kernel.algebra import ZERO
-from posterity.ir.kernel.arrays import Operand, Stored, empty, product
+from posterity.ir.kernel.arrays import Operand, Stored, empty, words
 from posterity.ir.kernel.builder import Builder
 from posterity.ir.kernel.calls import adjoint, differentiated_by, has_adjoint
 from posterity.ir.kernel.code import BUILDER, HAND_BACK, INT, POSITION, REAL, RESULTS, Block, Native, Value
@@ -44,21 +44,17 @@ def reached_functions(functions: Sequence[nodes.Function]) -> dict[str, set[str]
     return reached
 
 
-def _words(shape: Sequence[Value], element: str) -> Value:
-    return product(shape) * (2 if element == COMPLEX else 1)
-
-
 def _packed(operands: Sequence[Operand]) -> Stored:
     """Each operand's sizes and then its elements."""
     arrays = [as_array(operand) for operand in operands]
-    packed, offset = empty((sum((_words(array.shape, array.type) + array.rank for array in arrays), ZERO),)), ZERO
+    packed, offset = empty((sum((words(array.shape, array.type) + array.rank for array in arrays), ZERO),)), ZERO
     for array in arrays:
         for axis, size in enumerate(array.shape):
             packed[offset + axis] = size
         Stored(packed.buffer, array.shape, COMPLEX if array.type == COMPLEX else REAL, offset + array.rank).assign(
             array
         )
-        offset = offset + array.rank + _words(array.shape, array.type)
+        offset = offset + array.rank + words(array.shape, array.type)
     return packed
 
 
@@ -68,7 +64,7 @@ def _unpacked(buffer: Value, types: Sequence[nodes.Type]) -> list[Operand]:
         shape = [to_int(BUILDER.get().load(buffer, offset + axis)) for axis in range(type.rank)]
         array = Stored(buffer, shape, COMPLEX if type.element == COMPLEX else REAL, offset + type.rank)
         operands.append(as_operand(array.map(to_int, INT) if type.element == INT else array))
-        offset = offset + type.rank + _words(shape, type.element)
+        offset = offset + type.rank + words(shape, type.element)
     return operands
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from posterity.ir.kernel.algebra import ONE, ZERO
-from posterity.ir.kernel.arrays import Array, Operand, Stored, as_element, empty, product, shape_of
+from posterity.ir.kernel.arrays import Array, Operand, Stored, as_element, empty, product, shape_of, words
 from posterity.ir.kernel.code import BUILDER, INT, REAL, Value
-from posterity.ir.kernel.complex_numbers import COMPLEX, Complex
+from posterity.ir.kernel.complex_numbers import Complex
 from posterity.ir.kernel.faults import element_text, require, say, shape_text
 from posterity.ir.kernel.staging import Cell, bits, to_real, when
 from posterity.ir.nodes import Type
@@ -80,9 +80,6 @@ class Outcome:
             self.words = Cell(0)
             self.buffer = BUILDER.get().emit("late_array", (self.words.buffer,), INT if type.element == INT else REAL)
 
-    def _words(self, shape: Sequence[Value]) -> Value:
-        return product(shape) * (2 if self.type.element == COMPLEX else 1)
-
     def set(self, operand: Operand) -> None:
         if self.type.rank == 0:
             self.scalar.assign(operand)
@@ -91,8 +88,8 @@ class Outcome:
         self.shapes.append(shape)
         for cell, size in zip(self.sizes, shape, strict=True):
             cell.set(size)
-        self.words.set(self._words(shape))
-        BUILDER.get().emit("reserve", (self.buffer, self._words(shape)))
+        self.words.set(words(shape, self.type.element))
+        BUILDER.get().emit("reserve", (self.buffer, words(shape, self.type.element)))
         Stored(self.buffer, shape, self.type.element).assign(operand)
 
     def get(self) -> Operand:
@@ -100,6 +97,6 @@ class Outcome:
             return self.scalar.at()
         known = {tuple(size.constant for size in shape) for shape in self.shapes}
         if len(known) == 1 and None not in known.pop():
-            self.buffer.code, self.buffer.args = "array", (self._words(self.shapes[0]),)
+            self.buffer.code, self.buffer.args = "array", (words(self.shapes[0], self.type.element),)
             return Stored(self.buffer, self.shapes[0], self.type.element)
         return Stored(self.buffer, [cell.value for cell in self.sizes], self.type.element)

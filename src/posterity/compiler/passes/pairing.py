@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.graph.expressions import Unresolved, call, element, indexed, keeps_axis, substituted
+from posterity.analysis.graph.expressions import Unresolved, call, element, indexed, substituted
 from posterity.analysis.graph.rounds import Fixed, Rounds
 from posterity.compiler.binding import Setup, declared_names
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import mentioned_names, rewrite, root, walk
+from posterity.ir.traversal import keeps_axis, mentioned_names, rewrite, root, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 from posterity.maths.distributions.family import Distribution

@@ -27,6 +27,11 @@ def product(sizes: Sequence[Scalar]) -> Value:
     return result
 
 
+def words(shape: Sequence[Scalar], type: str) -> Value:
+    """The room that an array takes in a buffer."""
+    return product(shape) * (2 if type == COMPLEX else 1)
+
+
 class Array:
     """Computed afresh at each read, so `stored` it before reading an element more than once.
 
@@ -110,8 +115,7 @@ class Stored(Array):
         self.buffer = buffer
         self.offset = staged(offset)
         if strides is None:
-            width = 2 if type == COMPLEX else 1
-            strides = [product(self.shape[axis + 1 :]) * width for axis in range(self.rank)]
+            strides = [words(self.shape[axis + 1 :], type) for axis in range(self.rank)]
         self.strides = tuple(staged(stride) for stride in strides)
 
     @property
@@ -163,7 +167,7 @@ Operand = Value | Complex | Array
 
 
 def empty(shape: Sequence[Scalar], type: str = REAL) -> Stored:
-    buffer = new_buffer(product(shape) * 2, REAL) if type == COMPLEX else new_buffer(product(shape), type)
+    buffer = new_buffer(words(shape, type), REAL if type == COMPLEX else type)
     return Stored(buffer, shape, type)
 
 

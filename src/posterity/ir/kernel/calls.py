@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from posterity.ir.kernel.arrays import Stored
+from posterity.ir.kernel.arrays import Stored, words
 from posterity.ir.kernel.builder import Builder
 from posterity.ir.kernel.code import BOOL, BUILDER, REAL, Block, Native, Scalar, Value, staged
 from posterity.ir.kernel.staging import to_real
@@ -92,7 +92,7 @@ def random(name: str, *arguments: Any, returns: str = REAL) -> Value:
 
 def export(array: Stored) -> None:
     """Hand a copy of a contiguous array's words to Python (see `runtime.transcript`)."""
-    _call_native("posterity:export", (array, array.size * (2 if array.type == "complex" else 1)), "v", "", "")
+    _call_native("posterity:export", (array, words(array.shape, array.type)), "v", "", "")
 
 
 @contextmanager

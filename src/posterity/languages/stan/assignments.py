@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from posterity.errors import ModelError
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import mentioned_names, root
+from posterity.ir.traversal import keeps_axis, mentioned_names, root
 from posterity.languages.stan import syntax
-from posterity.languages.stan.expressions import is_multiple, translate, undeclared
+from posterity.languages.stan.expressions import translate, undeclared
 from posterity.languages.stan.operators import operate
 from posterity.languages.stan.scope import Scope
 from posterity.languages.stan.values import Site, Value, expect
@@ -73,7 +73,7 @@ def _place(site: Site, part: ir.Expression, whole: Value) -> ir.Name | ir.Index:
     base = _place(site, part.base, whole)
     if isinstance(base, ir.Name):
         return site.index(base, *part.indices)
-    if any(map(is_multiple, base.indices)):
+    if any(map(keeps_axis, base.indices)):
         cause = "it indexes the result of a range or an array of indices"
         raise ModelError("this cannot be assigned to", whole.span, cause, "put all the indices in one pair of brackets")
     return site.index(base.base, *base.indices, *part.indices)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
+from posterity.ir.traversal import keeps_axis
 from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import syntax
 from posterity.languages.stan.calls import call_value, check_form, is_function
@@ -148,7 +149,7 @@ def indexed(scope: Scope, base: Value, indices: syntax.Indices, span: Span) -> V
     nodes = [_index(site, index) for index in indices]
     if len(base.parts) > 1:
         nodes = [_shared(site, node) for node in nodes]
-    kept = [is_multiple(node) for node in nodes] + [True] * (type.rank - len(nodes))
+    kept = [keeps_axis(node) for node in nodes] + [True] * (type.rank - len(nodes))
     form = {
         (): "scalar", (False,): "scalar", (True,): type.form,
         (False, False): "scalar", (True, False): "vector", (False, True): "row_vector", (True, True): "matrix",
@@ -158,13 +159,9 @@ def indexed(scope: Scope, base: Value, indices: syntax.Indices, span: Span) -> V
     return after(tuple(site.kept), Value(result, parts, span, base.data or result.element == "int"))
 
 
-def is_multiple(index: ir.Expression | ir.Slice) -> bool:
-    return isinstance(index, ir.Slice) or index.type.rank > 0
-
-
 def _part(site: Site, base: ir.Expression, indices: list[ir.Expression | ir.Slice]) -> ir.Index:
     """`x[i][j]` is `x[i, j]`."""
-    if isinstance(base, ir.Index) and not any(map(is_multiple, base.indices)):
+    if isinstance(base, ir.Index) and not any(map(keeps_axis, base.indices)):
         return site.index(base.base, *base.indices, *indices)
     return site.index(base, *indices)
 

@@ -19,6 +19,7 @@ from posterity.maths.distributions.family import (
     restated,
 )
 from posterity.maths.distributions.tails import by_log_hazard
+from posterity.maths.distributions.unbounded import standard_tails
 from posterity.maths.domains import COUNT, FINITE, LOGARITHM, NUMBER, PROBABILITY, Elementwise, not_negative, positive
 from posterity.maths.elementary import exp, log, log1p
 from posterity.maths.special.gamma import lchoose, log_gamma, log_rising_by_count
@@ -50,10 +51,6 @@ def _identity(p: Value) -> Tails:
 
 def _logit(log_odds: Value) -> Tails:
     return log_inv_logit(log_odds), log1m_inv_logit(log_odds)
-
-
-def _probit(z: Value) -> Tails:
-    return log_normal_cdf(z), log_normal_cdf(-z)
 
 
 def _bernoulli(
@@ -106,14 +103,14 @@ LOG_HAZARD = Parameter("log_hazard", NUMBER)
 BERNOULLI_FORMS = (
     _bernoulli("bernoulli", CHANCE, _identity, lambda y, p: log_or_complement(p, y == 0)),
     _bernoulli("bernoulli_logit", LOG_ODDS, _logit, lambda y, x: log_inv_logit(_signed(y, x))),
-    _bernoulli("bernoulli_probit", PROBIT, _probit, lambda y, x: log_normal_cdf(_signed(y, x))),
+    _bernoulli("bernoulli_probit", PROBIT, standard_tails, lambda y, x: log_normal_cdf(_signed(y, x))),
     _bernoulli("bernoulli_cloglog", LOG_HAZARD, by_log_hazard),
 )
 
 BINOMIAL_FORMS = (
     _binomial("binomial", CHANCE, _identity),
     replace(_binomial("binomial_logit", LOG_ODDS, _logit), log_density=_binomial_logit_log_density),
-    _binomial("binomial_probit", PROBIT, _probit),
+    _binomial("binomial_probit", PROBIT, standard_tails),
     _binomial("binomial_cloglog", LOG_HAZARD, by_log_hazard),
 )
 
