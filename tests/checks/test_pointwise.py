@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import posterity
-from posterity.api.pointwise import likelihood_of, unknowns_of
+from posterity.api.checking.pointwise import likelihood_of, unknowns_of
 from posterity.distributions import Normal
 
 Y = np.array([0.3, 1.2, 0.7, 2.1, 1.6, 0.9])

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 import posterity
-from posterity.api import simulate as simulate_module
-from posterity.api.check import Check
-from posterity.api.pointwise import likelihood_of
+from posterity.api.checking import simulate as simulate_module
+from posterity.api.checking.check import Check
+from posterity.api.checking.pointwise import likelihood_of
 from posterity.api.problem import Problem
 from posterity.checks.datasets import Datasets
 from posterity.compiler.model import compile_model

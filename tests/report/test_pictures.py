@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import posterity
-from posterity.api.plot_kinds import KINDS
+from posterity.api.plotting.kinds import KINDS
 from posterity.cli.example import EXAMPLES
 from posterity.report.shapes import estimated
 

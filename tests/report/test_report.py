@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import posterity
-from posterity.api.report import TITLES
+from posterity.api.reporting.report import TITLES
 from posterity.cli.example import EXAMPLES
 
 

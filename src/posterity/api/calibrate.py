@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.api.calibration import Calibration, Concentration, CurveEvidence, Estimate, Sample, Standards
-from posterity.api.check import Check
+from posterity.api.checking.check import Check
+from posterity.api.checking.refits import run_all, solved
 from posterity.api.features import feature
 from posterity.api.fit import Fit
 from posterity.api.model import Model, stan
 from posterity.api.probability import share_of
 from posterity.api.problem import Problem
-from posterity.api.refits import run_all, solved
 from posterity.api.result import announced
 from posterity.api.settings import Settings, settings_from
 from posterity.api.standards import Readings, read

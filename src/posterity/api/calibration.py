@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.api.check import Check
-from posterity.api.check_tables import fixed
+from posterity.api.checking.check import Check
+from posterity.api.checking.tables import fixed
 from posterity.api.features import Method
 from posterity.api.fit import Fit
 from posterity.api.probability import probability_text
@@ -127,8 +127,8 @@ class Calibration(Result):
     warnings: list[PosterityWarning] = field(default_factory=list)
     unexplained: dict[str, NDArray] = field(default_factory=dict)  # Samples whose responses the curve cannot give.
 
-    report = Method("report")
-    plot = Method("plot")
+    report = Method("reporting.report")
+    plot = Method("plotting.plot")
 
     def __getitem__(self, name: str) -> Sample:
         return {sample.name: sample for sample in self.samples}[name]

@@ -186,7 +186,7 @@ class _About:
 
 def _scored(models: list[ComparedModel], warnings: list[PosterityWarning]) -> list[ComparedModel]:
     """With their leave-one-out scores, whose doubts join `warnings`."""
-    from posterity.api.loo_scores import loo_scores
+    from posterity.api.checking.loo_scores import loo_scores
 
     asked = {model.name: model.evidence.question for model in models if model.evidence.problem}
     scores, doubts, notes = loo_scores({name: (each.problem, each.settings) for name, each in asked.items()})

@@ -18,7 +18,7 @@ def import_extra(library: str) -> Any:
 
 
 class Method:
-    """`check = Method("check")` in a class makes `api.check.check(self, ...)` its method."""
+    """`check = Method("checking.check")` in a class makes `api.checking.check.check(self, ...)` its method."""
 
     def __init__(self, module: str):
         self.module = module

@@ -81,11 +81,11 @@ class Fit(Result):
     save_coda = Method("storage")
     to_arviz = Method("storage")
     update = Method("update")
-    check = Method("check")
-    predict = Method("predict")
+    check = Method("checking.check")
+    predict = Method("predicting.predict")
     probability = Method("probability")
-    plot = Method("plot")
-    report = Method("report")
+    plot = Method("plotting.plot")
+    report = Method("reporting.report")
 
     @property
     def problem(self) -> Problem:

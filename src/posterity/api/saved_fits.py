@@ -52,7 +52,7 @@ def arviz_groups(fit: Fit) -> dict[str, Group]:
 
 def to_arviz(fit: Fit) -> Any:
     arviz, xarray = import_extra("arviz"), import_extra("xarray")
-    feature("pointwise", "add_groups")(fit)
+    feature("checking.pointwise", "add_groups")(fit)
     groups = arviz_groups(fit)
     datasets = {name: xarray.Dataset(*group.laid_out(), ATTRIBUTES) for name, group in groups.items() if group.arrays}
     return (
@@ -72,7 +72,7 @@ def run_record(problem: Problem | None, settings: Settings | None) -> dict[str, 
 def save(fit: Fit, path: Path, brief: bool = False) -> None:
     """`brief` leaves out what can be worked out again."""
     if not brief:
-        feature("pointwise", "add_groups")(fit)
+        feature("checking.pointwise", "add_groups")(fit)
     draws = fit.draws
     masks = {output.name: output.reported for output in draws.outputs if output.reported is not None}
     state = {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from posterity.api.plot_kinds import KINDS, checked_kind
+from posterity.api.plotting.kinds import KINDS, checked_kind
 from posterity.cli.example import EXAMPLES
 from posterity.cli.options import DataOptions, Json, Language, Sampling
 from posterity.cli.output import show

@@ -22,7 +22,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Write one HTML page about a saved fit: the answer, the model, the estimates, the checks and the record."""
-    from posterity.api.report import write_report
+    from posterity.api.reporting.report import write_report
     from posterity.api.storage import open
 
     check_page(out, map(str, files))

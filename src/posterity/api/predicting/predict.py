@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from posterity.analysis.provenance import users_name
 from posterity.analysis.slicing import computed_from
+from posterity.api.checking.pointwise import likelihood_of, unknowns_of
 from posterity.api.fit import Fit
-from posterity.api.new_rows import Rows, appended, read_rows, response_names, row_names, source_of
-from posterity.api.pointwise import likelihood_of, unknowns_of
-from posterity.api.prediction import Prediction, Response
+from posterity.api.predicting.new_rows import Rows, appended, read_rows, response_names, row_names, source_of
+from posterity.api.predicting.prediction import Prediction, Response
 from posterity.api.problem import Problem, axes_of
 from posterity.api.result import announced
 from posterity.api.settings import settings_from

@@ -18,7 +18,7 @@ from posterity.report.digits import NO_FIGURE, rounded, with_error
 from posterity.report.table import Table
 
 if TYPE_CHECKING:
-    from posterity.api.check import Check, Refit
+    from posterity.api.checking.check import Check, Refit
 
 Blocks = list[Table | str]
 

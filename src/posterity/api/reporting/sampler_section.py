@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from posterity.api.fit import DIRECT_METHODS, SAMPLER_NAMES, Fit
-from posterity.api.plot import Pictures
+from posterity.api.plotting.plot import Pictures
 from posterity.api.summary import cells
 from posterity.errors import PosterityWarning
 from posterity.inference.stopping import GOOD_ESS, GOOD_RHAT

@@ -4,10 +4,10 @@ from dataclasses import fields
 
 import numpy as np
 
+from posterity.api.checking.pointwise import likelihood_of
 from posterity.api.fit import Fit
-from posterity.api.new_rows import Rows, response_names
-from posterity.api.pointwise import likelihood_of
-from posterity.api.predict import predicted
+from posterity.api.predicting.new_rows import Rows, response_names
+from posterity.api.predicting.predict import predicted
 from posterity.api.problem import axes_of
 from posterity.checks.given import spaced
 from posterity.checks.prediction import Bands, Interval

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from posterity.analysis.predictive_laws import cannot_simulate
 from posterity.analysis.provenance import users_name
+from posterity.api.checking.refits import fit_translation, reseeded, run_all, troubled
 from posterity.api.fit import Fit
-from posterity.api.refits import fit_translation, reseeded, run_all, troubled
 from posterity.api.settings import Settings
 from posterity.checks.completion import completed
 from posterity.checks.datasets import Datasets

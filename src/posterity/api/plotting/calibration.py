@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posterity.api.plot import PANELS, Pictures
+from posterity.api.plotting.plot import PANELS, Pictures
 from posterity.report import beliefs, criticism, regression
 from posterity.report.picture import Picture
 from posterity.report.shapes import Shape, estimated

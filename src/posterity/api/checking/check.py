@@ -12,11 +12,11 @@ from typing import Any
 
 from posterity.analysis.pointwise import given_unknowns
 from posterity.analysis.split import Split, split_program
-from posterity.api import check_tables, check_warnings
+from posterity.api.checking import findings, tables
+from posterity.api.checking.pointwise import likelihood_of, unknowns_of
+from posterity.api.checking.refits import fit_translation, reseeded, run_all, solved, troubled
 from posterity.api.features import Method, feature
 from posterity.api.fit import Fit
-from posterity.api.pointwise import likelihood_of, unknowns_of
-from posterity.api.refits import fit_translation, reseeded, run_all, solved, troubled
 from posterity.api.result import Result, announced, plain
 from posterity.api.settings import Settings
 from posterity.api.summary import SHORT_ROWS
@@ -84,8 +84,8 @@ class Check(Result):
         self.refits: list[Refit] = []
         self.simulation: Simulation | None = None
 
-    report = Method("report")
-    plot = Method("plot")
+    report = Method("reporting.report")
+    plot = Method("plotting.plot")
 
     @property
     def seed(self) -> int:
@@ -178,18 +178,18 @@ class Check(Result):
 
     @_part()
     def bands(self) -> Any:
-        return feature("bands", "bands")(self.fit, self.seed)
+        return feature("predicting.bands", "bands")(self.fit, self.seed)
 
     @property
     def notes(self) -> list[str]:
-        return check_warnings.notes(self)
+        return findings.notes(self)
 
     @cached_property
     def warnings(self) -> list[PosterityWarning]:  # type: ignore[override]
-        return [*self.fit.warnings, *check_warnings.warnings(self)]
+        return [*self.fit.warnings, *findings.warnings(self)]
 
     def tables(self, part: str, most: int | None = SHORT_ROWS) -> list[Table | str]:
-        return check_tables.blocks_of(self, part, most)
+        return tables.blocks_of(self, part, most)
 
     def blocks(self, most: int | None = SHORT_ROWS) -> list[Table | str]:
         return [*(block for part in PARTS for block in self.tables(part, most)), "\n".join(self.notes)]
@@ -198,7 +198,7 @@ class Check(Result):
         return self.blocks(None)
 
     def to_json(self) -> dict[str, Any]:
-        parts = {part: check_tables.json_of(self, part) for part in PARTS}
+        parts = {part: tables.json_of(self, part) for part in PARTS}
         about = {"seed": self.seed, "split": self.split, "variables": self.fit.figures.as_dict()}
         return plain(about | parts | {"declined": self.declined, "warnings": self.warnings, "notes": self.notes})
 
@@ -255,7 +255,7 @@ def check(
         changed = replace(problem, model=problem.model.with_priors(statements))
         result.refits.append(Refit("; ".join(each.strip(" ;") for each in statements), solved(changed, settings)))
     if simulate:
-        run = feature("simulate", "simulate")
+        run = feature("checking.simulate", "simulate")
         result.simulation = run(fit, likelihood_of(fit), settings, simulate, at, scheduler)
     if report:
         result.report(report)

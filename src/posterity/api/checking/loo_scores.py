@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from posterity.api.check import Check
-from posterity.api.check_warnings import loo_warnings
-from posterity.api.pointwise import likelihood_of
+from posterity.api.checking.check import Check
+from posterity.api.checking.findings import loo_warnings
+from posterity.api.checking.pointwise import likelihood_of
+from posterity.api.checking.refits import solved, troubled
 from posterity.api.problem import Problem
-from posterity.api.refits import solved, troubled
 from posterity.api.settings import Settings
 from posterity.checks.loo import Loo, error_of_total
 from posterity.errors import Error, PosterityWarning

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from posterity.api.checking.pointwise import likelihood_of
 from posterity.api.labels import labelled
-from posterity.api.pointwise import likelihood_of
 from posterity.checks.loo import Loo
 from posterity.checks.simulation import Simulation
 from posterity.errors import PosterityWarning
 from posterity.files.dataset import listed
 
 if TYPE_CHECKING:
-    from posterity.api.check import Check
+    from posterity.api.checking.check import Check
 
 NAMED = 5
 # Beyond this share of a prior or of the runs, what is lost is worth a word.

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posterity.api import report_model, report_record, report_sampler
 from posterity.api.features import feature
 from posterity.api.fit import DIRECT_METHODS
-from posterity.api.plot import PANELS, Pictures
+from posterity.api.plotting.plot import PANELS, Pictures
+from posterity.api.reporting import model_section, record_section, sampler_section
 from posterity.api.result import plain
 from posterity.api.settings import Settings
 from posterity.api.summary import SHORT_ROWS, Summary, cells
@@ -55,8 +55,8 @@ class Contents:
         self.pictures, self.fit, self.summary = pictures, pictures.fit, pictures.summary
         self.wants_evidence, self.checked = evidence, checked
         self.check = None if pictures.no_model else pictures.check
-        self.title = report_model.title(self.fit)
-        self.subtitle = report_model.subtitle(self.fit)
+        self.title = model_section.title(self.fit)
+        self.subtitle = model_section.subtitle(self.fit)
         self.found_evidence: Evidence | None = None
 
     def parts(self) -> list[list[Block]]:
@@ -73,7 +73,7 @@ class Contents:
 
     def answer(self) -> Iterable[Block]:
         others = [_with_command(warning.message) for warning in self.warnings if warning not in self.computation_doubts]
-        verdicts = [report_sampler.verdict(self.fit, self.computation_doubts)]
+        verdicts = [sampler_section.verdict(self.fit, self.computation_doubts)]
         if others:
             verdicts.append(Verdict("doubtful", "The model or the data need a look.", others))
         yield Answer(self.sentences(), verdicts)
@@ -110,7 +110,7 @@ class Contents:
         return "Given the model and the data" if self.fit.origin.data else "Given the model"
 
     def model(self) -> Iterable[Block]:
-        return report_model.model_part(self.fit, runs=self.check is not None)
+        return model_section.model_part(self.fit, runs=self.check is not None)
 
     def estimates(self) -> Iterable[Block]:
         yield from self.estimate_table(self.summary)
@@ -216,7 +216,7 @@ class Contents:
             yield _with_command(block) if isinstance(block, str) else block
 
     def sampler(self) -> Iterable[Block]:
-        return report_sampler.sampler_part(self.pictures)
+        return sampler_section.sampler_part(self.pictures)
 
     def evidence(self) -> Iterable[Block]:
         if self.wants_evidence:
@@ -231,7 +231,7 @@ class Contents:
         return [Aside("It was not asked for. --evidence adds it, or evidence=True in Python.")]
 
     def record(self) -> Iterable[Block]:
-        return report_record.record_part(self.fit, self.numbers(MOST_JSON_VARIABLES))
+        return record_section.record_part(self.fit, self.numbers(MOST_JSON_VARIABLES))
 
     def numbers(self, most: int | None = None) -> dict[str, Any]:
         """All that the page shows, as JSON. With `most`, a longer summary keeps only the rows that are shown."""

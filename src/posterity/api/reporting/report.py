@@ -32,13 +32,13 @@ def report(
 
 def write_report(result: Any, path: str | os.PathLike, evidence: bool, monitor: str | Collection[str] | None) -> Any:
     """Returns the `Contents` that were written."""
-    from posterity.api.plot import pictures_of
-    from posterity.api.report_contents import Contents
+    from posterity.api.plotting.plot import pictures_of
+    from posterity.api.reporting.contents import Contents
     from posterity.report.page import Section, render
 
     pictures = pictures_of(result, monitor)
     check_page(path, pictures.inputs)
-    kind = feature("report_calibration", "CalibrationContents") if hasattr(result, "standards") else Contents
+    kind = feature("reporting.calibration", "CalibrationContents") if hasattr(result, "standards") else Contents
     contents = kind(pictures, evidence, checked=not isinstance(result, Fit))
     sections = [Section(title, blocks) for title, blocks in zip(TITLES, contents.parts(), strict=True)]
     page = render(contents.title, f"{contents.subtitle} Written by posterity {posterity.__version__}.", sections)

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from posterity.api.features import feature
 from posterity.api.fit import DIRECT_METHODS, Fit
-from posterity.api.plot_beliefs import Beliefs, exact_shape
-from posterity.api.plot_kinds import checked_kind
+from posterity.api.plotting.beliefs import Beliefs, exact_shape
+from posterity.api.plotting.kinds import checked_kind
 from posterity.errors import Error, UsageError
 from posterity.inference.draws import Draws
 from posterity.report import beliefs, chains, criticism, regression
@@ -25,7 +25,7 @@ from posterity.report.style import save_picture
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from posterity.api.check import Check
+    from posterity.api.checking.check import Check
 
 # By default, and at most when the user names the quantities.
 PANELS, MOST_PANELS = 9, 48
@@ -56,7 +56,7 @@ def pictures_of(result: Any, monitor: str | Collection[str] | None = None) -> Pi
     if isinstance(result, Fit):
         return Pictures(result, monitor)
     if hasattr(result, "standards"):
-        return feature("plot_calibration", "CalibrationPictures")(result, monitor)
+        return feature("plotting.calibration", "CalibrationPictures")(result, monitor)
     return Pictures(result.fit, monitor, result)
 
 
@@ -89,7 +89,7 @@ class Pictures:
         fit = self.fit
         size = fit.draws.values.shape[2] + sum(array.size for array in fit.problem.data.values())
         work = max(fit.gradients, fit.draws.chains * fit.draws.length) * max(size, 1)
-        return feature("check", "Check")(fit, most_refits=min(MOST_REFITS, int(REFIT_WORK / work)))
+        return feature("checking.check", "Check")(fit, most_refits=min(MOST_REFITS, int(REFIT_WORK / work)))
 
     @cached_property
     def variables(self) -> dict[str, list[str]]:

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posterity.api import report_model, report_record, report_sampler
 from posterity.api.model import stan
 from posterity.api.problem import Problem
-from posterity.api.report_contents import BANDS_EXPLAINED, CONVENTION, HDI_EXPLAINED, Contents
+from posterity.api.reporting import model_section, record_section, sampler_section
+from posterity.api.reporting.contents import BANDS_EXPLAINED, CONVENTION, HDI_EXPLAINED, Contents
 from posterity.errors import PosterityWarning
 from posterity.report.page import Answer, Aside, Block, Code, Heading, Listing, Signatures, Verdict, attempted
 from posterity.report.table import Table
 
 if TYPE_CHECKING:
-    from posterity.api.plot_calibration import CalibrationPictures
+    from posterity.api.plotting.calibration import CalibrationPictures
 
 # Warnings of these kinds are about the standards or the samples. Any other doubts the computation.
 FINDINGS = ("data", "influential", "misfit", "extrapolation", "weak_data")
@@ -44,7 +44,7 @@ class CalibrationContents(Contents):
 
     def answer(self) -> Iterable[Block]:
         calibration = self.calibration
-        verdicts = [report_sampler.verdict(self.fit, self.computation_doubts)]
+        verdicts = [sampler_section.verdict(self.fit, self.computation_doubts)]
         if findings := [warning.message for warning in self.warnings if warning.kind in FINDINGS]:
             verdicts.append(Verdict("doubtful", "The standards or the samples need a look.", findings))
         yield Answer([calibration.answer, *self._exclusions(), *self._alternatives()], verdicts)
@@ -78,7 +78,7 @@ class CalibrationContents(Contents):
         yield Heading("Priors")
         yield "\n".join(calibration.notes)
         yield Heading("Graph")
-        yield from attempted(lambda: report_model.graph(Problem(stan(calibration.source), {})))
+        yield from attempted(lambda: model_section.graph(Problem(stan(calibration.source), {})))
         yield Heading("Data")
         shown = slice(MOST_STANDARDS)
         columns = standards.rows[shown], standards.x[shown], standards.y[shown], standards.used[shown]
@@ -151,13 +151,15 @@ class CalibrationContents(Contents):
         }
         given = ", ".join(f"{name}={value!r}" for name, value in settings.items() if value not in (None, []))
         call = f"posterity.calibrate(standards, unknowns, {given}, seed={calibration.seed})"
-        yield Code(report_record.command_line(self.fit.command, calibration.seed) if self.fit.command else call)
+        yield Code(record_section.command_line(self.fit.command, calibration.seed) if self.fit.command else call)
         yield Listing(
-            ["", ""], [*report_record.versions(calibration.seed), ["settings", f"{given}, chains={draws.chains}"]]
+            ["", ""], [*record_section.versions(calibration.seed), ["settings", f"{given}, chains={draws.chains}"]]
         )
-        checksums = report_record.checksums_of(self.fit.problem)
-        yield report_record.inputs({name: value for name, value in checksums.items() if not name.startswith("text of")})
-        yield from report_record.ending(self.numbers(), "With --json, the command prints them.")
+        checksums = record_section.checksums_of(self.fit.problem)
+        yield record_section.inputs(
+            {name: value for name, value in checksums.items() if not name.startswith("text of")}
+        )
+        yield from record_section.ending(self.numbers(), "With --json, the command prints them.")
         yield Signatures(["Analyst, and date", "Reviewer, and date"])
 
     def numbers(self, most: int | None = None) -> dict[str, Any]:

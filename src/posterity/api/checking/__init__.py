@@ -1,0 +1,1 @@
+"""`Fit.check` and what it shares with comparisons and saved fits."""

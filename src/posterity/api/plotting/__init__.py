@@ -1,0 +1,1 @@
+"""`Fit.plot`: what each picture shows."""

@@ -1,0 +1,1 @@
+"""`Fit.predict` and the bands of a regression."""

@@ -1,0 +1,1 @@
+"""`Fit.report`: what the page says."""
