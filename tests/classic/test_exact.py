@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import posterity
-from posterity.inference.marginals import Beta, Gamma
+from posterity.inference.classic.marginals import Beta, Gamma
 
 RANDOM = np.random.default_rng(3)
 X = RANDOM.normal(size=12)

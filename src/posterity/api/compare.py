@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.api.classic.plain_models import PlainModel
 from posterity.api.evidence import Evidence, Question, checked_method, figures
 from posterity.api.model import Model, load
-from posterity.api.plain_models import PlainModel
 from posterity.api.result import Result, announced, warnings_json
 from posterity.api.settings import split_names
 from posterity.errors import Error, PosterityWarning, UsageError

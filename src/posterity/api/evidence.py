@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from posterity.analysis.split import split_program
-from posterity.api.exact import exact_method
+from posterity.api.classic.exact import exact_method
 from posterity.api.features import feature
 from posterity.api.result import Result, announced, warnings_json
 from posterity.api.settings import PARTICULAR, Settings

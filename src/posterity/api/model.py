@@ -41,7 +41,7 @@ class Model:
 
     fit = Method("fitting")
     density = Method("density")
-    optimize = Method("optimize")
+    optimize = Method("classic.optimize")
     evidence = Method("evidence")
     graph = Method("graph")
 

@@ -13,7 +13,7 @@ from posterity.files.dataset import listed
 from posterity.inference.run import Progress, sample
 
 # What `auto` tries first. Each module's `attempt` gives a fit where its method is the better one.
-BEFORE_NUTS = ("exact", "gibbs")
+BEFORE_NUTS = ("classic.exact", "gibbs")
 
 
 def solve(problem: Problem, settings: Settings) -> Fit:

@@ -16,10 +16,10 @@ from posterity.inference.settings import Settings as SamplerSettings
 SAMPLERS = {
     "auto": "sampling",
     "nuts": "sampling",
-    "metropolis": "metropolis",
+    "metropolis": "classic.metropolis",
     "gibbs": "gibbs",
-    "grid": "grid",
-    "exact": "exact",
+    "grid": "classic.grid",
+    "exact": "classic.exact",
 }
 
 # Settings that mean something to one sampler alone, so that giving one chooses it.

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Place = str | os.PathLike
 
 # Each ending, and the module of `api` whose `save(fit, path)` writes it as one file.
-WRITERS = {".nc": "saved_fits", ".xlsx": "workbook"}
+WRITERS = {".nc": "saved_fits", ".xlsx": "classic.workbook"}
 
 
 def _ending(path: Place) -> str:

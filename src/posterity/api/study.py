@@ -18,8 +18,8 @@ from posterity.inference.joint import Joint
 from posterity.ir.nodes import Data, Program
 
 if TYPE_CHECKING:
-    from posterity.inference.exact import Conjugate
-    from posterity.inference.grid import Grid
+    from posterity.inference.classic.exact import Conjugate
+    from posterity.inference.classic.grid import Grid
 
     Posterior = Conjugate | Grid
 

@@ -43,7 +43,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Fit a calibration curve to standards, test it, and give the concentrations of unknown samples."""
-    from posterity.api.calibrate import calibrate
+    from posterity.api.calibration.calibrate import calibrate
 
     samples: dict[str, list[float]] = {}
     for number, text in enumerate(unknown or (), 1):

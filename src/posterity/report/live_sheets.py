@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from posterity.files.workbook import Cell, Chart, Sheet, column_name, headings
-from posterity.inference.marginals import PROBABILITY, Beta
+from posterity.inference.classic.marginals import PROBABILITY, Beta
 
 SPARE_ROWS = 20  # For the student's own observations.
 CURVE_POINTS = 200

@@ -16,7 +16,7 @@ from posterity.api.settings import Settings
 from posterity.api.study import Study
 from posterity.api.summary import cells
 from posterity.errors import Error
-from posterity.inference.grid_axes import Points
+from posterity.inference.classic.grid_axes import Points
 from posterity.inference.joint import Joint
 from posterity.report.beliefs import Belief
 from posterity.report.shapes import Shape, estimated, point_masses
@@ -57,9 +57,9 @@ class Beliefs:
         fit = self.fit
         with suppress(Error):
             if fit.sampler in DIRECT_METHODS:
-                return feature("update", "study_of")(fit)
+                return feature("classic.update", "study_of")(fit)
             if sum(fit[name][0, 0].size for name in fit.parameters if name in fit) == 1:
-                method = feature("grid", "grid_method")(fit.problem, Settings(seed=0))
+                method = feature("classic.grid", "grid_method")(fit.problem, Settings(seed=0))
                 return Study.of(fit.problem, method, 0) if len(method.coordinates) == 1 else None
         return None
 

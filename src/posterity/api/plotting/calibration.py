@@ -13,7 +13,7 @@ from posterity.report.picture import Picture
 from posterity.report.shapes import Shape, estimated
 
 if TYPE_CHECKING:
-    from posterity.api.calibration import Calibration, Sample
+    from posterity.api.calibration.result import Calibration, Sample
 
 MOST_READINGS = 60
 

@@ -8,17 +8,17 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from posterity.api.classic.sample import state_space
 from posterity.api.evidence import Evidence, Place, Stopwatch, by_method, checked_method, checked_outputs, saved
 from posterity.api.result import announced
-from posterity.api.sample import state_space
 from posterity.api.settings import Settings, settings_from
 from posterity.errors import UsageError
 from posterity.evidence.integrand import Integrand
 from posterity.evidence.prior import Prior, sampled_prior
 from posterity.evidence.sampled import Sampled
 from posterity.evidence.space import Space
-from posterity.inference.callback import CallbackTarget
-from posterity.inference.metropolis import Metropolis
+from posterity.inference.classic.callback import CallbackTarget
+from posterity.inference.classic.metropolis import Metropolis
 from posterity.inference.settings import LARGEST_COUNT
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.provenance import users_name
-from posterity.api.exact import exact_method
+from posterity.api.classic.exact import exact_method
+from posterity.api.classic.grid import grid_method
+from posterity.api.classic.solved import SolvedFit, solved_fit
 from posterity.api.fit import Fit
-from posterity.api.grid import grid_method
 from posterity.api.problem import Problem
 from posterity.api.result import announced
-from posterity.api.solved import SolvedFit, solved_fit
 from posterity.api.study import Batch, Method, Study
 from posterity.errors import DataError, UsageError
 from posterity.inference.joint import Joint

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.api.classic.metropolis import walk
 from posterity.api.features import feature
 from posterity.api.fit import Fit
-from posterity.api.metropolis import walk
 from posterity.api.result import announced
 from posterity.api.sampling import run
 from posterity.api.settings import settings_from, split_names
 from posterity.errors import PosterityWarning, UsageError
-from posterity.inference.callback import CallbackTarget
-from posterity.inference.hastings import with_generator
+from posterity.inference.classic.callback import CallbackTarget
+from posterity.inference.classic.hastings import with_generator
 from posterity.inference.states import Field, Layout
 
 PROPOSALS_TRIED = 20

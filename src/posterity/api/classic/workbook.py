@@ -97,7 +97,7 @@ def _draws_sheet(fit: Fit, remarks: list[str]) -> Sheet:
 
 
 def _live_sheets(fit: Fit) -> list[Sheet]:
-    from posterity.api.update import study_of
+    from posterity.api.classic.update import study_of
 
     try:
         study = study_of(fit)
@@ -147,9 +147,9 @@ def _pooled(slots: list[NDArray], most: int) -> list[NDArray]:
 
 
 def _beta_sheets(study: Study, factor: Factor) -> list[Sheet]:
-    from posterity.api.exact import exact_method
+    from posterity.api.classic.exact import exact_method
+    from posterity.inference.classic.marginals import Beta
     from posterity.inference.joint import Joint
-    from posterity.inference.marginals import Beta
     from posterity.report.live_sheets import beta_sheets
 
     first, label, chances = study.batches[0], study.method.coordinates.labels[0], np.array([0.25, 0.625])

@@ -17,8 +17,8 @@ from posterity.api.study import Study
 from posterity.api.summary import SHORT_ROWS
 from posterity.compiler.model import CompiledModel
 from posterity.errors import UsageError
+from posterity.inference.classic.marginals import Beta, mapped_hdi, weighted_hdi, weighted_moments
 from posterity.inference.draws import Draws, reported_columns
-from posterity.inference.marginals import Beta, mapped_hdi, weighted_hdi, weighted_moments
 from posterity.inference.sampler import random_stream
 from posterity.inference.settings import DEFAULT_DRAWS
 from posterity.inference.stopping import check_memory

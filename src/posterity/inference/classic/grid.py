@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.errors import PosterityWarning, UsageError
-from posterity.inference.coordinates import Coordinates
-from posterity.inference.grid_axes import Axis, Points, Stretched
-from posterity.inference.joint import Joint
-from posterity.inference.marginals import (
+from posterity.inference.classic.grid_axes import Axis, Points, Stretched
+from posterity.inference.classic.marginals import (
     PROBABILITY,
     Figures,
     fine_nodes,
@@ -21,6 +19,8 @@ from posterity.inference.marginals import (
     weighted_hdi,
     weighted_moments,
 )
+from posterity.inference.coordinates import Coordinates
+from posterity.inference.joint import Joint
 
 MOST_NODES = 1 << 22
 PIECE_NODES = 1 << 15

@@ -16,10 +16,10 @@ from posterity.api.settings import Settings
 from posterity.compiler.model import compile_model
 from posterity.compiler.target import Target
 from posterity.errors import Error, UsageError
+from posterity.inference.classic.hastings import Hastings
+from posterity.inference.classic.metropolis import BurningIn, Metropolis
 from posterity.inference.coordinates import ELEMENTWISE, constraint_kinds, coordinates_of
 from posterity.inference.draws import Draws
-from posterity.inference.hastings import Hastings
-from posterity.inference.metropolis import BurningIn, Metropolis
 from posterity.inference.sampler import random_stream
 from posterity.inference.starts import find_start
 from posterity.inference.states import Layout

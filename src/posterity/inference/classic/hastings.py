@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from posterity.compiler.target import Target
 from posterity.errors import UsageError
-from posterity.inference.metropolis import FIXED_BURN_IN, BurningIn
+from posterity.inference.classic.metropolis import FIXED_BURN_IN, BurningIn
 from posterity.inference.sampler import EachChain, State, Stopped, restore_stream, stream_state
 from posterity.inference.settings import Settings
 from posterity.inference.states import Layout

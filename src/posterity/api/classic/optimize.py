@@ -17,10 +17,10 @@ from posterity.api.summary import SHORT_ROWS
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes import apply_passes
 from posterity.errors import ModelError, PosterityWarning, UsageError
+from posterity.inference.classic.marginals import Normal
+from posterity.inference.classic.optimize import DIFFERENCE_STEP, Summit, find_summit
 from posterity.inference.doubts import listed
 from posterity.inference.draws import Draws, reported_columns
-from posterity.inference.marginals import Normal
-from posterity.inference.optimize import DIFFERENCE_STEP, Summit, find_summit
 from posterity.inference.sampler import random_stream
 from posterity.ir.nodes import Factor, Program, Unknown
 from posterity.ir.traversal import root, walk
@@ -149,7 +149,7 @@ def _columns(target: CompiledModel, position: NDArray, settings: Settings) -> tu
 
 
 def _best_state(problem: Problem, settings: Settings, program: Program, what: str) -> Peak:
-    from posterity.api.grid import grid_method
+    from posterity.api.classic.grid import grid_method
     from posterity.inference.joint import Joint
 
     target = compile_model(program, problem.translation.data, settings.seed, declared_scale=True)

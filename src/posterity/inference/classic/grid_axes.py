@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.inference.marginals import interpolated
+from posterity.inference.classic.marginals import interpolated
 
 NEGLIGIBLE = 1e-14  # Of the heaviest node's weight.
 FARTHEST = 1e15

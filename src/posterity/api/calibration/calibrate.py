@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.api.calibration import Calibration, Concentration, CurveEvidence, Estimate, Sample, Standards
+from posterity.api.calibration.result import Calibration, Concentration, CurveEvidence, Estimate, Sample, Standards
+from posterity.api.calibration.standards import Readings, read
 from posterity.api.checking.check import Check
 from posterity.api.checking.refits import run_all, solved
 from posterity.api.features import feature
@@ -24,7 +25,6 @@ from posterity.api.probability import share_of
 from posterity.api.problem import Problem
 from posterity.api.result import announced
 from posterity.api.settings import Settings, settings_from
-from posterity.api.standards import Readings, read
 from posterity.checks.curves import NOISES, SHAPES, Curve, LeastSquares
 from posterity.checks.given import spaced, values_of
 from posterity.checks.psis import log_sum

@@ -153,7 +153,7 @@ class CallbackTarget(Target):
     def _entry(self, with_gradient: bool) -> Entry:
         workspace = Workspace()
         if self.native:
-            from posterity.inference.numba_entry import compiled_entry
+            from posterity.inference.classic.numba_entry import compiled_entry
 
             if with_gradient not in self._addresses:
                 self._addresses[with_gradient] = compiled_entry(self, with_gradient)

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from posterity.analysis.conjugate_models import Conjugacy, NotConjugate
 from posterity.errors import PosterityWarning
+from posterity.inference.classic.marginals import Beta, Figures, Gamma, Marginal, Normal, StudentT, fine_nodes, special
 from posterity.inference.coordinates import Coordinates
 from posterity.inference.joint import Joint
-from posterity.inference.marginals import Beta, Figures, Gamma, Marginal, Normal, StudentT, fine_nodes, special
 
 MOST_NORMALS = 2000  # Their covariance is a dense matrix.
 MOST_PASSES = 12

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.api.classic.solved import SolvedFit, solved_fit
 from posterity.api.problem import Problem
 from posterity.api.settings import Settings
-from posterity.api.solved import SolvedFit, solved_fit
 from posterity.api.study import Method, Study, coordinates_for
 from posterity.errors import PosterityWarning, UsageError
+from posterity.inference.classic.grid import BINS, MOST_NODES, MOST_REALS, Grid, solve_on_grid
+from posterity.inference.classic.grid_axes import Axis, Counts, Points, Stretched
 from posterity.inference.coordinates import Coordinates
-from posterity.inference.grid import BINS, MOST_NODES, MOST_REALS, Grid, solve_on_grid
-from posterity.inference.grid_axes import Axis, Counts, Points, Stretched
 from posterity.inference.joint import Joint
 
 MASSES = ("cdf", "points")

@@ -11,9 +11,9 @@ from posterity.ir.nodes import Unknown
 from posterity.ir.traversal import walk
 
 if TYPE_CHECKING:
+    from posterity.api.classic.solved import SolvedFit
     from posterity.api.problem import Problem
     from posterity.api.settings import Settings
-    from posterity.api.solved import SolvedFit
     from posterity.api.study import Method
 
 # Past these, sampling is quicker, so the default leaves the model to it.
@@ -41,7 +41,7 @@ def solve(problem: Problem, settings: Settings) -> SolvedFit:
 def _solved(problem: Problem, settings: Settings, quick: bool) -> SolvedFit:
     started = time.perf_counter()
     method = exact_method(problem, settings.seed, quick)
-    from posterity.api.solved import solved_fit
+    from posterity.api.classic.solved import solved_fit
     from posterity.api.study import Study
 
     return solved_fit(Study.of(problem, method, settings.seed), settings, started)
@@ -61,7 +61,7 @@ def exact_method(problem: Problem, seed: int, quick: bool = False) -> Method:
     if quick and structure.flat:
         raise UsageError("a flat prior is not conjugate")
     from posterity.api.study import Method, coordinates_for
-    from posterity.inference.exact import solve_conjugate
+    from posterity.inference.classic.exact import solve_conjugate
 
     coordinates = coordinates_for(problem, seed)
     if quick and sum(name in structure.scales for name in coordinates.variables) > QUICK_NORMALS:
@@ -71,8 +71,8 @@ def exact_method(problem: Problem, seed: int, quick: bool = False) -> Method:
 
 def _enumeration(problem: Problem, seed: int, quick: bool) -> Method:
     from posterity.api.study import Method, coordinates_for
-    from posterity.inference.grid import MOST_NODES, solve_on_grid
-    from posterity.inference.grid_axes import Counts
+    from posterity.inference.classic.grid import MOST_NODES, solve_on_grid
+    from posterity.inference.classic.grid_axes import Counts
 
     coordinates = coordinates_for(problem, seed)
     sizes = (coordinates.upper - coordinates.lower + 1).tolist()

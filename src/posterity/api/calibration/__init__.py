@@ -1,0 +1,1 @@
+"""Calibration curves and the concentrations of unknown samples, with no model file."""
