@@ -80,7 +80,7 @@ def test_a_prior_is_replaced(run, line):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["fit"], "Missing argument"),
+        (["fit"], "required: MODEL"),
         (["fot"], "no command called 'fot'"),
         (["fit", "absent.stan"], "cannot read absent.stan"),
         (["fit", "line.csv", "line.stan"], "give the model first"),

@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from posterity.cli.options import Cores, Json, Seed, pairs
 from posterity.cli.output import show
+from posterity.cli.parsing import Argument, Option
 from posterity.cli.progress import clear_progress, progress_bar
 from posterity.errors import UsageError
 

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from posterity.cli.evidence import Estimating
 from posterity.cli.options import DataOptions, Json, Language
 from posterity.cli.output import show
+from posterity.cli.parsing import Argument, Option
 
 
 def command(

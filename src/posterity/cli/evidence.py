@@ -4,10 +4,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from posterity.cli.options import Cores, Inputs, Json, Seed
 from posterity.cli.output import show
+from posterity.cli.parsing import Option
 from posterity.cli.progress import progress_bar
 
 

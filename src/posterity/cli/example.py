@@ -5,10 +5,9 @@ import shutil
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
 import posterity
 from posterity.cli.options import Json
+from posterity.cli.parsing import Argument
 from posterity.errors import UsageError
 from posterity.report.table import Table
 

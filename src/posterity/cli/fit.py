@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from posterity.cli.options import All, Inputs, Json, Sampling, Scheduler
 from posterity.cli.output import show
+from posterity.cli.parsing import Option
 
 
 def command(

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from posterity.cli.options import Inputs
+from posterity.cli.parsing import Option
 
 
 def command(

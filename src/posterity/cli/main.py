@@ -8,6 +8,8 @@ from importlib import import_module
 
 import posterity
 from posterity.api.invocation import COMMAND
+from posterity.cli.parsing import HELP, invoke
+from posterity.cli.progress import clear_progress
 from posterity.errors import Error, PosterityWarning, UsageError
 
 # Each is the function `command` of the module with its name, which is imported only when it is run.
@@ -50,9 +52,9 @@ def run(arguments: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PosterityWarning)  # A command prints them with its result.
-            status = _dispatch(arguments)
+            _dispatch(arguments)
         sys.stdout.flush()
-        return status
+        return 0
     except Error as error:
         print(error, file=sys.stderr)
         return USER_FAULT
@@ -68,20 +70,22 @@ def run(arguments: list[str]) -> int:
         COMMAND.reset(running)
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _dispatch(arguments: list[str]) -> None:
     name = arguments[0] if arguments else "--help"
-    if name in ("--help", "-h", "help"):
+    if name in COMMANDS:
+        try:
+            invoke(name, import_module(f"posterity.cli.{name}").command, arguments[1:])
+        finally:
+            clear_progress()
+    elif name == "help" and arguments[1:]:
+        _dispatch([arguments[1], "--help"])
+    elif name in (*HELP, "help"):
         print(_overview())
-        return 0
-    if name == "--version":
+    elif name == "--version":
         print(f"posterity {posterity.__version__}")
-        return 0
-    if name not in COMMANDS:
+    else:
         fix = f"posterity fit {name}" if os.path.isfile(name) else f"use one of {', '.join(COMMANDS)}"
         raise UsageError(f"there is no command called {name!r}", fix=fix)
-    from posterity.cli.parsing import invoke
-
-    return invoke(name, import_module(f"posterity.cli.{name}").command, arguments[1:])
 
 
 def _overview() -> str:

@@ -1,12 +1,11 @@
-"""The options that commands share. A parameter whose type is one of these classes stands for its fields."""
+"""The options that commands share."""
 
 import json
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
+from posterity.cli.parsing import Argument, Option
 from posterity.cli.progress import progress_bar
 from posterity.errors import UsageError
 
@@ -50,7 +49,7 @@ class DataOptions:
 class Inputs(DataOptions):
     model: Annotated[Path, Argument(metavar="MODEL", help="Stan (.stan), Python (.py), or BUGS (any other ending).")]
     data: Annotated[
-        list[Path] | None, Argument(metavar="DATA", help="JSON, CSV, TSV, xlsx, R dump or WinBUGS files.")
+        list[Path] | None, Argument(metavar="DATA...", help="JSON, CSV, TSV, xlsx, R dump or WinBUGS files.")
     ] = None
     language: Language = None
 

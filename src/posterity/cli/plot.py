@@ -4,12 +4,11 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
-
 from posterity.api.plotting.kinds import KINDS, checked_kind
 from posterity.cli.example import EXAMPLES
 from posterity.cli.options import DataOptions, Json, Language, Sampling
 from posterity.cli.output import show
+from posterity.cli.parsing import Argument, Option
 from posterity.errors import UsageError
 from posterity.report.formats import check_picture
 

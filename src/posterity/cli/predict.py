@@ -3,15 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from posterity.cli.options import All, DataOptions, FitPath, Json, Seed
 from posterity.cli.output import show
+from posterity.cli.parsing import Argument, Option
 
 
 def command(
     fit: FitPath,
-    data: Annotated[list[Path] | None, Argument(metavar="DATA", help="The new rows, in any data format.")] = None,
+    data: Annotated[list[Path] | None, Argument(metavar="DATA...", help="The new rows, in any data format.")] = None,
     set: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="New values, as in x=0.08,0.3.")] = None,
     column: Annotated[list[str] | None, Option(metavar="NAME=HEADER", help="Read a variable from this column.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a spreadsheet, by name or number.")] = None,

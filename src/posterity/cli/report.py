@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from posterity.cli.options import Json, Monitor
+from posterity.cli.parsing import Argument, Option
 from posterity.report.formats import check_page
 
 

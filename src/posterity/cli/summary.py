@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
 from posterity.cli.options import All, Json, Monitor
 from posterity.cli.output import show
+from posterity.cli.parsing import Argument
 
 
 def command(
