@@ -11,7 +11,7 @@ _PUBLIC = {
     "bugs": "api.model",
     "Model": "api.model",
     "Fit": "api.fit",
-    "open": "api.storage",
+    "open": "api.saving.storage",
     "model": "api.python_models",
     "sample": "api.classic.sample",
     "compare": "api.compare",

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import posterity
-from posterity.api import resuming
+from posterity.api.saving import resuming
 from posterity.inference import run as run_loop
 
 

@@ -205,7 +205,7 @@ def checked_outputs(plot: Place, out: Place, method: str, inputs: list[str]) -> 
     if plot is not None:
         check_picture(plot, inputs)
     if out is not None:
-        feature("storage", "check_outputs")(out, None, CHAINS, inputs)
+        feature("saving.storage", "check_outputs")(out, None, CHAINS, inputs)
     if method not in ("auto", "nested"):
         raise UsageError(f"the pictures and the draws are those of nested sampling, and the method is {method}")
     return "nested"

@@ -77,9 +77,9 @@ class Fit(Result):
         if figures is not None:
             self.figures = figures
 
-    save = Method("storage")
-    save_coda = Method("storage")
-    to_arviz = Method("storage")
+    save = Method("saving.storage")
+    save_coda = Method("saving.storage")
+    to_arviz = Method("saving.storage")
     check = Method("checking.check")
     predict = Method("predicting.predict")
     update = Method("classic.update")

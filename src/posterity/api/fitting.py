@@ -39,15 +39,15 @@ def fit(
         raise UsageError("a scheduler runs many fits, and this is one", fix="add --by COLUMN, or leave it out")
     problem, settings = model.prepare(data, **options)
     if out or coda:
-        feature("storage", "check_outputs")(out, coda, settings.chains, problem.inputs)
+        feature("saving.storage", "check_outputs")(out, coda, settings.chains, problem.inputs)
     if report:
         check_page(report, problem.inputs)
     if settings.resume:
-        settings = feature("resuming", "resumed_settings")(problem, settings, options)
+        settings = feature("saving.resuming", "resumed_settings")(problem, settings, options)
     result = model.solve(problem, settings)
     if out:
         result.save(out)
-        feature("resuming", "finish")(settings)
+        feature("saving.resuming", "finish")(settings)
     if coda:
         result.save_coda(coda)
     if report and not result.interrupted:

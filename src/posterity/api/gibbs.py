@@ -51,7 +51,7 @@ def attempt(problem: Problem, settings: Settings) -> Fit | None:
     statements = [node for node in walk(problem.translation.program.model) if isinstance(node, Factor | Term)]
     if not statements or not all(map(_may_be_conjugate, statements)):
         return None
-    saved = feature("resuming", "Checkpoints")(problem, settings).read() if settings.resume else None
+    saved = feature("saving.resuming", "Checkpoints")(problem, settings).read() if settings.resume else None
     if saved and "sampler_repeats" not in saved:
         return None
 

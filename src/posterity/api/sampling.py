@@ -37,7 +37,7 @@ def run(
         target.starts = problem.translation.starts
     strays = _stray_inits(settings, target)
     saves = problem and str(settings.out).lower().endswith(".nc")
-    checkpoints = feature("resuming", "Checkpoints")(problem, settings) if saves else None
+    checkpoints = feature("saving.resuming", "Checkpoints")(problem, settings) if saves else None
 
     def report(progress: Progress) -> None:
         if settings.progress:

@@ -39,7 +39,7 @@ def command(
     The model is checked with its own priors, and then fitted again under each --prior.
     """
     from posterity.api.checking.check import validate
-    from posterity.api.storage import open
+    from posterity.api.saving.storage import open
     from posterity.report.formats import check_page
 
     validate(simulate, at, refits)

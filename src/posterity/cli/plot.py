@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Draw one picture of a fit. By default it shows the prior, the likelihood and the posterior together."""
     from posterity.api.model import load
-    from posterity.api.storage import open
+    from posterity.api.saving.storage import open
 
     kind = checked_kind(kind)
     check_picture(out, map(str, files))

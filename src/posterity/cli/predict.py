@@ -24,7 +24,7 @@ def command(
     json: Json = False,
 ) -> None:
     """The mean response and a new observation for each new row, or the probability of a statement."""
-    from posterity.api.storage import open
+    from posterity.api.saving.storage import open
 
     saved, options = open(fit, model), DataOptions(set=set, column=column, sheet=sheet).keywords()
     if probability and not (data or options or out):

@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Write one HTML page about a saved fit: the answer, the model, the estimates, the checks and the record."""
     from posterity.api.reporting.report import write_report
-    from posterity.api.storage import open
+    from posterity.api.saving.storage import open
 
     check_page(out, map(str, files))
     contents = write_report(open(files, model), out, evidence, monitor)

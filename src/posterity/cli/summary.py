@@ -17,7 +17,7 @@ def command(
     json: Json = False,
 ) -> None:
     """The summary of a saved fit, of CmdStan CSV files or of CODA files."""
-    from posterity.api.storage import open
+    from posterity.api.saving.storage import open
 
     fit = open(files)
     if monitor:

@@ -47,7 +47,7 @@ def sample(
     if settings.resume or settings.history:
         raise UsageError("resume and history need a model, and this is a plain density")
     if settings.out:
-        feature("storage", "check_outputs")(settings.out, None, settings.chains, [])
+        feature("saving.storage", "check_outputs")(settings.out, None, settings.chains, [])
     layout, position, lower, upper, labels = state_space(start, bounds, names, discrete, settings.proposal)
     own_steps = settings.proposal is not None or settings.width is not None
     target = CallbackTarget(

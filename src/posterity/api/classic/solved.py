@@ -27,7 +27,7 @@ from posterity.ir.traversal import unknown_names
 from posterity.report.table import Table
 
 if TYPE_CHECKING:
-    from posterity.api.history import History
+    from posterity.api.classic.history import History
     from posterity.api.study import Posterior
 
 MOST_NODES = 1 << 17
@@ -55,7 +55,7 @@ class SolvedFit(Fit):
 
     @cached_property
     def history(self) -> History:
-        return feature("history", "History")(self.study)
+        return feature("classic.history", "History")(self.study)
 
     def _more(self, most: int | None) -> list[Table | str]:
         if self.settings and self.settings.history:

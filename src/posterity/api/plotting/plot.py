@@ -234,7 +234,7 @@ class Pictures:
         label = next((label for label in self.chosen()[0] if label in unknowns), None)
         if label is None:
             raise UsageError("a history is of an unknown", fix=f"choose one with --monitor, such as {unknowns[:1]}")
-        history, shapes = feature("history", "History")(study), {}
+        history, shapes = feature("classic.history", "History")(study), {}
         for step in history.steps(HISTORY_PANELS):
             try:
                 shapes[step] = exact_shape(history[step], label)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from posterity.api.fit import Fit
 from posterity.api.problem import Problem
-from posterity.api.saved_fits import STATE, open_fit, recorded_settings, run_record, save, saved_data
+from posterity.api.saving.saved_fits import STATE, open_fit, recorded_settings, run_record, save, saved_data
 from posterity.api.settings import Settings
 from posterity.errors import PosterityWarning, UsageError
 from posterity.files import netcdf

@@ -103,7 +103,7 @@ def save(fit: Fit, path: Path, brief: bool = False) -> None:
 def open_fit(path: Path, model: Model | str | os.PathLike | None = None) -> Fit:
     groups, record = netcdf.read(path)
     if not record:
-        return feature("exchange", "foreign_fit")(
+        return feature("saving.exchange", "foreign_fit")(
             groups.get("posterior", {}), groups.get("sample_stats", {}), "ArviZ file", path
         )
     try:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Place = str | os.PathLike
 
 # Each ending, and the module of `api` whose `save(fit, path)` writes it as one file.
-WRITERS = {".nc": "saved_fits", ".xlsx": "classic.workbook"}
+WRITERS = {".nc": "saving.saved_fits", ".xlsx": "classic.workbook"}
 
 
 def _ending(path: Place) -> str:
@@ -41,19 +41,19 @@ def check_outputs(out: Place | None, stem: Place | None, chains: int, inputs: It
 def save(fit: Fit, path: Place) -> None:
     """Write `.nc` (the whole fit, in ArviZ's layout), `.csv` (CmdStan's layout, a file for each chain) or `.xlsx`."""
     if _ending(path) == ".csv":
-        return feature("exchange", "save_cmdstan")(fit, Path(path))
+        return feature("saving.exchange", "save_cmdstan")(fit, Path(path))
     with replacing(path) as temporary:
         return feature(WRITERS[_ending(path)], "save")(fit, temporary)
 
 
 def save_coda(fit: Fit, stem: Place) -> None:
     """Write `STEMindex.txt`, `STEMchain1.txt`, ..."""
-    feature("exchange", "save_coda")(fit, os.fspath(stem))
+    feature("saving.exchange", "save_coda")(fit, os.fspath(stem))
 
 
 def to_arviz(fit: Fit) -> Any:
     """The fit as ArviZ holds one."""
-    return feature("saved_fits", "to_arviz")(fit)
+    return feature("saving.saved_fits", "to_arviz")(fit)
 
 
 def open(path: Place | Sequence[Place], model: Model | Place | None = None) -> Fit:
@@ -61,9 +61,9 @@ def open(path: Place | Sequence[Place], model: Model | Place | None = None) -> F
     paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
     endings = {path.suffix.lower() for path in paths}
     if endings == {".csv"}:
-        return feature("exchange", "open_cmdstan")(paths)
+        return feature("saving.exchange", "open_cmdstan")(paths)
     if ".nc" not in endings and paths:
-        return feature("exchange", "open_coda")(paths)
+        return feature("saving.exchange", "open_coda")(paths)
     if len(paths) != 1:
         raise UsageError("a saved fit is one .nc file", cause=f"{len(paths)} files were given")
-    return feature("saved_fits", "open_fit")(paths[0], model)
+    return feature("saving.saved_fits", "open_fit")(paths[0], model)
