@@ -132,7 +132,8 @@ def _simpler_power(base: Value, exponent: Value) -> Value | None:
 
 
 def _power_partials(base: Value, exponent: Value, result: Value) -> tuple[Scalar, Scalar]:
-    at_zero = select((exponent > 1) | (exponent == 0), 0.0, select(exponent == 1, 1.0, math.inf))
+    """As in Stan, an infinite slope at zero counts as none: a base such as `dose / scale` stays zero."""
+    at_zero = select(exponent == 1, 1.0, 0.0)
     return select(base == 0, at_zero, exponent * result * (1 / base)), select(result == 0, 0.0, result * log(base))
 
 

@@ -29,6 +29,15 @@ def test_log_sum_exp_of_impossible_terms_has_a_clean_gradient():
     assert (value, by_weights.tolist(), by_shift) == (1.0, [0, 0, 0], 2.0)
 
 
+def test_a_power_of_a_zero_dose_has_a_clean_gradient():
+    def response(dose, scale, slope):
+        ratio = dose.map(lambda each: each / scale)
+        return FUNCTIONS["sum"](FUNCTIONS["add"](FUNCTIONS["pow"](ratio, slope), FUNCTIONS["cbrt"](ratio)))
+
+    value, (_, by_scale, by_slope) = gradient(response, np.array([0.0, 16.0]), 2.0, 2 / 3)
+    assert [value, by_scale, by_slope] == pytest.approx([6, -5 / 3, 4 * math.log(8)])
+
+
 def test_a_zero_factor_hides_an_infinite_one_and_keeps_its_own_derivative():
     assert gradient(lambda a, p: FUNCTIONS["multiply_or_zero"](a, log(p)), 0.0, 0.0) == (0, [0, 0])
     assert gradient(FUNCTIONS["multiply_or_zero"], 0.0, 3.0) == (0, [3, 0])

@@ -30,7 +30,7 @@ hypot = _library("hypot", np.hypot, lambda x, y, r: (select(r == 0, 0.0, x / r),
 asinh = _library("asinh", np.arcsinh, lambda x, y: (1 / hypot(x, 1.0),))
 acosh = _library("acosh", np.arccosh, lambda x, y: (1 / (sqrt(x - 1) * sqrt(x + 1)),))
 atanh = _library("atanh", np.arctanh, lambda x, y: (1 / ((1 - x) * (1 + x)),))
-cbrt = _library("cbrt", np.cbrt, lambda x, y: (1 / (3 * y * y),))
+cbrt = _library("cbrt", np.cbrt, lambda x, y: (select(x == 0, 0.0, 1 / (3 * y * y)),))
 exp2 = _library("exp2", np.exp2, lambda x, y: (y * math.log(2),))
 # These two are exact at whole powers, which a quotient of logarithms is not, and models take their floors.
 log2 = _library("log2", np.log2, lambda x, y: (1 / (x * math.log(2)),))
