@@ -62,6 +62,17 @@ def test_gradient_by_state_start_times_and_parameters(solver):
     check_gradient(ours, scipy_ode(seasonal_predation), PREDATION, tolerance=1e-7, step=1e-3)
 
 
+@pytest.mark.parametrize("absolute", [1e-6, 1e-3])
+def test_a_small_state_that_grows_keeps_the_relative_tolerance(absolute):
+    def epidemic(t, y, k):
+        return -k[0] * y[0] * y[1], (k[0] * y[0] - k[1]) * y[1]
+
+    arguments = (np.array([1.0, 1e-4]), 0.0, np.linspace(2, 20, 10), np.array([1.7, 0.5]))
+    ours = staged_ode("ode_rk45", epidemic, 1e-6, absolute, 500)
+    np.testing.assert_allclose(run(ours, *arguments), scipy_ode(epidemic)(*arguments), rtol=1e-5)
+    check_gradient(ours, scipy_ode(epidemic), arguments, tolerance=1e-5, step=1e-3)
+
+
 def test_robertsons_stiff_reactions():
     def rates(t, y, k):
         first, second, third = k[0] * y[0], k[1] * y[1] * y[2], k[2] * y[1] * y[1]

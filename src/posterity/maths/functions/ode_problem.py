@@ -19,11 +19,16 @@ MOST_STEPS = 10_000_000
 # The reals that the steps of one solution may be expected to leave on the tape.
 TAPE_ROOM = 100_000_000
 # A model's limit on steps was chosen for other solvers, which may take fewer.
-STEP_ALLOWANCE = 2
+STEP_ALLOWANCE = 4
 # A step shorter than this share of the time so far cannot move it.
 SHORTEST_STEP = 2e-16
 # Rounding errors would swamp a finer relative tolerance.
 FINEST_TOLERANCE = 1e-15
+# Stan also holds the sensitivities to the tolerances. They are often far larger than the states, as at the start of an
+# epidemic, so the absolute tolerance loosens its solution much less than it would ours. Here states down to this size
+# keep the relative tolerance, unless the absolute one is already this fine.
+SMALL_STATE = 1e-3
+FINE_ABSOLUTE_TOLERANCE = 1e-10
 # A state that is within this share of its initial value has not left it.
 REST = 1e-12
 # The relative size of a finite difference.
@@ -62,7 +67,8 @@ class Problem:
         self.initial, self.start, self.times = inexact(initial).copy(), to_real(start), inexact(times).copy()
         self.size, self.count = initial.shape[0], times.shape[0]
         self._check(to_real(relative), to_real(absolute), to_real(most_steps))
-        self.relative, self.absolute = maximum(frozen(relative), FINEST_TOLERANCE), frozen(absolute)
+        self.relative = maximum(frozen(relative), FINEST_TOLERANCE)
+        self.absolute = minimum(frozen(absolute), maximum(SMALL_STATE * self.relative, FINE_ABSOLUTE_TOLERANCE))
         self.most_steps = minimum(STEP_ALLOWANCE * frozen(most_steps), MOST_STEPS)
         self.taped = Cell(0)
         self.span = frozen(self.times[self.count - 1] - self.start)
