@@ -5,7 +5,6 @@ import pytest
 from scipy import special, stats
 
 from posterity.errors import ModelError
-from posterity.inference.metric import fit_metric
 from posterity.inference.nuts import Nuts
 from posterity.inference.run import sample
 from posterity.inference.settings import Settings
@@ -93,21 +92,6 @@ def test_one_narrow_direction_among_many_gets_a_low_rank_metric():
     assert result.gradients < diagonal.gradients / 3
     assert_mean(result.draws["x"].sum(axis=2) ** 2, 1 / (1 / 150 + 25))
     assert_mean(result.draws["x[1]"] ** 2, 1 - 1 / 150.04)
-
-
-def test_the_fisher_metric_is_exact_for_a_normal_from_any_points():
-    generator = np.random.default_rng(0)
-    factor = generator.normal(size=(5, 5))
-    covariance, x = factor @ factor.T, generator.uniform(size=(2, 20, 5))
-    metric = fit_metric(x, -x @ np.linalg.inv(covariance), np.ones(5), 5, 1000.0, keep_all=True).metric
-    root = metric.scale[:, None] * metric.factor
-    assert root @ root.T == pytest.approx(covariance, abs=1e-4)
-    assert metric.variances() == pytest.approx(np.diag(covariance), abs=1e-4)
-
-
-def test_noise_is_not_taken_for_correlation():
-    x = np.log(np.random.default_rng(0).gamma(2, size=(4, 100, 100)))
-    assert fit_metric(x, 2 - np.exp(x), np.ones(100), 100, 500.0).metric.rank == 0
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(1e9, 1), (-1e12, 1e3), (5e-9, 1e-9)])

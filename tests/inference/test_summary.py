@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from posterity.compiler.target import Output
 from posterity.errors import UsageError
-from posterity.inference.convergence import effective_size, slowest_columns
+from posterity.inference.convergence import batch_figures, effective_size, rough_rhat, slowest_first
 from posterity.inference.doubts import convergence_doubts
 from posterity.inference.draws import Draws
 from posterity.inference.summary import summarise
@@ -94,7 +94,15 @@ def test_a_few_draws_give_a_mean_and_a_warning(length):
 def test_the_slowest_column_is_among_those_checked_first():
     values = np.random.default_rng(0).normal(size=(4, 1000, 300))
     values[:, :, 123] = autoregressive(0.95, 4, 1000)
-    assert 123 in slowest_columns(values, np.arange(300))
+    values[:, :, 7] *= np.exp(0.3 * autoregressive(0.99, 4, 1000) / autoregressive(0.99, 4, 1000).std())
+    assert set(slowest_first(batch_figures(values))[:2]) == {7, 123}
+
+
+def test_the_rough_rhat_of_a_strided_view():
+    positions = (1e6 + np.random.default_rng(0).normal(size=(41, 3, 9)).cumsum(axis=0)).swapaxes(0, 1)[:, :, :7]
+    halves = positions[:, 1:].reshape(6, 20, 7)
+    ratios = halves.mean(axis=1).var(axis=0, ddof=1) / halves.var(axis=1).mean(axis=0)
+    assert rough_rhat(positions) == pytest.approx(np.sqrt(1 + ratios.max()))
 
 
 def test_names_choose_variables_and_elements():

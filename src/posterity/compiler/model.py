@@ -17,7 +17,7 @@ from posterity.compiler.kernels import CLOCK, fault_in, interruptibly
 from posterity.compiler.lowering.inputs import forms_of, laid_out
 from posterity.compiler.native.machine import NativeCode
 from posterity.compiler.specialisation import Build, Specialisation, given_name
-from posterity.compiler.target import Entry, Target
+from posterity.compiler.target import Entry, Target, Writer
 from posterity.errors import DataError, Error, ModelError, PosterityWarning
 from posterity.ir.memo import once_per_program
 from posterity.ir.nodes import Data, Declare, Program, Variable
@@ -125,23 +125,30 @@ class CompiledModel(Target):
             return self.code.custom(build).fast
 
     def write(self, positions: NDArray, generator: np.random.Generator) -> NDArray:
-        """A row whose generated quantities are rejected has NaN for them, as long as some other row is whole."""
-        positions = np.ascontiguousarray(positions, float)
         rows = np.empty((len(positions), self.code.columns))
+        self.writer(generator)(np.ascontiguousarray(positions, float), rows)
+        return rows
+
+    def writer(self, generator: np.random.Generator) -> Writer:
+        """A row whose generated quantities are rejected has NaN for them, as long as some other row is whole."""
         with self._timed():
-            writer = self.code.writer.fast
+            code = self.code.writer.fast
             if self.program.model and not self.dimension + self.held:
                 self.log_density_gradient(np.empty(0))  # With no unknowns, nothing else looks at the data.
-        replay = generator.bit_generator.state if writer.draws else None
-        entry = writer.entry(self.data, generator)
-        done, status = self._stoppably(lambda: writer.each_row(entry.workspace, positions, rows), entry)
-        if status == Status.OK:
-            with self._lock:
-                self._rows_written += done
-            return rows
-        if replay:
-            generator.bit_generator.state = replay
-        return self._stoppably(lambda: self._write_carefully(entry, positions, rows, generator), entry)
+        entry = code.entry(self.data, generator)
+
+        def write(positions: NDArray, rows: NDArray) -> None:
+            replay = generator.bit_generator.state if code.draws else None
+            done, status = self._stoppably(lambda: code.each_row(entry.workspace, positions, rows), entry)
+            if status == Status.OK:
+                with self._lock:
+                    self._rows_written += done
+                return
+            if replay:
+                generator.bit_generator.state = replay
+            self._stoppably(lambda: self._write_carefully(entry, positions, rows, generator), entry)
+
+        return write
 
     def _stoppably(self, call: Callable[[], Any], entry: Entry) -> Any:
         if not self.code.writer.fast.may_not_end:
@@ -159,9 +166,7 @@ class CompiledModel(Target):
         for entry in self._writing.copy():
             entry.workspace.stop()
 
-    def _write_carefully(
-        self, entry: Entry, positions: NDArray, rows: NDArray, generator: np.random.Generator
-    ) -> NDArray:
+    def _write_carefully(self, entry: Entry, positions: NDArray, rows: NDArray, generator: np.random.Generator) -> None:
         rejected = 0
         rows.fill(np.nan)
         for position, row in zip(positions, rows, strict=True):
@@ -181,7 +186,6 @@ class CompiledModel(Target):
             self._rows_written += len(rows) - rejected
         if self._rejection and not self._rows_written:
             raise self._rejection
-        return rows
 
     @property
     def warnings(self) -> list[PosterityWarning]:

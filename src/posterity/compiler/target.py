@@ -1,7 +1,7 @@
 """What a sampler sees of a model: native entry points over a vector of coordinates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.errors import Error, PosterityWarning
-from posterity.runtime.workspace import ENTRY, Status, Workspace
+from posterity.runtime.workspace import ENTRY, Status, Workspace, array_address
+
+Writer = Callable[[NDArray, NDArray], None]
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,9 @@ class Entry:
     workspace: Workspace
 
     def __call__(self, position: NDArray, gradient: NDArray | None, results: NDArray) -> Status:
-        gradient_address = None if gradient is None else gradient.ctypes.data
+        gradient_address = None if gradient is None else array_address(gradient)
         call = ENTRY(self.address)
-        return Status(call(self.workspace.address, position.ctypes.data, gradient_address, results.ctypes.data))
+        return Status(call(self.workspace.address, array_address(position), gradient_address, array_address(results)))
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,10 @@ class Target(ABC):
     @abstractmethod
     def write(self, positions: NDArray, generator: np.random.Generator) -> NDArray:
         """One row of `outputs` for each row of `positions`. Threads may call it at once. A fault raises."""
+
+    def writer(self, generator: np.random.Generator) -> Writer:
+        """The same for one thread's repeated use. It fills its second argument, and takes only C-ordered doubles."""
+        return lambda positions, rows: np.copyto(rows, self.write(positions, generator))
 
     def stop_writing(self) -> None:
         """From any thread: make the calls of `write` that are stuck in a loop raise `KeyboardInterrupt`."""

@@ -1,6 +1,6 @@
 """The memory of a set of chains, and calls to the routines that move them."""
 
-import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +9,10 @@ from posterity.compiler.target import Entry
 from posterity.errors import UsageError
 from posterity.inference.metric import Metric
 from posterity.inference.native import layout
-from posterity.inference.native.layout import BLOCK_DOUBLES, CHAIN
+from posterity.inference.native.layout import BLOCK_DOUBLES, CHAIN, padded
 from posterity.inference.sampler import Sampler, State, random_stream, restore_stream, stream_state
 from posterity.runtime.precompiled import load_routines
-from posterity.runtime.workspace import ALIGNMENT, aligned_empty
+from posterity.runtime.workspace import aligned_empty, aligned_zeros, array_address
 
 SAVED_FIELDS = (
     "stream",
@@ -34,16 +34,6 @@ SAVED_FIELDS = (
 SPACED_CHAIN = np.dtype({"names": ["chain"], "formats": [CHAIN], "itemsize": (CHAIN.itemsize // 128 + 1) * 128})
 
 
-def padded(size: int) -> int:
-    return -(-size // BLOCK_DOUBLES) * BLOCK_DOUBLES
-
-
-def aligned_zeros(*shape: int) -> NDArray:
-    count = math.prod(shape)
-    memory = np.zeros(count + BLOCK_DOUBLES)
-    return memory[-memory.ctypes.data % ALIGNMENT // 8 :][:count].reshape(shape)
-
-
 class Chains:
     """`records` has one `CHAIN` for each chain. `positions` and `gradients` are views of where each stands."""
 
@@ -51,11 +41,8 @@ class Chains:
         self.sampler = sampler
         self.routines = load_routines("posterity.inference.native.chain")
         target, settings = sampler.target, sampler.settings
-        self.count, self.dimension, self.size = (
-            count or settings.chains,
-            target.dimension,
-            target.dimension + target.held,
-        )
+        self.count, self.dimension = count or settings.chains, target.dimension
+        self.size = target.dimension + target.held
         self.width = padded(self.dimension)
 
         memory = aligned_empty(self.count * SPACED_CHAIN.itemsize)
@@ -67,11 +54,10 @@ class Chains:
         self.rows[:, layout.BOUNDED, : self.dimension] = target.bounded
         self.gradients = self.rows[:, layout.GRADIENT, : self.dimension]
         records["position"], records["rows"] = _row_addresses(self.positions), _row_addresses(self.rows)
-        records["dimension"], records["size"], records["blocks"] = (
-            self.dimension,
-            self.size,
-            self.width // BLOCK_DOUBLES,
-        )
+        records["dimension"], records["size"] = self.dimension, self.size
+        records["blocks"] = self.width // BLOCK_DOUBLES
+        records["number"], records["count"] = range(self.count), self.count
+        self.statuses, self.log_densities = records["status"], records["log_density"]
 
         self.generators = [random_stream(settings.seed, 1, chain) for chain in range(self.count)]
         records["stream"] = [generator.bit_generator.random_raw(4) for generator in self.generators]
@@ -111,13 +97,11 @@ class Chains:
 
     def use_metric(self, metric: Metric) -> None:
         self.metric = metric
-        self._metric_rows = rows = aligned_zeros(1 + padded(len(metric.factor)), self.width)
-        rows[0, : self.dimension], rows[1 : 1 + len(metric.factor), : self.dimension] = metric.scale, metric.factor
-        self.records["metric"], self.records["rank"] = rows.ctypes.data, metric.rank
+        self.records["metric"], self.records["rank"] = array_address(metric.rows), metric.rank
 
     def use_own_scales(self, scales: NDArray) -> NDArray:
         """Give each chain a diagonal metric of its own. Returns a view of them, which a climb updates."""
-        self._metric_rows = rows = aligned_zeros(self.count, self.width)
+        self._own_scales = rows = aligned_zeros(self.count, self.width)
         rows[:, : self.dimension] = scales
         self.records["metric"], self.records["rank"] = _row_addresses(rows), 0
         return rows[:, : self.dimension]
@@ -125,7 +109,7 @@ class Chains:
     def use_modes(self, modes: NDArray) -> None:
         """Jump between these, which are laid out as `native.jumps` says."""
         self.modes = np.array(modes, float).reshape(len(modes), 2 + 2 * self.dimension, self.dimension)
-        self.records["modes"], self.records["mode_count"] = self.modes.ctypes.data, len(modes)
+        self.records["modes"], self.records["mode_count"] = array_address(self.modes), len(modes)
 
     def check(self, chain: int, status: int) -> None:
         if status:
@@ -135,37 +119,31 @@ class Chains:
         """Put a chain here, and return the log density."""
         self.positions[chain] = position
         self.check(chain, self.routines.refresh(self.addresses[chain]))
-        return float(self.records["log_density"][chain])
+        return self.log_densities.item(chain)
 
-    def gradients_at(self, chain: int, positions: NDArray) -> NDArray:
-        """It leaves the chain at the last position."""
-        positions, gradients = np.ascontiguousarray(positions), np.empty((len(positions), self.dimension))
+    def find_gradients(self, chain: int, positions: NDArray, gradients: NDArray) -> None:
+        """For its part of arrays of shape (draw, chain, coordinate). It leaves the chain at the last position."""
         self.check(chain, self.routines.gradients_at(self.addresses[chain], len(positions), positions, gradients))
-        return gradients
 
-    def find_step(self, chain: int) -> None:
-        self.check(chain, self.routines.find_step(self.addresses[chain]))
-
-    def advance(
-        self, chain: int, thin: int, positions: NDArray, statistics: NDArray, gradients: NDArray | None
-    ) -> None:
-        arrays = (positions, statistics, gradients, gradients is not None)
-        self.check(chain, self.routines.advance(self.addresses[chain], len(positions), thin, *arrays))
+    def advance(self, chain: int, thin: int, positions: NDArray, statistics: NDArray) -> None:
+        self.check(chain, self.routines.advance(self.addresses[chain], len(positions), thin, positions, statistics))
 
     def climb(self, chain: int, most_iterations: int, tolerance: float, seek_mass: bool) -> bool:
         """Climb from where the chain stands. True if it reaches a mode."""
-        stream, numbers = self.records["stream"][chain].copy(), np.empty(2 * layout.CLIMB_HISTORY)
-        at_mode = self.routines.climb(self.addresses[chain], most_iterations, tolerance, seek_mass, numbers)
-        self.records["stream"][chain] = stream
-        self.check(chain, int(self.records["status"][chain]))
-        return bool(at_mode)
+        return bool(self._search(self.routines.climb, chain, most_iterations, tolerance, seek_mass))
 
-    def scan(self, chain: int, centre: NDArray, rays: NDArray, reaches: NDArray) -> NDArray:
-        """The points, one at most on each ray from the centre, at which the density is rising away from it."""
-        found = np.empty_like(rays)
-        count = self.routines.scan(self.addresses[chain], centre, rays, reaches, len(rays), found)
-        self.check(chain, int(self.records["status"][chain]))
-        return found[:count]
+    def scout(self, centre: NDArray, scale: NDArray, scattered: bool) -> list[NDArray]:
+        """Points from which a climb might reach another mode. Chain 0 does the looking."""
+        found = np.empty((layout.MOST_RISES + 1 + len(layout.WIDE_RADII), self.dimension))
+        return list(found[: self._search(self.routines.scout, 0, centre, scale, scattered, found)])
+
+    def valley_between(self, first: NDArray, scale: NDArray, second: NDArray, lower_height: float) -> bool:
+        return bool(self._search(self.routines.valley_between, 0, first, scale, second, lower_height))
+
+    def _search(self, routine: Callable[..., int], chain: int, *arguments: object) -> int:
+        result = routine(self.addresses[chain], *arguments)
+        self.check(chain, self.statuses.item(chain))
+        return result
 
     def state(self) -> State:
         streams = np.array([stream_state(generator) for generator in self.generators])
@@ -191,5 +169,5 @@ class Chains:
 
 
 def _row_addresses(array: NDArray) -> list[int]:
-    first = array.ctypes.data
+    first = array_address(array)
     return [first + row * array.strides[0] for row in range(len(array))]

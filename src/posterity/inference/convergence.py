@@ -1,5 +1,6 @@
 """Effective sample sizes and R-hat, as ArviZ defines them."""
 
+import math
 from functools import lru_cache
 from types import SimpleNamespace
 
@@ -13,8 +14,7 @@ LEAST_DRAWS = 4
 # Summing lag by lag stops early on chains that mix. Past this many lags a Fourier transform is cheaper.
 MOST_DIRECT_LAGS = 400
 
-LAGGARDS = 12
-BATCHES = 5
+BATCHES = 5  # Of each chain.
 
 
 def figure_routines() -> SimpleNamespace:
@@ -86,23 +86,29 @@ def mixing_figures(x: NDArray) -> tuple[NDArray, NDArray]:
     return all_ordered, figures
 
 
+def batch_figures(values: NDArray, batches: int = BATCHES) -> NDArray:
+    """For each column of (chain, draw, column), with each chain's last draws cut into so many batches: two rows.
+
+    The first is the variance of the batches' means over the variance within them. The second is the Monte Carlo error
+    of the sd, as a share of it.
+    """
+    chains, length, width = values.shape
+    values = values[:, length % batches :]
+    if values.dtype != float or values.strides[2] != values.itemsize:
+        values = np.ascontiguousarray(values, float)
+    spare, figures = np.zeros((2 * chains * batches, width)), np.empty((2, width))
+    strides = (values.strides[0] // values.itemsize, values.strides[1] // values.itemsize)
+    figure_routines().compare_batches(values, chains, batches, length // batches, width, *strides, spare, figures)
+    return figures
+
+
 def rough_rhat(positions: NDArray) -> float:
     """The largest split R-hat, without ranks, of draws with shape (chain, draw, coordinate). It is for warm-up."""
-    chains, length, size = positions.shape
-    if length < LEAST_DRAWS:
+    if positions.shape[1] < LEAST_DRAWS:
         return np.nan
-    halves = positions[:, length % 2 :].reshape(2 * chains, length // 2, size)
-    within, between = halves.var(axis=1).mean(axis=0), halves.mean(axis=1).var(axis=0, ddof=1)
-    return float(np.sqrt(np.fmax.reduce(1 + between / within, initial=1.0)))
+    return math.sqrt(1 + np.fmax.reduce(batch_figures(positions, 2)[0], initial=0.0))
 
 
-def slowest_columns(values: NDArray, columns: NDArray) -> NDArray:
-    """A few of these columns of (chain, draw, column) that seem to mix worst, judged by the means of batches."""
-    chains, length, width = values.shape
-    if len(columns) <= LAGGARDS or length < 8 * BATCHES:
-        return columns
-    size = length // BATCHES
-    spaced = values[:, : size * BATCHES].reshape(chains, BATCHES, size, width)[:, :, :: max(1, size // 50)]
-    between = spaced.mean(axis=2).var(axis=(0, 1))
-    ratios = between / (between + spaced[:, :, ::4].var(axis=(0, 1, 2)))
-    return np.sort(columns[np.argsort(-ratios[columns])[:LAGGARDS]])
+def slowest_first(figures: NDArray) -> NDArray:
+    """The order of the columns of `batch_figures`, taking in turn those that mix worst in mean and in spread."""
+    return np.argsort(np.argsort(np.argsort(-figures)).min(axis=0), kind="stable")

@@ -1,84 +1,55 @@
-"""Metrics that make the posterior look most like a standard normal, by Fisher divergence.
+"""The metric that chains share, and the memory and the effort that its fit may use."""
 
-After Seyboldt, Carlson and Carpenter's adaptation in nutpie. Directions come from one part of the draws and their
-variances from the rest, so a direction that is only noise gets a variance near 1 and is left out.
-"""
-
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.inference.native.layout import BLOCK_DOUBLES, DENSE
+from posterity.inference.native.layout import BLOCK_DOUBLES, DENSE, METRIC_FIT, padded
+from posterity.runtime.precompiled import load_routines
+from posterity.runtime.workspace import aligned_empty, aligned_zeros, array_address
 
-SMALLEST_SCALE, LARGEST_SCALE = 1e-100, 1e100
-RIDGE = 1e-9
-HELD_OUT_SHARE = 0.3
-LEAST_GAIN = 1.05
 ALWAYS_SEARCHED = 16
-SPLIT_PRODUCT = 200_000  # Multiplications.
 
 # Nanoseconds, as measured on one machine. Only their ratios to a gradient's cost matter.
 STEP_NANOSECONDS = 25.0
 STEP_NANOSECONDS_A_BLOCK = 6.0
-PRODUCT_NANOSECONDS_A_BLOCK = 0.4
-DIRECTION_NANOSECONDS = 4.0
 
 
-@dataclass(frozen=True, eq=False)
 class Metric:
     """A step of `v` in whitened coordinates moves the position by `scale * (S @ v)`, for a symmetric matrix S.
 
     If `rank` is `DENSE`, `factor` is S. Otherwise its rows are pairs (u, w), and S = I + the sum of `outer(u, w)`.
+    There is `room` for this many rows of it.
     """
 
-    scale: NDArray
-    rank: int
-    factor: NDArray
+    def __init__(self, scale: NDArray, room: int = 0):
+        self.rank, self.room = 0, padded(room)
+        self.rows = aligned_zeros(1 + self.room, padded(len(scale)))
+        self.scale = self.rows[0, : len(scale)]
+        self.scale[:] = scale
 
     @classmethod
-    def diagonal(cls, scale: NDArray) -> "Metric":
-        return cls(scale, 0, np.empty((0, len(scale))))
+    def of(cls, scale: NDArray, rank: int, factor: NDArray) -> "Metric":
+        metric = cls(scale, len(factor))
+        metric.rank = rank
+        if rank < DENSE or factor.shape != (len(scale) if rank == DENSE else 2 * rank, len(scale)):
+            raise ValueError("its metric has the wrong size")
+        metric.factor[:] = factor
+        return metric
 
-    @classmethod
-    def along(cls, scale: NDArray, directions: NDArray, variances: NDArray) -> "Metric":
-        """With these variances along orthonormal rows, in whichever form is quicker to apply."""
-        rank, dimension = directions.shape
-        stretched = (np.sqrt(variances) - 1)[:, None] * directions
-        if _dense_nanoseconds(dimension) < _low_rank_nanoseconds(dimension, rank):
-            with _one_blas_thread(rank * dimension**2):
-                return cls(scale, DENSE, np.eye(dimension) + directions.T @ stretched)
-        return cls(scale, rank, np.stack([directions, stretched], axis=1).reshape(2 * rank, dimension))
-
-    def variances(self) -> NDArray:
-        """Of each coordinate, under the normal that this metric would suit."""
-        if self.rank == DENSE:
-            return self.scale**2 * np.square(self.factor).sum(axis=0)
-        directions, stretched = self.factor[::2], self.factor[1::2]
-        return self.scale**2 * (1 + (stretched * (2 * directions + stretched)).sum(axis=0))
+    @property
+    def factor(self) -> NDArray:
+        dimension = len(self.scale)
+        return self.rows[1 : 1 + (dimension if self.rank == DENSE else 2 * self.rank), :dimension]
 
     def __str__(self) -> str:
         return {0: "diagonal", DENSE: "dense"}.get(self.rank, f"rank {self.rank}")
 
 
-def _blocks(dimension: int) -> int:
-    return -(-dimension // BLOCK_DOUBLES)
-
-
-def _dense_nanoseconds(dimension: int) -> float:
-    return 2 * (DIRECTION_NANOSECONDS + PRODUCT_NANOSECONDS_A_BLOCK * dimension * _blocks(dimension))
-
-
-def _low_rank_nanoseconds(dimension: int, rank: NDArray | int) -> NDArray | float:
-    return 2 * rank * (DIRECTION_NANOSECONDS + 3 * PRODUCT_NANOSECONDS_A_BLOCK * _blocks(dimension))
-
-
 def step_nanoseconds(dimension: int, gradient_cost: float) -> float:
     """The cost of a leapfrog step with a diagonal metric."""
-    return gradient_cost + STEP_NANOSECONDS + STEP_NANOSECONDS_A_BLOCK * _blocks(dimension)
+    return gradient_cost + STEP_NANOSECONDS + STEP_NANOSECONDS_A_BLOCK * padded(dimension) / BLOCK_DOUBLES
 
 
 def affordable_directions(dimension: int, draws: int, nanoseconds: float) -> int:
@@ -89,106 +60,49 @@ def affordable_directions(dimension: int, draws: int, nanoseconds: float) -> int
     return count
 
 
-@dataclass(frozen=True)
-class MetricFit:
-    metric: Metric
-    roughness: float  # The mean over directions of sd(position) * sd(gradient) - 1, which is 0 for a normal.
+class MetricFitter:
+    """Fits one model's metrics. `roughness` and `excess` describe the latest, as `native.fisher` says."""
+
+    def __init__(self, dimension: int, step_cost: float):
+        self.routines, self.step_cost = fitting_routines(), step_cost
+        self.roughness, self.excess = np.inf, np.zeros(dimension)
+        self.memory, self._record = np.empty(0), np.empty(1, METRIC_FIT)
+
+    def __call__(
+        self, metric: Metric, positions: NDArray, gradients: NDArray, searched: int, keep_all: bool, walled: bool
+    ) -> Metric:
+        """From C-ordered draws of shape (draw, chain, coordinate). The old metric's memory is reused if it can be."""
+        (draws, chains, size), dimension = positions.shape, len(metric.scale)
+        # A dense factor is the cheaper form only while it is not many times larger than a low-rank one.
+        if metric.room < (room := min(dimension, 4 * searched) + BLOCK_DOUBLES if searched > 1 else 0):
+            metric = Metric(metric.scale, room)
+        if len(self.memory) < (needed := memory_needed(draws * chains + chains, dimension, searched)):
+            self.memory = aligned_empty(8 * 4 * needed).view(float)  # Later rounds are longer.
+        self._record[0] = (
+            draws,
+            chains,
+            size,
+            dimension,
+            searched,
+            metric.room,
+            keep_all,
+            walled,
+            self.step_cost,
+            0,
+            0,
+        )
+        self.routines.fit_metric(
+            array_address(self._record), positions, gradients, self.memory, metric.rows, self.excess
+        )
+        *_, metric.rank, self.roughness = self._record.item()
+        return metric
 
 
-def fit_metric(
-    positions: NDArray,
-    gradients: NDArray,
-    old_scale: NDArray,
-    searched: int,
-    step_cost: float,
-    keep_all: bool = False,
-    walled: bool = False,
-) -> MetricFit:
-    """From draws of shape (chain, draw, coordinate), searching this many directions and keeping those that pay."""
-    x, g = _centred(positions), _centred(gradients)
-    x_spread, g_spread = np.sqrt(np.einsum("ij,ij->j", x, x)), np.sqrt(np.einsum("ij,ij->j", g, g))
-    scale = np.sqrt(x_spread / g_spread)
-    # A gradient that never changes, as under a flat or an exponential density, says nothing about the scale.
-    scale = np.where(scale < np.inf, scale, x_spread / np.sqrt(len(x)))
-    if walled:  # Nor does a gradient see an edge beyond which the density is zero.
-        scale = np.minimum(scale, x_spread / np.sqrt(len(x)))
-    scale = np.clip(np.where(scale > 0, scale, old_scale), SMALLEST_SCALE, LARGEST_SCALE)
-    products = x_spread * g_spread / len(x)
-    plain = MetricFit(Metric.diagonal(scale), float(products.mean()) - 1)
-    dimension, trained = len(scale), int((1 - HELD_OUT_SHARE) * len(x))
-    if min(searched, dimension) < 2 or (walled and not keep_all) or len(x) - trained < 4:
-        return plain
-    x /= scale
-    g *= scale
-    try:
-        with _one_blas_thread(x.size * dimension):
-            directions = _fisher_directions(x[:trained], g[:trained], searched)
-            x_along, g_along = x[trained:] @ directions.T, g[trained:] @ directions.T
-    except np.linalg.LinAlgError:
-        return plain
-    x_variance, g_variance = (np.einsum("ij,ij->j", along, along) / len(along) for along in (x_along, g_along))
-    variances = np.sqrt(x_variance / g_variance)
-    if not np.isfinite(np.log(variances).sum()):
-        return plain
-    order = np.argsort(-np.abs(np.log(variances)))
-    whitened = np.sqrt(x_variance * g_variance)[order]
-    others = dimension - len(order)
-    typical = np.sort(whitened)[len(order) // 2]
-
-    def power_sums(raw: NDArray, power: int) -> NDArray:
-        """Over all directions, when the first 0, 1, 2, ... are whitened."""
-        sums = np.zeros(len(order) + 1)
-        sums[:-1] = np.cumsum(raw[order[::-1]] ** power)[::-1]
-        sums[1:] += np.cumsum(whitened**power)
-        return sums + others * typical**power
-
-    # Energy errors add as the fourth power of the frequencies, and the widest directions set a trajectory's length.
-    steps = power_sums(g_variance, 2) ** (1 / 4) * power_sums(x_variance, 4) ** (1 / 8)
-    ranks = np.arange(len(steps))
-    costs = steps * (step_cost + np.minimum(_low_rank_nanoseconds(dimension, ranks), _dense_nanoseconds(dimension)))
-    rank = len(order) if keep_all else int(np.argmin(costs))
-    roughness = (whitened.sum() + others * typical) / dimension - 1
-    if not keep_all and not costs[0] > LEAST_GAIN * costs[rank]:
-        return plain
-    return MetricFit(Metric.along(scale, directions[order[:rank]], variances[order[:rank]]), float(roughness))
+def fitting_routines() -> SimpleNamespace:
+    return load_routines("posterity.inference.native.fisher")
 
 
-def _one_blas_thread(work: int) -> AbstractContextManager:
-    """Sums split among threads would not repeat bit for bit, and idle threads spin. Small products are never split."""
-    return _thread_pools().limit(limits=1, user_api="blas") if work > SPLIT_PRODUCT else nullcontext()
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def _centred(draws: NDArray) -> NDArray:
-    """Rows in order of time, each less its chain's mean, so that chains in different modes agree on the scales."""
-    return (draws - draws.mean(axis=1, keepdims=True)).transpose(1, 0, 2).reshape(-1, draws.shape[2])
-
-
-def _fisher_directions(x: NDArray, g: NDArray, searched: int) -> NDArray:
-    """Rows that are eigenvectors of the M for which M cov(g) M = cov(x), within the most promising subspace."""
-    basis = None
-    if min(searched, len(x) - 4) < x.shape[1]:
-        half = max(1, min(searched, len(x) // 2) // 2)
-        basis = np.linalg.qr(np.hstack([_leading_axes(x, half), _leading_axes(g, half)]))[0]
-        x, g = x @ basis, g @ basis
-    x_scatter, g_scatter = x.T @ x, g.T @ g
-    ridge = RIDGE * np.eye(len(x_scatter))
-    root = np.linalg.cholesky(g_scatter + ridge * g_scatter.trace() / len(ridge))
-    values, vectors = np.linalg.eigh(root.T @ (x_scatter + ridge * x_scatter.trace() / len(ridge)) @ root)
-    half_solution = np.linalg.solve(root.T, vectors * np.abs(values) ** 0.25)
-    directions = np.linalg.eigh(half_solution @ half_solution.T)[1]
-    return (directions if basis is None else basis @ directions).T
-
-
-def _leading_axes(rows: NDArray, count: int) -> NDArray:
-    """Columns that roughly span the first principal axes, by subspace iteration from evenly spaced rows."""
-    axes = rows[np.linspace(0, len(rows) - 1, count).astype(int)].T
-    for _ in range(2):
-        axes = rows.T @ (rows @ np.linalg.qr(axes)[0])
-    return axes
+def memory_needed(rows: int, dimension: int, searched: int) -> int:
+    """A bound on the doubles that a fit takes. Pages that it leaves untouched cost nothing."""
+    width, count = padded(dimension), padded(1 + min(searched, dimension, rows))
+    return rows * (2 * width + 8 * count) + 16 * (width + count) * (count + 1)

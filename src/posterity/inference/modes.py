@@ -1,5 +1,6 @@
 """The search for modes: chains climb from their starts, and scouts look far out for what they missed."""
 
+import math
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 from posterity.inference.chains import Chains
 from posterity.inference.metric import Metric
 from posterity.inference.sampler import EachChain
-from posterity.inference.scouts import beyond_valleys, scattered
 from posterity.inference.starts import find_start
 from posterity.inference.summed_modes import has_state_peaks, state_peaks
 
@@ -20,25 +20,20 @@ MOST_SCATTERED_DIMENSIONS = 50
 MOST_JUMPING_DIMENSIONS = 150  # A jump costs its square.
 MOST_MODES = 12
 
-SHALLOWEST_VALLEY = 2.0
 OUTLIER_MARGIN = 12.0
 LEAST_WEIGHT = 1e-4  # A lighter mode is left out.
 WEIGHT_FOR_A_CHAIN = 0.02
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Peak:
     """Where a climb ended."""
 
     position: NDArray
     scale: NDArray
     log_density: float
+    rough_mass: float  # The log of the mass around it, if its coordinates were independent.
     at_mode: bool
-
-    @property
-    def rough_mass(self) -> float:
-        """The log of the mass around it, if its coordinates were independent."""
-        return self.log_density + float(np.log(self.scale).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,37 +62,39 @@ class Survey:
         self.scales = chains.use_own_scales(np.ones(chains.dimension))
         self.modes: list[Mode] = []
         self._all_peaks: list[list[Peak]] = [[] for _ in range(chains.count)]
-        self._margin = OUTLIER_MARGIN + np.sqrt(chains.dimension)
+        self._margin = OUTLIER_MARGIN + math.sqrt(chains.dimension)
         self.relabelled: list[tuple[int, int]] = []  # Coordinates that swap in a copy of a mode that was left out.
 
     def run(self, each_chain: EachChain) -> None:
         chains, settings = self.chains, self.chains.sampler.settings
         iterations = 0 if settings.warmup == 0 else CLIMB_ITERATIONS
         found: dict[int, Peak] = {}
+        exploring = chains.records["exploring"]
 
         def start(chain: int) -> None:
             entry, generator, sweep = chains.entries[chain], chains.generators[chain], chains.sweeps[chain]
             position = find_start(self.target, entry, settings, chain, generator, True, sweep)
-            chains.records["exploring"][chain] = 1
+            exploring[chain] = 1
             found[chain] = self._climb(chain, position, 1.0, iterations, ROUGH_TOLERANCE)
 
         each_chain(start)
         peaks = [found[chain] for chain in range(chains.count)]
         if iterations and not self.target.held:
-            if np.ptp([peak.log_density for peak in peaks]) > self._margin:  # Some stopped short, so all may have.
+            heights = [peak.log_density for peak in peaks]
+            if max(heights) - min(heights) > self._margin:  # Some stopped short, so all may have.
                 peaks = [self._climb(0, peak.position, 1.0, iterations, SECOND_TOLERANCE) for peak in peaks]
             peaks = self._without_outliers(self._explore(peaks))
-        chains.records["exploring"] = 0
+        exploring[:] = 0
         for chain, peak in enumerate(peaks):
             chains.place(chain, peak.position)
-        chains.use_metric(Metric.diagonal(np.exp(np.log([peak.scale for peak in peaks]).mean(axis=0))))
+        chains.use_metric(Metric(np.exp(sum(np.log(peak.scale) for peak in peaks) / len(peaks))))
 
     def _climb(self, chain: int, start: NDArray, scale: NDArray | float, iterations: int, tolerance: float) -> Peak:
         chains = self.chains
         chains.positions[chain], self.scales[chain] = start, scale
         at_mode = chains.climb(chain, iterations, tolerance, tolerance > FINE_TOLERANCE)
-        log_density = float(chains.records["log_density"][chain])
-        peak = Peak(chains.positions[chain].copy(), self.scales[chain].copy(), log_density, at_mode)
+        log_density, mass = chains.log_densities.item(chain), chains.records["energy"].item(chain)
+        peak = Peak(chains.positions[chain].copy(), self.scales[chain].copy(), log_density, mass, at_mode)
         self._all_peaks[chain].append(peak)
         return peak
 
@@ -105,9 +102,10 @@ class Survey:
         """Where each chain should start, given where it climbed to."""
         chains = self.chains
         home = max(peaks, key=lambda peak: (peak.at_mode, peak.log_density))
-        starts = state_peaks(chains, home.position, self.scales[0]) + beyond_valleys(chains, home.position, home.scale)
-        if home.at_mode and chains.dimension <= MOST_SCATTERED_DIMENSIONS:
-            starts += scattered(chains, home.position, home.scale)
+        starts = state_peaks(chains, home.position, self.scales[0])
+        starts += chains.scout(
+            home.position, home.scale, home.at_mode and chains.dimension <= MOST_SCATTERED_DIMENSIONS
+        )
         scouts = [self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE) for start in starts]
         if home.at_mode and (chains.dimension <= MOST_JUMPING_DIMENSIONS or has_state_peaks(chains)):
             mode_of = self._find_modes([peak for peak in peaks + scouts if peak.at_mode])
@@ -162,12 +160,8 @@ class Survey:
         return peak
 
     def _valley_between(self, first: Peak, second: Peak) -> bool:
-        gap = second.position - first.position
-        if np.square(gap / first.scale).sum() < 4:
-            return False
-        floor = min(first.log_density, second.log_density) - SHALLOWEST_VALLEY
-        shares = (0.5, 0.25, 0.75, 0.1, 0.9, 0.02, 0.98)
-        return any(self.chains.place(0, first.position + share * gap) < floor for share in shares)
+        lower_height = min(first.log_density, second.log_density)
+        return self.chains.valley_between(first.position, first.scale, second.position, lower_height)
 
     def _fit_normal(self, peak: Peak) -> Mode | None:
         """None on a ridge or a saddle."""

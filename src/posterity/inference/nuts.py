@@ -7,10 +7,10 @@ from posterity.compiler.passes.centring import centring_of, with_centring
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
 from posterity.inference.chains import Chains
-from posterity.inference.convergence import slowest_columns
+from posterity.inference.convergence import batch_figures, slowest_first
 from posterity.inference.draws import Draws
 from posterity.inference.improper import Propriety
-from posterity.inference.metric import Metric
+from posterity.inference.metric import Metric, fitting_routines
 from posterity.inference.modes import Survey
 from posterity.inference.native.layout import BLOCKED_POSITION, STATISTICS
 from posterity.inference.sampler import EachChain, Sampler, State
@@ -18,13 +18,16 @@ from posterity.inference.settings import DEFAULT_DRAWS, Settings
 from posterity.inference.shape import blocked_doubt, joined_modes, modes_doubt, relabelling_doubt
 from posterity.inference.stopping import shortfall
 from posterity.inference.summary import summarise
-from posterity.inference.warmup import COLUMN, STEP_ROUND_AGAIN, Warmup
+from posterity.inference.warmup import STEP_ROUND_AGAIN, Warmup
+
+COLUMN = {name: column for column, name in enumerate(STATISTICS)}
 
 TARGET_ACCEPT = 0.9
 
 MOST_MENDS = 3
 LAST_MEND = 4 * DEFAULT_DRAWS  # Later, the draws that would be lost are worth more than a better tuning.
 MIXING_CHECKS = (DEFAULT_DRAWS // 4, DEFAULT_DRAWS, LAST_MEND)
+LAGGARDS = 6
 EASY_STEPS = 3.0  # With fewer gradients in a transition, the posterior is nearly normal.
 SLOW_ENOUGH_TO_RECENTRE, SLOW_ENOUGH_TO_RETUNE = 1.0, 4.0
 TOLERATED_STRAIN = 0.02  # Steps divided in more than two, for each transition. Tails beyond them are seldom reached.
@@ -43,6 +46,7 @@ class Nuts(Sampler):
         self.mode_groups = np.zeros(0, np.int64)
         self.relabelled = np.zeros((0, 2), np.int64)
         self.propriety = Propriety(self)
+        fitting_routines()  # Compile now, in the caller's thread.
 
     @property
     def evaluations(self) -> int:
@@ -56,7 +60,7 @@ class Nuts(Sampler):
         warmup = Warmup(self.chains, each_chain, self.target_accept, several)
         warmup.run(self.settings.warmup)
         self._begin_draws(np.array([mode.rows() for mode in survey.modes if several]))
-        self.mode_groups = joined_modes(warmup.positions, self.chains.modes)
+        self.mode_groups = joined_modes(warmup.positions.swapaxes(0, 1), self.chains.modes)
 
     def _begin_draws(self, modes: NDArray) -> None:
         records = self.chains.records
@@ -66,23 +70,23 @@ class Nuts(Sampler):
             records["step_size"] = records["step_size"].min()
 
     def draw(self, chain: int, positions: NDArray, statistics: NDArray) -> None:
-        self.chains.advance(chain, self.settings.thin, positions, statistics, None)
+        self.chains.advance(chain, self.settings.thin, positions, statistics)
 
     def mend(self, positions: NDArray, statistics: NDArray, each_chain: EachChain) -> bool:
         """Divergences call for a smaller step. They, and slow mixing, call for a new centring and metric."""
         chains, length, modes = self.chains, positions.shape[1], self.chains.modes
         if self.mends >= MOST_MENDS or length > LAST_MEND or self.settings.warmup == 0:
             return False
-        diverging, steps = statistics[:, :, COLUMN["diverging"]], statistics[:, :, COLUMN["n_steps"]].mean()
-        diverged = diverging.any()
-        strained = chains.records["strained"].sum() / chains.records["transitions"].sum()
+        strained = sum(chains.records["strained"].tolist()) / sum(chains.records["transitions"].tolist())
+        diverged = np.count_nonzero(statistics[:, :, COLUMN["diverging"]]) > 0
         diverged |= strained > TOLERATED_STRAIN and self.mends < MOST_MENDS - 1
+        if not diverged and (len(modes) or length not in MIXING_CHECKS):
+            return False
+        steps = np.add.reduce(statistics[:, :, COLUMN["n_steps"]], None) / (chains.count * length * self.settings.thin)
         slowness = 0.0
         may_retune = length >= DEFAULT_DRAWS and not self.mends
         if not diverged:
-            if len(modes) or length not in MIXING_CHECKS or steps < EASY_STEPS * self.settings.thin:
-                return False
-            if not (may_retune or centring_of(self.target).size):
+            if steps < EASY_STEPS or not (may_retune or centring_of(self.target).size):
                 return False
             if (slowness := _slowness(positions[:, :, : chains.dimension])) < SLOW_ENOUGH_TO_RECENTRE:
                 return False
@@ -96,7 +100,7 @@ class Nuts(Sampler):
             warmup.tune_trajectories(STEP_ROUND_AGAIN)
         else:
             retune = diverged or (may_retune and slowness > SLOW_ENOUGH_TO_RETUNE)
-            if not warmup.run_again(positions, steps / self.settings.thin, only_to_recentre=not retune):
+            if not warmup.run_again(positions, steps, only_to_recentre=not retune):
                 return False
         self.mends, self.target_accept = self.mends + 1, target_accept
         self._begin_draws(modes)
@@ -137,8 +141,8 @@ class Nuts(Sampler):
     def state(self) -> State:
         chains, metric = self.chains, self.chains.metric
         return chains.state() | {
-            "scale": metric.scale,
-            "factor": metric.factor,
+            "scale": metric.scale.copy(),
+            "factor": metric.factor.copy(),
             "numbers": np.array([metric.rank, self.mends, self.target_accept]),
             "modes": chains.modes,
             "mode_groups": self.mode_groups,
@@ -151,11 +155,11 @@ class Nuts(Sampler):
         chains = self.chains
         rank, mends, self.target_accept = state["numbers"].tolist()
         self.mends, self.relabelled = int(mends), np.array(state["relabelled"], np.int64)
-        if len(state["factor"]) != (chains.dimension if rank < 0 else 2 * rank):
+        if len(state["scale"]) != chains.dimension:
             raise ValueError("its metric has the wrong size")
         self.target = with_centring(self.target, state["centring"])
         chains.connect()
-        chains.use_metric(Metric(state["scale"], int(rank), state["factor"]))
+        chains.use_metric(Metric.of(state["scale"], int(rank), state["factor"]))
         chains.use_modes(state["modes"])
         self.mode_groups = np.array(state["mode_groups"], np.int64)
         chains.rows[:, BLOCKED_POSITION] = state["blocked_positions"]
@@ -164,6 +168,6 @@ class Nuts(Sampler):
 
 def _slowness(positions: NDArray) -> float:
     """About how many times the default number of draws four chains would need, by a few coordinates."""
-    chains, length, dimension = positions.shape
-    draws = Draws.from_arrays({"x": positions[:, :, slowest_columns(positions, np.arange(dimension))]})
+    chains, length, _ = positions.shape
+    draws = Draws.from_arrays({"x": positions[:, :, slowest_first(batch_figures(positions))[:LAGGARDS]]})
     return shortfall(summarise(draws), None) * length / DEFAULT_DRAWS * min(1, chains / 4)

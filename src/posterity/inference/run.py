@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from posterity.compiler.kernels import CLOCK
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning, UsageError
-from posterity.inference.convergence import figure_routines, slowest_columns
-from posterity.inference.doubts import apart_from_switching, convergence_doubts, unknown_columns
+from posterity.inference.convergence import batch_figures, figure_routines, slowest_first
+from posterity.inference.doubts import LABEL_RHAT, apart_from_switching, convergence_doubts, unknown_columns
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.nuts import Nuts
 from posterity.inference.sampler import Sampler, State, Stopped
@@ -28,6 +28,7 @@ from posterity.inference.threads import ChainThreads, supervise
 
 SLICE_SECONDS = 0.2
 FIRST_SLICE = 8
+FIRST_JUDGED = 4  # Columns.
 CHECKPOINT_SECONDS = 2.0
 
 # The sampler may mend itself after this many draws, twice as many, and so on. They do not depend on how many
@@ -166,29 +167,34 @@ class _Run:
             self.committed = self.state() if self.checkpoint else None
 
     def _raise_goal(self) -> bool:
-        """Apply the stopping rule, looking at the likely laggards first: if they fail, the rest need no summary yet."""
         if self.settings.draws is not None:
             return False
-        self.summariser = summariser = Summariser(self.store.draws())
-        target = self.sampler.target
-        cost = target.gradient_cost if target.dimension else getattr(target, "sweep_cost", ASSUMED_NANOSECONDS)
-        spent = self.sampler.evaluations * (cost + 50) / BUDGET_NANOSECONDS
-        judged = self._judged(summariser.draws)
-        for columns in (slowest_columns(summariser.draws.values, judged), judged):
-            summary, _ = apart_from_switching(summariser.draws, summariser(columns))
-            goal = next_goal(summary, self.settings, self.store.length, self.store.row_values, spent)
-            if goal > self.goal:
-                break
-        else:
-            reported = reported_columns(summariser.draws.outputs, self.settings.monitor)
-            if self.settings.until_ess or not worth_doubling(summariser.draws, reported, self.store.row_values, spent):
-                return False
-            goal = 2 * self.store.length
-        if self.sampler.futile(summariser.draws):
+        self.summariser = Summariser(self.store.draws())
+        goal = self._wanted(self.summariser)
+        if goal <= self.goal or self.sampler.futile(self.summariser.draws):
             return False
         self.store.reserve(goal)
         self.goal = goal
         return True
+
+    def _wanted(self, summariser: Summariser) -> int:
+        """Apply the stopping rule to the likely laggards first: once one fails, the rest need no summary yet."""
+        draws, settings, target = summariser.draws, self.settings, self.sampler.target
+        cost = target.gradient_cost if target.dimension else getattr(target, "sweep_cost", ASSUMED_NANOSECONDS)
+        limits = (self.store.row_values, self.sampler.evaluations * (cost + 50) / BUDGET_NANOSECONDS)
+        figures, reported = batch_figures(draws.values), reported_columns(draws.outputs, settings.monitor)
+        if not settings.until_ess and worth_doubling(draws, reported, figures[1], *limits):
+            return 2 * draws.length
+        judged, count = self._judged(draws), FIRST_JUDGED
+        judged = judged[slowest_first(figures[:, judged])]
+        while count < len(judged):
+            summary = summariser(judged[:count])
+            if (summary.rhat > LABEL_RHAT).any():  # Only the whole summary can tell if labels have switched.
+                break
+            if (goal := next_goal(summary, settings, draws.length, *limits)) > draws.length:
+                return goal
+            count *= 2
+        return next_goal(apart_from_switching(draws, summariser(judged))[0], settings, draws.length, *limits)
 
     def _judged(self, draws: Draws) -> NDArray:
         """The reported columns and the unknowns, since nothing can be trusted unless those have mixed."""

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.compiler.target import Target, Writer
 from posterity.inference.draws import Draws, column_ranges, reported_columns
 from posterity.inference.sampler import Sampler, State, random_stream, restore_stream, stream_state
 from posterity.inference.stopping import check_memory
@@ -20,7 +21,7 @@ class Store:
         ranges = column_ranges(target.outputs)
         self.all_columns = sum(map(len, ranges.values()))
         self.outputs = target.outputs
-        self.columns: NDArray | slice = slice(None)
+        self.columns: NDArray | None = None
         if settings.monitor is not None:
             reported_columns(target.outputs, settings.monitor)  # Refuses a name that the model lacks.
             monitored = {name.partition("[")[0].strip() for name in settings.monitor}
@@ -39,6 +40,7 @@ class Store:
     def restart_streams(self) -> None:
         settings = self.sampler.settings
         self.generators = [random_stream(settings.seed, 0, chain) for chain in range(settings.chains)]
+        self._writers: dict[int, tuple[Target, Writer]] = {}
 
     def reserve(self, draws: int) -> None:
         chains, capacity, _ = self.arrays["values"].shape
@@ -51,18 +53,28 @@ class Store:
 
     def write(self, chain: int, stop: int) -> None:
         """Work out one chain's outputs for the positions from `length` to `stop`."""
-        rows = max(1, PIECE_VALUES // max(1, self.all_columns))
-        for start in range(self.length, stop, rows):
-            piece = slice(start, min(start + rows, stop))
-            written = self.sampler.target.write(self.arrays["positions"][chain, piece], self.generators[chain])
-            self.arrays["values"][chain, piece] = written[:, self.columns]
+        target = self.sampler.target
+        if self._writers.get(chain, (None,))[0] is not target:
+            self._writers[chain] = target, target.writer(self.generators[chain])
+        write = self._writers[chain][1]
+        positions, values = self.arrays["positions"][chain], self.arrays["values"][chain]
+        if self.columns is None:
+            write(positions[self.length : stop], values[self.length : stop])
+            return
+        rows = np.empty((max(1, PIECE_VALUES // max(1, self.all_columns)), self.all_columns))
+        for start in range(self.length, stop, len(rows)):
+            count = min(len(rows), stop - start)
+            write(positions[start : start + count], rows[:count])
+            values[start : start + count] = rows[:count, self.columns]
 
     def complete(self, length: int) -> None:
         """Take the rows below `length` as done. With 0, drop them all."""
         if not length:
             self.divergences = 0
         elif "diverging" in (names := list(self.sampler.statistics)):
-            self.divergences += int(self.arrays["statistics"][:, self.length : length, names.index("diverging")].sum())
+            self.divergences += np.count_nonzero(
+                self.arrays["statistics"][:, self.length : length, names.index("diverging")]
+            )
         self.length = length
 
     def draws(self) -> Draws:

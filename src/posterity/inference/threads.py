@@ -22,32 +22,35 @@ class ChainThreads:
         self._last_seconds = 0.0
 
     def __call__(self, job: Callable[[int], None]) -> None:
-        waiting = iter(range(self.chains))
-        failures: dict[int, BaseException] = {}
-        helpers: list[threading.Thread] = []
+        for chain in range(self.chains):
+            if self._last_seconds > WORTH_A_THREAD and min(self.threads, self.chains - chain) > 1:
+                self._share(job, range(chain, self.chains))
+                return
+            self._run(job, chain)
 
-        def run(chain: int) -> None:
-            start = time.perf_counter()
-            try:
-                if self.stopped:
-                    raise Stopped
-                job(chain)
-            except BaseException as failure:
-                failures[chain] = failure
-            self._last_seconds = time.perf_counter() - start
+    def _run(self, job: Callable[[int], None], chain: int) -> None:
+        if self.stopped:
+            raise Stopped
+        start = time.perf_counter()
+        job(chain)
+        self._last_seconds = time.perf_counter() - start
+
+    def _share(self, job: Callable[[int], None], chains: range) -> None:
+        waiting = iter(chains)
+        failures: dict[int, BaseException] = {}
 
         @np.errstate(all="ignore")
-        def help_out() -> None:
+        def work() -> None:
             while not failures and (chain := next(waiting, None)) is not None:
-                run(chain)
+                try:
+                    self._run(job, chain)
+                except BaseException as failure:
+                    failures[chain] = failure
 
-        while not failures and (chain := next(waiting, None)) is not None:
-            if not helpers and self._last_seconds > WORTH_A_THREAD:
-                count = min(self.threads, self.chains - chain) - 1
-                helpers = [threading.Thread(target=help_out, daemon=True) for _ in range(count)]
-                for helper in helpers:
-                    helper.start()
-            run(chain)
+        helpers = [threading.Thread(target=work, daemon=True) for _ in range(min(self.threads, len(chains)) - 1)]
+        for helper in helpers:
+            helper.start()
+        work()
         for helper in helpers:
             helper.join()
         if failures:

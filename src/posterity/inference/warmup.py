@@ -1,7 +1,8 @@
 """Warm-up: rounds of transitions, after each of which all chains share a new metric and step size."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,11 @@ from numpy.typing import NDArray
 from posterity.compiler.passes.centring import centring_of, relearn_centring
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
-from posterity.inference.metric import Metric, affordable_directions, fit_metric, step_nanoseconds
-from posterity.inference.native.layout import DENSE, STATISTICS
+from posterity.inference.metric import MetricFitter, affordable_directions, step_nanoseconds
+from posterity.inference.native.layout import DENSE, ROUND
 from posterity.inference.sampler import EachChain
 from posterity.inference.settings import DEFAULT_DRAWS
-
-COLUMN = {name: column for column, name in enumerate(STATISTICS)}
+from posterity.runtime.workspace import array_address
 
 # Rounds grow, and so does the depth of their trees: deep ones are wasted while the metric is poor.
 FIRST_ROUND = 32  # Transitions over all chains.
@@ -56,17 +56,24 @@ ROUGH_TREE_TIME = 12.0
 ROUGH, TOO_ROUGH_TO_GLIDE, FEW_DIMENSIONS = 0.12, 0.2, 8
 LEAST_STEP_RATIO = 0.2  # If glides need a smaller step than this, beside trees, no step will make them work.
 # Where a coordinate's variance exceeds the metric's by more than chance, glides lengthen and its scale grows.
-CHANCE_EXCESS, GLIDE_POWER, SCALE_POWER = 1.3, 0.6, 0.4
+CHANCE_EXCESS, MOST_EXCESS, GLIDE_POWER, SCALE_POWER = 1.3, 100.0, 0.6, 0.4
+
+Figures = tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class Round:
-    """Arrays of shape (chain, draw, ...)."""
+class Round(NamedTuple):
+    """Draws of shape (draw, chain, coordinate), then each chain's figures as `layout.ROUND` lists them."""
 
     positions: NDArray
     gradients: NDArray
-    statistics: NDArray
-    steps: float  # The mean number of gradients in a transition.
+    steps: Figures
+    log_densities: Figures
+    tree_times: Figures
+    log_steps: Figures
+    step_sizes: Figures
+    blocked: Figures
+    error_products: Figures
+    error_squares: Figures
 
 
 class Warmup:
@@ -74,13 +81,15 @@ class Warmup:
         self.chains, self.each_chain, self.several_modes = chains, each_chain, several_modes
         self.sampler, self.settings = chains.sampler, chains.sampler.settings
         self.step_cost = step_nanoseconds(chains.dimension, self.sampler.target.gradient_cost)
+        self.fitter = MetricFitter(chains.dimension, self.step_cost)
         # The draws that the next metric comes from.
-        self.positions = np.empty((chains.count, 0, chains.size))
-        self.gradients = np.empty((chains.count, 0, chains.dimension))
-        self.roughness = math.inf
+        self.positions = np.empty((0, chains.count, chains.size))
+        self.gradients = np.empty((0, chains.count, chains.dimension))
         self.searched = {DENSE: chains.dimension}.get(chains.metric.rank, 4 * chains.metric.rank)
         self.walled = False  # Whether trajectories have often run into zero density.
         self.target_accept = target_accept
+        self.has_centring = centring_of(self.sampler.target).size > 0
+        self._figures = np.empty(chains.count, ROUND)
 
     def begin(self) -> None:
         records = self.chains.records
@@ -101,14 +110,14 @@ class Warmup:
             last = self.round(size, search=True)
             left -= size
             moved = number > 0 and self.gather_stragglers(last)
-            self.remember(last, 0 if number < 2 or moved else last.positions.shape[1])
+            self.remember(last, keep_earlier=number > 1 and not moved)
             moved |= number > 0 and self.recentre() and number < CENTRED_ROUND
             if number >= STIFF_ROUND:
-                self.learn_stiffness(most=1.0)  # More would be due to the old metric's faults.
-            self.refit(last.steps)
+                self.learn_stiffness(last, most=1.0)  # More would be due to the old metric's faults.
+            self.refit(steps := _mean(last.steps))
             if length is None and number > 1 and not moved and self.settled(last, earlier_steps):
                 left = 0
-            size, number, earlier_steps = int(size * GROWTH), number + 1, last.steps
+            size, number, earlier_steps = int(size * GROWTH), number + 1, steps
         records["max_depth"] = self.settings.max_depth
         self.tune_trajectories(step_round + left)
 
@@ -116,7 +125,7 @@ class Warmup:
         """Learn from a troubled run's own draws, which end where the chains stand. False if nothing was changed."""
         chains = self.chains
         rows = max(16, min(300, MOST_RECORDED // (chains.count * chains.size)))
-        self.positions = positions[:, :: -max(1, positions.shape[1] // rows)][:, ::-1].copy()
+        self.positions = positions.swapaxes(0, 1)[:: -max(1, positions.shape[1] // rows)][::-1].copy()
         self.find_gradients()
         if not self.recentre() and only_to_recentre:
             return False
@@ -126,58 +135,55 @@ class Warmup:
         return True
 
     def round(self, transitions: int, search: bool) -> Round:
-        chains, records = self.chains, self.chains.records
+        chains, figures = self.chains, array_address(self._figures)
         thin = min(1 + transitions * chains.count * chains.size // MOST_RECORDED, max(1, transitions // FEWEST_ROWS))
-        rows, spare = divmod(transitions, thin)
-        widths = (chains.size, len(STATISTICS), chains.dimension)
-        positions, statistics, gradients = (np.empty((chains.count, rows, width)) for width in widths)
-        records["learning_rate"], records["error_products"], records["error_squares"] = 1, 0, 0
+        rows = transitions // thin
+        positions, gradients = np.empty((rows, chains.count, chains.size)), np.empty((rows, *self.gradients.shape[1:]))
 
         def work(chain: int) -> None:
-            if search:
-                chains.find_step(chain)
-            if spare:
-                chains.advance(chain, spare, positions[chain, :1], statistics[chain], None)
-            chains.advance(chain, thin, positions[chain], statistics[chain], gradients[chain])
+            records = (chains.addresses[chain], figures + chain * ROUND.itemsize)
+            chains.check(chain, chains.routines.warm_up(*records, transitions, rows, search, positions, gradients))
 
-        blocked = records["blocked"].sum()
         self.each_chain(work)
-        self.walled = records["blocked"].sum() - blocked > WALLED_SHARE * transitions * chains.count
-        records["learning_rate"] = 0
         self.sampler.warmed += transitions
-        steps = statistics[:, :, COLUMN["n_steps"]].sum() / max(1, chains.count * rows * thin)
-        return Round(positions, gradients, statistics, float(steps))
+        done = Round(positions, gradients, *zip(*self._figures.tolist(), strict=True))
+        self.walled = _mean(done.blocked) > WALLED_SHARE * transitions
+        return done
 
     def gather_stragglers(self, last: Round) -> bool:
         """Move any chain that is frozen, or whose surroundings hold next to no mass, to where the best one is."""
         chains, step_sizes = self.chains, self.chains.records["step_size"]
-        log_densities = last.statistics[:, last.statistics.shape[1] // 2 :, COLUMN["lp"]].mean(axis=1)
         margin = LOST_MARGIN + LOST_MARGIN_SPREADS * math.sqrt(chains.size)
-        frozen = step_sizes < FROZEN_STEP_RATIO * step_sizes.max()
-        if np.ptp(log_densities) < margin and not frozen.any():
+        frozen_step = FROZEN_STEP_RATIO * max(last.step_sizes)
+        if max(last.log_densities) - min(last.log_densities) < margin and min(last.step_sizes) >= frozen_step:
             return False
         # A funnel's neck is high but narrow, so each chain's volume counts as well as its height.
-        spreads = last.positions[:, :, : chains.dimension].std(axis=1)
-        widths = np.log(np.fmin(spreads, np.sqrt(spreads / last.gradients.std(axis=1))))
+        log_densities, spreads = np.array(last.log_densities), last.positions[:, :, : chains.dimension].std(axis=0)
+        widths = np.log(np.fmin(spreads, np.sqrt(spreads / last.gradients.std(axis=0))))
         masses = log_densities + np.maximum(widths, widths.max(axis=0) - 40).sum(axis=1)
         best = int(np.argmax(masses))
         light = masses < masses[best] - margin
-        lost = light & (frozen | (log_densities < log_densities[best] - margin))
+        lost = light & ((step_sizes < frozen_step) | (log_densities < log_densities[best] - margin))
         for chain in np.flatnonzero(lost).tolist():
-            last.positions[chain], last.gradients[chain] = last.positions[best], last.gradients[best]
-            chains.place(chain, last.positions[best, -1])
+            last.positions[:, chain], last.gradients[:, chain] = last.positions[:, best], last.gradients[:, best]
+            chains.place(chain, last.positions[-1, best])
             step_sizes[chain] = step_sizes[best]
         return bool(lost.any())
 
-    def remember(self, last: Round, earlier_rows: int) -> None:
-        first = max(0, self.positions.shape[1] - earlier_rows)
-        self.positions = np.concatenate([self.positions[:, first:], last.positions], axis=1)
-        self.gradients = np.concatenate([self.gradients[:, first:], last.gradients], axis=1)
+    def remember(self, last: Round, keep_earlier: bool) -> None:
+        """The last round's draws and perhaps as many from before it."""
+        if keep_earlier:
+            self.positions = np.concatenate([self.positions[-len(last.positions) :], last.positions])
+            self.gradients = np.concatenate([self.gradients[-len(last.positions) :], last.gradients])
+        else:
+            self.positions, self.gradients = last.positions, last.gradients
 
     def recentre(self) -> bool:
+        if self.several_modes or not self.has_centring:
+            return False
         chains, sampler = self.chains, self.sampler
         positions, gradients = self.positions.reshape(-1, chains.size), self.gradients.reshape(-1, chains.dimension)
-        if self.several_modes or not (learnt := relearn_centring(sampler.target, positions, gradients)):
+        if not (learnt := relearn_centring(sampler.target, positions, gradients)):
             return False
         sampler.target, self.positions = learnt[0], learnt[1].reshape(self.positions.shape)
         chains.connect()
@@ -187,86 +193,75 @@ class Warmup:
     def find_gradients(self) -> None:
         """At the remembered draws. Each chain ends at its last one."""
         self.gradients = np.empty((*self.positions.shape[:2], self.chains.dimension))
-
-        def work(chain: int) -> None:
-            self.gradients[chain] = self.chains.gradients_at(chain, self.positions[chain])
-
-        self.each_chain(work)
+        self.each_chain(lambda chain: self.chains.find_gradients(chain, self.positions, self.gradients))
 
     def refit(self, steps: float) -> None:
         chains, choice = self.chains, self.settings.metric
         searched = {"diagonal": 0, "dense": chains.dimension}.get(choice)
         if searched is None:
             allowed = FITTING_SHARE * DEFAULT_DRAWS * chains.count * steps * self.step_cost
-            searched = affordable_directions(chains.dimension, chains.count * self.positions.shape[1], allowed)
+            searched = affordable_directions(chains.dimension, chains.count * len(self.positions), allowed)
             # Steps that are few because the last search was wide are no reason to narrow the next.
             self.searched = searched = max(searched, self.searched if chains.metric.rank else 0)
-        free = self.positions[:, :, : chains.dimension]
-        fit = fit_metric(
-            free, self.gradients, chains.metric.scale, searched, self.step_cost, choice == "dense", self.walled
-        )
-        chains.use_metric(fit.metric)
-        self.roughness = fit.roughness
+        keep_all = choice == "dense"
+        chains.use_metric(self.fitter(chains.metric, self.positions, self.gradients, searched, keep_all, self.walled))
 
     def settled(self, last: Round, earlier_steps: float) -> bool:
         chains = self.chains
-        wanted = FEWEST_DRAWS + DRAWS_FOR_ROUGHNESS * max(0, self.roughness) + DRAWS_FOR_DIMENSION * chains.dimension
-        wanted += DRAWS_FOR_CENTRING * (centring_of(self.sampler.target).size > 0)
-        if not chains.count * self.positions.shape[1] >= min(ENOUGH_DRAWS, wanted, MOST_RECORDED / chains.size):
+        wanted = FEWEST_DRAWS + DRAWS_FOR_ROUGHNESS * max(0, self.fitter.roughness)
+        wanted += DRAWS_FOR_DIMENSION * chains.dimension + DRAWS_FOR_CENTRING * self.has_centring
+        if not chains.count * len(self.positions) >= min(ENOUGH_DRAWS, wanted, MOST_RECORDED / chains.size):
             return False
-        if last.steps < SETTLED_SHRINKING * earlier_steps:
+        if _mean(last.steps) < SETTLED_SHRINKING * earlier_steps:
             return False
-        return (
-            self.several_modes
-            or rough_rhat(last.positions[:, :, : chains.dimension]) < SETTLED_RHAT + math.log(chains.dimension) / 50
-        )
+        rhat = rough_rhat(last.positions.swapaxes(0, 1)[:, :, : chains.dimension])
+        return self.several_modes or rhat < SETTLED_RHAT + math.log(chains.dimension) / 50
 
     def tune_trajectories(self, transitions: int) -> None:
         """Under the final metric, settle the integrator's stiffness, the length of a glide and the step size."""
-        chains, records = self.chains, self.chains.records
-        if chains.metric.rank == 0:
-            chains.use_metric(Metric.diagonal(chains.metric.scale * self.excess_variances() ** SCALE_POWER))
+        records, metric = self.chains.records, self.chains.metric
+        if metric.rank == 0 and self.widest_excess() > 1:
+            growth = np.fmin(np.fmax(1, self.fitter.excess / CHANCE_EXCESS), MOST_EXCESS) ** SCALE_POWER
+            metric.scale *= growth
+            self.fitter.excess /= growth**2
         trees = self.round(transitions // 3, search=True)
-        self.learn_stiffness(LARGEST_STIFFNESS)
-        self.plan_glides(trees)
+        self.learn_stiffness(trees, LARGEST_STIFFNESS)
+        gliding = self.plan_glides(_mean(trees.tree_times))
         records["target_accept"], records["tolerance"] = self.target_accept, TOLERANCE
-        tree_steps = records["step_size"].copy()
         last = self.round(transitions - transitions // 3, search=False)
-        if (
-            np.log(records["step_size"] / tree_steps).mean() < math.log(LEAST_STEP_RATIO)
-            and records["tree_period"][0] > 1
-        ):
-            records["step_size"], records["tree_period"] = tree_steps, 1
-            return
-        if last.steps:
-            late = np.log(last.statistics[:, last.statistics.shape[1] // 3 :, COLUMN["step_size"]]).mean(axis=1)
-            alike = np.abs(late - np.sort(late)[len(late) // 2]) < math.log(3)
-            records["step_size"] = np.exp(np.where(alike, late[alike].mean(), late))
+        ratios = [new / old for new, old in zip(last.step_sizes, trees.step_sizes, strict=True)]
+        if gliding and math.prod(ratio ** (1 / len(ratios)) for ratio in ratios) < LEAST_STEP_RATIO:
+            records["step_size"], records["tree_period"] = trees.step_sizes, 1
+        elif transitions:
+            middle = sorted(last.log_steps)[len(last.log_steps) // 2]
+            alike = [step for step in last.log_steps if abs(step - middle) < math.log(3)]
+            records["step_size"] = [math.exp(_mean(alike) if step in alike else step) for step in last.log_steps]
 
-    def learn_stiffness(self, most: float) -> None:
-        records = self.chains.records
-        stiffness = records["error_products"].sum() / records["error_squares"].sum()
-        records["stiffness"] = min(stiffness, most) if stiffness > 0 else 0.0
+    def learn_stiffness(self, last: Round, most: float) -> None:
+        products, squares = sum(last.error_products), sum(last.error_squares)
+        self.chains.records["stiffness"] = min(products / squares, most) if products > 0 and squares > 0 else 0.0
 
-    def plan_glides(self, last: Round) -> None:
-        """Make them long enough for the widest coordinate, and not much shorter than the trees of a round."""
-        records, depths = self.chains.records, last.statistics[:, :, COLUMN["tree_depth"]]
-        if self.positions.shape[1] < FEWEST_ROWS or self.walled or not depths.any():
-            return
-        if self.chains.dimension <= FEW_DIMENSIONS and not self.roughness < TOO_ROUGH_TO_GLIDE:
-            return
-        tree_time = float(((2**depths - 1) * last.statistics[:, :, COLUMN["step_size"]]).mean())
-        time = max(GLIDE_ANGLE * self.excess_variances().max() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
+    def plan_glides(self, tree_time: float) -> bool:
+        """Long enough for the widest coordinate, and not much shorter than trees. False if they do not suit."""
+        records, roughness = self.chains.records, self.fitter.roughness
+        if len(self.positions) < FEWEST_ROWS or self.walled or not tree_time:
+            return False
+        if self.chains.dimension <= FEW_DIMENSIONS and not roughness < TOO_ROUGH_TO_GLIDE:
+            return False
+        time = max(GLIDE_ANGLE * self.widest_excess() ** GLIDE_POWER, GLIDE_SHARE_OF_TREE * tree_time)
         records["glide_time"] = time = min(time, max(GLIDE_ANGLE, LONGEST_GLIDE_IN_TREES * tree_time))
         records["glide_jitter"] = min(LEAST_JITTER + JITTER_GROWTH * (time - GLIDE_ANGLE), MOST_JITTER)
-        rough = self.roughness > ROUGH or tree_time > ROUGH_TREE_TIME or self.sampler.target.held
+        rough = roughness > ROUGH or tree_time > ROUGH_TREE_TIME or self.sampler.target.held
         records["tree_period"] = ROUGH_TREE_PERIOD if rough else TREE_PERIOD
+        return True
 
-    def excess_variances(self) -> NDArray:
-        """How much further each coordinate ranges than the metric expects."""
-        chains = self.chains
+    def widest_excess(self) -> float:
+        """How much further a coordinate ranges than the metric expects, in variance and beyond chance."""
         # Between sweeps, only the conditional spread can be crossed.
-        if self.positions.shape[1] < FEWEST_ROWS or self.sampler.target.held:
-            return np.ones(chains.dimension)
-        ratios = self.positions.var(axis=1).mean(axis=0) / chains.metric.variances()
-        return np.fmin(np.fmax(1, ratios / CHANCE_EXCESS), 100)
+        if len(self.positions) < FEWEST_ROWS or self.sampler.target.held:
+            return 1.0
+        return min(float(np.fmax.reduce(self.fitter.excess, initial=CHANCE_EXCESS)) / CHANCE_EXCESS, MOST_EXCESS)
+
+
+def _mean(figures: Sequence[float]) -> float:
+    return sum(figures) / len(figures)

@@ -12,7 +12,6 @@ from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
-import numpy as np
 
 from posterity.runtime.kernel_cache import (
     PACKAGE,
@@ -24,12 +23,22 @@ from posterity.runtime.kernel_cache import (
     write_cached,
 )
 
+ARGUMENT_TYPES: dict[str, Any] = {
+    "integer": ctypes.c_int64,
+    "real": ctypes.c_double,
+    "record": ctypes.c_void_p,
+    "array": ctypes.py_object,
+}
+
 _lock = threading.Lock()
 _loaded: dict[str, SimpleNamespace] = {}
 
 
 def load_routines(module: str) -> SimpleNamespace:
-    """The exported routines of a module, by name. They take numbers and arrays, return an int and release the GIL."""
+    """The exported routines of a module, by name. They return an int and release the GIL.
+
+    Nothing is checked: give a NumPy array for each pointer, and an address for each record.
+    """
     with _lock:
         if module not in _loaded:
             _loaded[module] = _load(module)
@@ -77,14 +86,4 @@ def _compile(module: str) -> bytes:
 
 
 def _bind(address: int, kinds: list[str]) -> Callable[..., int]:
-    # Numba's convention: the addresses of the result and of an exception come before the arguments.
-    pointer = ctypes.POINTER(ctypes.c_int64)
-    argument_types: dict[str, Any] = {"int64": ctypes.c_int64, "float64": ctypes.c_double, "pointer": ctypes.c_void_p}
-    function = ctypes.CFUNCTYPE(ctypes.c_int32, pointer, pointer, *(argument_types[kind] for kind in kinds))(address)
-
-    def call(*arguments: object) -> int:
-        result = ctypes.c_int64()
-        function(result, result, *[a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments])
-        return result.value
-
-    return call
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *(ARGUMENT_TYPES[kind] for kind in kinds))(address)

@@ -12,7 +12,7 @@ from numba import extending, njit, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from posterity.runtime.precompiled import host_machine
-from posterity.runtime.workspace import ALIGNMENT
+from posterity.runtime.workspace import ALIGNMENT, ELEMENTS_OFFSET
 
 LANES = ALIGNMENT // 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -49,7 +49,11 @@ def routine(function: Callable, **options: Any) -> Any:
         "no_cfunc_wrapper": True,
         "no_rewrites": True,
     }
-    return njit(**settings, **options)(function)
+    dispatcher = njit(**settings, **options)(function)
+    # Or Numba would compile another copy for each constant that it is called with.
+    typed = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: typed(tuple(map(types.unliteral, kinds)), named)
+    return dispatcher
 
 
 def inlined(function: Callable) -> Any:
@@ -69,29 +73,49 @@ def exported(*arguments: Any) -> Callable[[Callable], Any]:
 
 def compile_routines(module: str) -> bytes:
     """A line of JSON with the kinds of each exported routine's arguments, then one object file that holds them all."""
-    exports, names, code = {}, {}, None
+    exports, code = {}, llvm.parse_assembly("")
     for name, value in vars(importlib.import_module(module)).items():
         if signature := getattr(value, "exported_signature", None):
             value.compile(signature)
             compiled = value.overloads[signature.args]
-            exports[name] = [str(kind) if isinstance(kind, types.Number) else "pointer" for kind in signature.args]
-            names[compiled.fndesc.llvm_func_name] = name
-            part = llvm.parse_assembly(compiled.library.get_llvm_str())
-            if code is None:
-                code = part
-            else:
-                code.link_in(part)
-    assert code is not None
+            exports[name] = [_kind_of(argument) for argument in signature.args]
+            wrapper = _wrapper(name, compiled.fndesc.llvm_func_name, exports[name])
+            code.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
+            code.link_in(llvm.parse_assembly(wrapper))
     for function in code.functions:
-        if function.name in names:
-            function.name, function.linkage = names[function.name], "external"
-        elif not function.is_declaration:
+        if function.name not in exports and not function.is_declaration:
             function.linkage = "internal"
     machine, tuning = host_machine(), llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization, tuning.loop_interleaving, tuning.loop_unrolling = True, True, False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(code, builder)
     return json.dumps(exports).encode() + b"\n" + machine.emit_object(code)
+
+
+def _kind_of(argument: Any) -> str:
+    kinds = {types.Integer: "integer", types.Float: "real", types.Record: "record", types.CPointer: "array"}
+    return kinds[type(argument)]
+
+
+def _wrapper(name: str, callee: str, kinds: list[str]) -> str:
+    """A C function that finds the elements of each NumPy array, and calls a routine by Numba's convention."""
+    spelt = [{"integer": "i64", "real": "double"}.get(kind, "ptr") for kind in kinds]
+    given = [f"{word} %given{k}" for k, word in enumerate(spelt)]
+    passed, loads = given.copy(), ""
+    for k in (k for k, kind in enumerate(kinds) if kind == "array"):
+        passed[k] = f"ptr %elements{k}"
+        loads += f"%field{k} = getelementptr i8, ptr %given{k}, i64 {ELEMENTS_OFFSET}\n"
+        loads += f"%elements{k} = load ptr, ptr %field{k}\n"
+    return f"""
+        declare i32 @"{callee}"(ptr, ptr, {", ".join(spelt)})
+        define i64 @{name}({", ".join(given)}) {{
+            %result = alloca i64
+            %exception = alloca ptr
+            {loads}
+            call i32 @"{callee}"(ptr %result, ptr %exception, {", ".join(passed)})
+            %value = load i64, ptr %result
+            ret i64 %value
+        }}"""
 
 
 def _spread(builder: Any, value: Any) -> Any:
@@ -154,3 +178,4 @@ def _pointer_cast(result: Any) -> Any:
 # Each takes a pointer or an address.
 as_blocks = _pointer_cast(BLOCKS)
 as_doubles = _pointer_cast(DOUBLES)
+as_integers = _pointer_cast(INTEGERS)

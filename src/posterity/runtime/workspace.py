@@ -1,6 +1,7 @@
 """The calling convention of compiled code, and the memory that one thread gives it."""
 
 import ctypes
+import math
 from enum import IntEnum
 
 import numpy as np
@@ -14,6 +15,15 @@ ALIGNMENT = 64
 
 # Tapes and arrays whose size is known only at run time. The system commits a page only once it is touched.
 ARENA_BYTES = 1 << 31
+
+
+# NumPy's C interface fixes the address of the elements as an array's first field.
+ELEMENTS_OFFSET = object.__basicsize__
+
+
+def array_address(array: np.ndarray) -> int:
+    """The same as `array.ctypes.data`, which takes longer than many a gradient."""
+    return ctypes.c_size_t.from_address(id(array) + ELEMENTS_OFFSET).value
 
 
 class Status(IntEnum):
@@ -41,7 +51,14 @@ class Slot(IntEnum):
 def aligned_empty(size: int) -> np.ndarray:
     """Uninitialised bytes that start on a cache line."""
     memory = np.empty(size + ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % ALIGNMENT :][:size]
+    return memory[-array_address(memory) % ALIGNMENT :][:size]
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    count = math.prod(shape)
+    memory = np.zeros(count + ALIGNMENT // 8)
+    first = -array_address(memory) % ALIGNMENT // 8
+    return memory[first : first + count].reshape(shape)
 
 
 class Workspace:
@@ -50,7 +67,7 @@ class Workspace:
     def __init__(self, generator: np.random.Generator | None = None):
         self.generator = generator
         self.context = np.zeros(len(Slot), np.int64)
-        self.address: int = self.context.ctypes.data
+        self.address: int = array_address(self.context)
         self.context[Slot.STOP_FLAG] = self.address + Slot.STOP * self.context.itemsize
         if generator is not None:
             self.context[Slot.GENERATOR] = capsule_pointer(generator.bit_generator.capsule)
@@ -59,7 +76,7 @@ class Workspace:
     def point(self, slot: Slot, memory: np.ndarray, keep: object = None) -> None:
         """`keep` is whatever else must live as long as the memory is in use."""
         self._memory[slot] = (memory, keep)
-        self.context[slot] = memory.ctypes.data
+        self.context[slot] = array_address(memory)
 
     def reserve(self, scratch_bytes: int, arena: bool) -> None:
         self.point(Slot.SCRATCH, aligned_empty(scratch_bytes))

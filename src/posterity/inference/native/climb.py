@@ -5,10 +5,9 @@ import math
 from numba import float64, int64, uint64
 
 from posterity.inference.native.dynamics import CHAIN_RECORD, OK, copy, dot, evaluate, row
-from posterity.inference.native.layout import BOUNDED, CLIMB_HISTORY, CLIMB_ROWS, GRADIENT
+from posterity.inference.native.layout import BOUNDED, CLIMB_ROWS, GRADIENT
 from posterity.inference.native.variates import uniform
 from posterity.runtime.routines import (
-    DOUBLES,
     Pointer,
     Record,
     as_blocks,
@@ -20,6 +19,8 @@ from posterity.runtime.routines import (
 )
 
 BASE, BASE_GRADIENT, DIRECTION, MOVES, CHANGES, BEST, BEST_SCALE, HISTORY = range(CLIMB_ROWS, CLIMB_ROWS + 8)
+CLIMB_HISTORY = 10
+PAIR_NUMBERS = HISTORY + 2 * CLIMB_HISTORY  # And the rows after it.
 
 PROBES = 2
 MOST_RESCALINGS = 6
@@ -27,8 +28,6 @@ MOST_TRIALS = 50
 SUFFICIENT_RISE, SUFFICIENT_FLATTENING = 1e-4, 0.9  # Wolfe's conditions.
 LOST_MASS = 3.0
 FAR_OUT = 7.0
-
-FIRST_DISTANCE, DISTANCE_GROWTH = 4.0, 1.5
 
 
 @routine
@@ -95,14 +94,17 @@ def rescale(chain: Record) -> float:
 @routine
 def log_mass(chain: Record, log_density: float) -> float:
     """Learn the scales at the base, and estimate the log of the mass around it, less a constant."""
+    stream = chain.stream
+    saved = (stream[0], stream[1], stream[2], stream[3])
     for k in range(4):  # The same probes every time, so that estimates differ little by chance.
-        chain.stream[k] = uint64(0x9E3779B97F4A7C15) * uint64(k + 1)
+        stream[k] = uint64(0x9E3779B97F4A7C15) * uint64(k + 1)
     scale = as_doubles(chain.metric)
     if chain.pinned:
         scale[chain.pinned - 1] = 0.0
     for _ in range(MOST_RESCALINGS):
         if rescale(chain) < 1:
             break
+    stream[0], stream[1], stream[2], stream[3] = saved
     for i in range(chain.dimension):
         log_density += math.log(scale[i]) if scale[i] else 0.0
     return log_density
@@ -172,15 +174,15 @@ def search_line(chain: Record, base_density: float, slope: float, length: float)
     return chain.log_density > base_density
 
 
-@exported(CHAIN_RECORD, int64, float64, int64, DOUBLES)
-def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int, numbers: Pointer) -> int:
+@exported(CHAIN_RECORD, int64, float64, int64)
+def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int) -> int:
     """Climb until less than `tolerance` seems left to gain. Returns 1 at a mode and 0 elsewhere.
 
     With `seek_mass` it ends where most mass lay along the way, since the density of a hierarchical model can
-    rise for ever into a funnel. It spoils the stream, and leaves the scales in the metric and the log mass in `energy`.
+    rise for ever into a funnel. It leaves the scales in the metric, and the log mass in `energy`.
     """
     position, gradient, scale = as_blocks(chain.position), row(chain, GRADIENT), as_blocks(chain.metric)
-    base, base_gradient = row(chain, BASE), row(chain, BASE_GRADIENT)
+    base, base_gradient, numbers = row(chain, BASE), row(chain, BASE_GRADIENT), as_doubles(row(chain, PAIR_NUMBERS))
     pairs, next_check, calm, losses, stuck = 0, 0, 0, 0, 0
     mass = best_mass = -math.inf
     evaluate(chain)
@@ -199,7 +201,7 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int,
             losses = losses + 1 if seek_mass and mass < best_mass - LOST_MASS else 0
         if last or losses > 2 or chain.status != OK:
             break
-        choose_direction(chain, int64(pairs), numbers)
+        choose_direction(chain, pairs, numbers)
         hold_back(chain)
         slope = dot(chain, base_gradient, row(chain, DIRECTION))
         if not (slope > 0 and search_line(chain, log_density, slope, 1.0 if pairs else min(1.0, slope**-0.5))):
@@ -224,28 +226,3 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int,
     evaluate(chain)
     chain.energy = best_mass if losses else mass
     return int(calm > 1 and not losses)
-
-
-@exported(CHAIN_RECORD, DOUBLES, DOUBLES, DOUBLES, int64, DOUBLES)
-def scan(chain: Record, centre: Pointer, rays: Pointer, reaches: Pointer, count: int, found: Pointer) -> int:
-    """Walk out along each ray, up to its reach, and note the first point where the density rises. Returns how many."""
-    position, gradient, dimension = as_doubles(chain.position), as_doubles(row(chain, GRADIENT)), chain.dimension
-    found_count = 0
-    for k in range(count):
-        ray, distance, earlier = shifted(rays, k * dimension), FIRST_DISTANCE, math.inf
-        while distance < reaches[k]:
-            for i in range(dimension):
-                position[i] = centre[i] + distance * ray[i]
-            evaluate(chain)
-            if chain.log_density == -math.inf:
-                break
-            slope = 0.0
-            for i in range(dimension):
-                slope += gradient[i] * ray[i]
-            if slope > 0 or chain.log_density > earlier:
-                for i in range(dimension):
-                    found[found_count * dimension + i] = position[i]
-                found_count += 1
-                break
-            distance, earlier = distance * DISTANCE_GROWTH, chain.log_density
-    return found_count

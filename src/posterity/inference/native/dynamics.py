@@ -2,7 +2,7 @@
 
 import math
 
-from numba import from_dtype, int64
+from numba import from_dtype
 
 from posterity.inference.native.layout import (
     AFTER_GRADIENT,
@@ -43,10 +43,6 @@ GREATEST_CORRECTION = 0.75
 @inlined
 def row(chain: Record, index: int) -> Pointer:
     return shifted(as_blocks(chain.rows), index * chain.blocks)
-
-
-row.compile((CHAIN_RECORD, int64))
-row.disable_compile()  # Or each constant would get a copy of its own.
 
 
 @inlined
@@ -207,7 +203,7 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
 
     False means that the trajectory must end: it diverged, met zero density, or the way back would choose fewer parts.
     """
-    parts = int64(1)
+    parts = 1
     while chain.status == OK:
         parts *= 2
         chain.energy = start_energy
@@ -222,7 +218,7 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
             else:
                 chain.diverging = 1
             return False
-    save_phase(chain, int64(AFTER_POSITION))
+    save_phase(chain, AFTER_POSITION)
     copy(chain, row(chain, GRADIENT), row(chain, AFTER_GRADIENT))
     log_density, energy = chain.log_density, chain.energy
     while parts > 1 and chain.status == OK:
@@ -240,7 +236,7 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
 @inlined
 def take_step(chain: Record, step: float, kick: float, drift: float) -> bool:
     """One step of a trajectory, or False if the trajectory must end here."""
-    save_phase(chain, int64(BEFORE_POSITION))
+    save_phase(chain, BEFORE_POSITION)
     log_density, energy = chain.log_density, chain.energy
     leapfrog(chain, kick, drift)
     chain.steps += 1

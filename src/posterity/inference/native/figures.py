@@ -6,7 +6,10 @@ from typing import Any
 
 from numba import float64, int64
 
+from posterity.inference.native.batches import compare_batches
 from posterity.runtime.routines import DOUBLES, INTEGERS, Pointer, exported, routine, shifted
+
+__all__ = ["compare_batches"]  # Compiled with these, since every run needs both.
 
 TAIL = 0.05
 
@@ -118,7 +121,7 @@ def effective_sizes(
 
 @exported(DOUBLES, int64, int64, float64, DOUBLES)
 def size_from_autocovariance(covariances: Pointer, chains: int, length: int, between: float, size: Pointer) -> int:
-    size[0] = geyer_size(covariances, int64(0), length, chains * length, between, length)
+    size[0] = geyer_size(covariances, 0, length, chains * length, between, length)
     return 0
 
 

@@ -6,6 +6,11 @@ from posterity.runtime.workspace import ALIGNMENT
 
 BLOCK_DOUBLES = ALIGNMENT // 8
 
+
+def padded(size: int) -> int:
+    return -(-size // BLOCK_DOUBLES) * BLOCK_DOUBLES
+
+
 CHAIN = np.dtype(
     [
         ("log_density", "f8"),  # First, so that the record's address serves as an entry's `results`.
@@ -39,6 +44,8 @@ CHAIN = np.dtype(
         ("depth", "i8"),
         ("diverging", "i8"),
         # Sizes. A row is a vector of `dimension` doubles, padded with zeros to `blocks` cache lines.
+        ("number", "i8"),
+        ("count", "i8"),  # Of chains.
         ("dimension", "i8"),
         ("size", "i8"),
         ("blocks", "i8"),
@@ -86,8 +93,10 @@ DENSE = -1  # As a `rank`.
 
 # The climb reuses the rows from here on, for its own vectors and for its history.
 CLIMB_ROWS = CHOSEN_POSITION
-CLIMB_HISTORY = 10
 ROW_COUNT = STACK + 3 * 17
+
+# Scouts find this many points beyond valleys at most, and scatter one more than there are radii.
+MOST_RISES, WIDE_RADII = 4, (10.0, 100.0)
 
 STATISTICS: dict[str, type] = {
     "lp": float,
@@ -99,3 +108,34 @@ STATISTICS: dict[str, type] = {
     "energy": float,
 }
 STATISTIC_COUNT = len(STATISTICS)
+
+# What one chain did in a round of warm-up.
+ROUND = np.dtype(
+    [
+        ("steps", "f8"),  # The mean number of gradients in a transition.
+        ("log_density", "f8"),  # The mean over the second half.
+        ("tree_time", "f8"),  # The mean length of a tree.
+        ("log_step", "f8"),  # The mean over the last two thirds.
+        ("step_size", "f8"),  # At the end.
+        ("blocked", "f8"),
+        ("error_products", "f8"),
+        ("error_squares", "f8"),
+    ]
+)
+
+METRIC_FIT = np.dtype(
+    [
+        ("draws", "i8"),
+        ("chains", "i8"),
+        ("size", "i8"),
+        ("dimension", "i8"),
+        ("searched", "i8"),  # Directions.
+        ("room", "i8"),  # Rows for the factor.
+        ("keep_all", "i8"),
+        ("walled", "i8"),  # Whether trajectories often run into zero density.
+        ("step_cost", "f8"),
+        # Results.
+        ("rank", "i8"),
+        ("roughness", "f8"),  # The mean over directions of sd(position) * sd(gradient) - 1, which is 0 for a normal.
+    ]
+)
