@@ -14,7 +14,9 @@ def test_the_error_of_a_normal_sd():
 
 
 def doubles(x, row_values=1, spent_share=0.0):
-    return worth_doubling(Draws.from_arrays({"x": x}), np.array([0]), batch_figures(x[:, :, None])[1], row_values, spent_share)
+    return worth_doubling(
+        Draws.from_arrays({"x": x}), np.array([0]), batch_figures(x[:, :, None])[1], row_values, spent_share
+    )
 
 
 def test_one_far_visit_calls_for_more_draws_while_they_are_cheap():

@@ -55,7 +55,7 @@ def step_nanoseconds(dimension: int, gradient_cost: float) -> float:
 def affordable_directions(dimension: int, draws: int, nanoseconds: float) -> int:
     """How many directions a fit can search in about this time."""
     count = dimension
-    while count > ALWAYS_SEARCHED and 0.6 * count**3 + 150 * count**2 + 0.3 * draws * dimension * count > nanoseconds:
+    while count > ALWAYS_SEARCHED and 0.45 * count**3 + 25 * count**2 + 0.15 * draws * dimension * count > nanoseconds:
         count = int(0.8 * count)
     return count
 

@@ -27,7 +27,7 @@ STIFF_ROUND = 1  # From here on the integrator is fitted too.
 STEP_ROUND = 120  # Transitions over all chains.
 STEP_ROUND_AGAIN = 100  # Transitions of each chain.
 MOST_RECORDED = 4_000_000  # Values in a round. Beyond that it is thinned.
-FITTING_SHARE = 0.04  # Of the time that the kept draws are expected to take.
+FITTING_SHARE = 0.01  # For each fit, of the time that the kept draws are expected to take.
 
 # Warm-up ends when the metric rests on enough draws, trees have stopped shrinking and the chains roughly agree.
 FEWEST_DRAWS, DRAWS_FOR_ROUGHNESS, DRAWS_FOR_DIMENSION, ENOUGH_DRAWS = 130, 600, 2, 600
@@ -82,10 +82,10 @@ class Warmup:
         self.sampler, self.settings = chains.sampler, chains.sampler.settings
         self.step_cost = step_nanoseconds(chains.dimension, self.sampler.target.gradient_cost)
         self.fitter = MetricFitter(chains.dimension, self.step_cost)
-        # The draws that the next metric comes from.
+        # The draws that the next metric comes from, which end at row `_used` of `_recorded`.
         self.positions = np.empty((0, chains.count, chains.size))
         self.gradients = np.empty((0, chains.count, chains.dimension))
-        self.searched = {DENSE: chains.dimension}.get(chains.metric.rank, 4 * chains.metric.rank)
+        self._recorded, self._used = (self.positions, self.gradients), 0
         self.walled = False  # Whether trajectories have often run into zero density.
         self.target_accept = target_accept
         self.has_centring = centring_of(self.sampler.target).size > 0
@@ -126,6 +126,7 @@ class Warmup:
         chains = self.chains
         rows = max(16, min(300, MOST_RECORDED // (chains.count * chains.size)))
         self.positions = positions.swapaxes(0, 1)[:: -max(1, positions.shape[1] // rows)][::-1].copy()
+        self.gradients = np.empty((*self.positions.shape[:2], chains.dimension))
         self.find_gradients()
         if not self.recentre() and only_to_recentre:
             return False
@@ -138,7 +139,7 @@ class Warmup:
         chains, figures = self.chains, array_address(self._figures)
         thin = min(1 + transitions * chains.count * chains.size // MOST_RECORDED, max(1, transitions // FEWEST_ROWS))
         rows = transitions // thin
-        positions, gradients = np.empty((rows, chains.count, chains.size)), np.empty((rows, *self.gradients.shape[1:]))
+        positions, gradients = self._next_rows(rows)
 
         def work(chain: int) -> None:
             records = (chains.addresses[chain], figures + chain * ROUND.itemsize)
@@ -149,6 +150,17 @@ class Warmup:
         done = Round(positions, gradients, *zip(*self._figures.tolist(), strict=True))
         self.walled = _mean(done.blocked) > WALLED_SHARE * transitions
         return done
+
+    def _next_rows(self, rows: int) -> tuple[NDArray, NDArray]:
+        """Rounds follow each other in the same arrays while there is room, since touching new memory is slow."""
+        if self._used + rows > len(self._recorded[0]):
+            self._used = kept = min(rows, len(self.positions))
+            room = max(kept + rows, min(LONGEST_WARMUP, 3 * MOST_RECORDED // (self.chains.count * self.chains.size)))
+            positions, gradients = (np.empty((room, *old.shape[1:])) for old in self._recorded)
+            positions[:kept], gradients[:kept] = self.positions[-rows:], self.gradients[-rows:]
+            self._recorded = positions, gradients
+        part = slice(self._used, self._used + rows)
+        return self._recorded[0][part], self._recorded[1][part]
 
     def gather_stragglers(self, last: Round) -> bool:
         """Move any chain that is frozen, or whose surroundings hold next to no mass, to where the best one is."""
@@ -172,11 +184,9 @@ class Warmup:
 
     def remember(self, last: Round, keep_earlier: bool) -> None:
         """The last round's draws and perhaps as many from before it."""
-        if keep_earlier:
-            self.positions = np.concatenate([self.positions[-len(last.positions) :], last.positions])
-            self.gradients = np.concatenate([self.gradients[-len(last.positions) :], last.gradients])
-        else:
-            self.positions, self.gradients = last.positions, last.gradients
+        rows = len(last.positions)
+        part = slice(self._used - keep_earlier * min(rows, len(self.positions)), self._used + rows)
+        self.positions, self.gradients, self._used = self._recorded[0][part], self._recorded[1][part], part.stop
 
     def recentre(self) -> bool:
         if self.several_modes or not self.has_centring:
@@ -185,14 +195,13 @@ class Warmup:
         positions, gradients = self.positions.reshape(-1, chains.size), self.gradients.reshape(-1, chains.dimension)
         if not (learnt := relearn_centring(sampler.target, positions, gradients)):
             return False
-        sampler.target, self.positions = learnt[0], learnt[1].reshape(self.positions.shape)
+        sampler.target, positions[:] = learnt
         chains.connect()
         self.find_gradients()
         return True
 
     def find_gradients(self) -> None:
         """At the remembered draws. Each chain ends at its last one."""
-        self.gradients = np.empty((*self.positions.shape[:2], self.chains.dimension))
         self.each_chain(lambda chain: self.chains.find_gradients(chain, self.positions, self.gradients))
 
     def refit(self, steps: float) -> None:
@@ -202,7 +211,8 @@ class Warmup:
             allowed = FITTING_SHARE * DEFAULT_DRAWS * chains.count * steps * self.step_cost
             searched = affordable_directions(chains.dimension, chains.count * len(self.positions), allowed)
             # Steps that are few because the last search was wide are no reason to narrow the next.
-            self.searched = searched = max(searched, self.searched if chains.metric.rank else 0)
+            rank = chains.dimension if chains.metric.rank == DENSE else chains.metric.rank
+            searched = min(max(searched, 2 * rank), chains.dimension)
         keep_all = choice == "dense"
         chains.use_metric(self.fitter(chains.metric, self.positions, self.gradients, searched, keep_all, self.walled))
 
