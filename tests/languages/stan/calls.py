@@ -1,8 +1,9 @@
 """Example calls of everything in the signature tables, with arguments inside each function's domain."""
 
 from posterity.languages.stan.distributions import function_names, row_of
-from posterity.languages.stan.overloads import examples, resolve
+from posterity.languages.stan.overloads import overloads, resolve
 from posterity.languages.stan.signatures import FUNCTION_ROWS, TAKES_COMPLEX
+from posterity.languages.stan.types import PLAIN_TYPES
 from tests.languages.stan.oracle import Snippet
 
 # By default a real is between 0.2 and 0.8, an int is 2, and every dimension is 3. A domain wraps or replaces that.
@@ -91,6 +92,31 @@ _ARGUMENTS = {
     "lkj_cov": "symmetric",
 }
 ARGUMENTS = {name: domains.split() for names, domains in _ARGUMENTS.items() for name in names.split()}
+
+
+def examples(row):
+    """Argument types that a row takes: enough to use each choice of each parameter of each overload."""
+    for overload in overloads(row):
+        columns = [[type for pattern in choices for type in _samples(pattern)] for choices in overload.parameters]
+        turns = range(max(map(len, columns), default=1))
+        together = [tuple(column[turn % len(column)] for column in columns) for turn in turns]
+        first = together[0]
+        alone = [(*first[:n], type, *first[n + 1 :]) for n, column in enumerate(columns) for type in column]
+        yield from (types for types in dict.fromkeys(together + alone) if resolve(row, types))
+
+
+def _samples(pattern):
+    if pattern.name == "tuple":
+        return []
+    if pattern.name == "any":
+        plain = [PLAIN_TYPES[name] for name in ("real", "int", "vector", "row_vector", "matrix")]
+        return [type.array() for type in plain] if pattern.wildcard else [*plain, plain[2].array()]
+    type = PLAIN_TYPES[pattern.name].array(pattern.dims)
+    if pattern.wildcard == "*":
+        if pattern.name == "int":
+            return [type, type.array(), type.array(2)]
+        return [type, type._replace(form="vector"), type._replace(form="matrix"), type.array()]
+    return {"": [type], "[*]": [type, type.array()], "[+]": [type.array(), type.array(2)]}[pattern.wildcard]
 
 
 def _argument(type, domain, start, count):

@@ -65,6 +65,7 @@ IN_MODEL = [
     ("x[1] = 1;", "x", "it belongs to the data block"),
     ("for (i in 1:N) i = 2;", "i", "a loop's counter"),
     ("real a; (a, a) = (1, 2);", "(a, a)", "assigned twice"),
+    ("vector[N] v; (v[N], v[1]) = (1, 2);", "(v[N], v[1])", "where the parts overlap"),
     ("vector[N] v; v[1:2][1] = 1;", "v[1:2][1]", "one pair of brackets"),
     ("real z = normal_rng(0, 1);", "normal_rng", "not allowed in the model block"),
     ("real<lower=0> z;", "real", "a local variable cannot be constrained"),
@@ -108,6 +109,7 @@ WHOLE = [
     ("parameters { int n; }", "int", "Stan's parameters are continuous"),
     ("generated quantities { int n = 2; vector[n] v; }", "n", "compute the size in transformed data"),
     ("generated quantities { 1 ~ normal(0, 1); }", "1 ~ normal(0, 1)", "use it only in model"),
+    ("generated quantities { vector[2] v = normal_rng(0, 1); }", "normal_rng(0, 1)", "draw each element in a loop"),
     ("functions { real f(real a) { if (a > 0) return 1; } }", "f", "some path through it has no return"),
     ("functions { real f(real a); }", "f", "declared but not defined"),
     ("functions { real f(vector[3] a) { return 1; } }", "vector[3]", "have no sizes"),
@@ -142,6 +144,14 @@ def test_legal_arithmetic_that_is_seldom_meant_gives_a_warning(expression, words
     assert warning.message.startswith("m.stan:3:15: ") and words in warning.message
 
 
+@pytest.mark.parametrize("statement", ["k ~ poisson(sigma);", "target += poisson_lpmf(k | sigma);"])
+def test_a_replaced_function_that_is_called_after_all_gives_a_warning(statement):
+    own = "functions { real poisson_lpmf(int n, real rate) { return -rate; } }"
+    text = f"{own} {HEAD}model {{ k[1] ~ poisson(sigma); {statement} }}"
+    (warning,) = stan.read(Source("m.stan", text)).translate({}).warnings
+    assert "this calls Stan's poisson_lpmf" in warning.message
+
+
 def test_exact_division_gives_none():
     assert not stan.read(Source("m.stan", f"{HEAD}model {{ print(4 / 2, 1.0 / 2, N / 2); }}")).translate({}).warnings
 
@@ -156,6 +166,14 @@ def warnings_of(model):
         ("for (n in 1:N) y ~ normal(mu * x[n], sigma);", "all of y is counted on every turn"),
         ("for (n in 1:N) { mu ~ normal(0, 1); y[n] ~ normal(mu, 1); }", ": mu is counted on every turn"),
         ("log(sigma) ~ normal(0, 1);", "log(sigma) does not get this distribution"),
+        ("1 / sigma^2 ~ gamma(1, 1);", "it is not linear in sigma"),
+        ("real tau = inv_square(sigma); tau ~ gamma(1, 1);", "tau does not get this distribution"),
+        ("y ~ normal(sum(k) / N, 1);", "drops its remainder"),
+        ("real share = 1 - k[1] / N;", "drops its remainder"),
+        ("target += -N / 2 * log(sigma);", "drops its remainder"),
+        ("if (0 < mu < 1) target += 1;", "Write a < x && x < b"),
+        ("for (n in N:1) target += x[n];", "never counts down"),
+        ("if (N > 1); mu ~ normal(0, 1);", "this ';' is the whole body"),
     ],
 )
 def test_a_statement_that_is_seldom_meant_gives_a_warning(model, words):
@@ -173,6 +191,9 @@ def test_a_statement_that_is_seldom_meant_gives_a_warning(model, words):
         "for (n in 1:N) if (n == 1) y ~ normal(mu, sigma);",
         "log(sigma) ~ normal(0, 1); target += -log(sigma);",
         "log(x) ~ normal(mu, sigma);",
+        "real tau = exp(mu); tau ~ gamma(1, 1); mu ~ normal(0, 1);",
+        "real half = N %/% 2; head(x, N / 2) ~ normal(x[(N + 1) / 2], 1.0 * N / 2); k ~ binomial(N / 2, 0.5);",
+        "for (n in 1:1) { ; }",
     ],
 )
 def test_a_sound_statement_gives_none(model):
@@ -189,6 +210,20 @@ def test_a_sound_statement_gives_none(model):
         ("for n in 1:N { }", "put brackets round it"),
         ("real s<lower=0>;", "straight after the type"),
         ("sigma ~ exp(1);", "exponential"),
+        ("k ~ bernoulli(ilogit(mu));", "inv_logit"),
+        ("target += inprod(x, x);", "dot_product"),
+        ("y ~ student_t(mu, sigma);", "degrees of freedom, location and scale"),
+        ("y ~ normal(mu, sigma) T(0, );", "T[0, ]"),
+        ("y ~ mu + normal(0, sigma);", "one distribution with its arguments"),
+        ("y ~ normal(mu | sigma);", "write a comma"),
+        ("y = normal(mu, sigma);", "with ~"),
+        ("real p; logit(p) <- mu;", "the link's inverse"),
+        ("for (int n in 1:N) { }", "for (i in 1:N)"),
+        ("if (N > 1) { }; else { }", "take out the ';'"),
+        ("if (N > 1) { } elif (N > 0) print(1);", "else if"),
+        ("real z = 2(mu + 1);", "a product needs its *"),
+        ("array[N] z;", "array[N] real x"),
+        ("int i, real z;", "end the declaration before it"),
     ],
 )
 def test_a_habit_from_another_language_gets_its_fix(model, fix):

@@ -66,6 +66,7 @@ GROUPS = {
         Snippet("A[{2, 1}, :, 3]", VECTOR.array(), A),
         Snippet("A[2][1, 2:3]", ROW_VECTOR, A),
         Snippet("A[:, 1, 2]", REAL.array(), A),
+        Snippet("append_array(none, {q[1:2]})[1]", VECTOR, "array[0] vector[0] none;", "q[1:2]"),
         Snippet("sum(v[4:3]) + size(v[3:1]) + sum(v[:])", REAL, V),
     ],
     "assignment": [
@@ -82,6 +83,8 @@ GROUPS = {
         Snippet("s", REAL, f"{M} real s = 0; int n = 0; for (x in M) {{ n += 1; if (n > 10) break; s = s / 2 + x; }}"),
         Snippet("s", REAL, f"{A} real s = 0; for (a in A) for (x in a[1] * 2) s = s / 2 + x;"),
         Snippet("s", REAL, "real s = 0; for (i in 1:9) { if (i % 2) continue; else if (i > 6) break; s += q[i]; }"),
+        Snippet("s", REAL, "real s = 0; int n = 3; for (i in 1:n) { if (i == 1) { n = 5; continue; } s += q[i]; }"),
+        Snippet("s", REAL, "real s = 0; int n = 6; for (i in 1:n) { n -= 1; s += q[i]; }"),
         Snippet("s", REAL, "real s = q[1]; while (s < 20) s *= 1 + q[2];"),
         Snippet("s", REAL, "real s = q[1]; for (i in 3:2) s = 0; if (1) if (0) s = 1; else s *= 2;"),
         Snippet("s", REAL, 'real s = 0; for (i in 1:3) profile("p") { vector[i] u = q[1:i]; s += dot_self(u); }'),
@@ -169,7 +172,7 @@ PROGRAMS = {
         2 ~ count(s) T[1, ]; 2 ~ count(s) T[2, 5]; target += decay_lupdf(2 | s); }""",
     "effects": OWN
     + """parameters { real a; real b; } transformed parameters { real c = shrunk_lp(a); real d = exp(b); }
-        model { quiet_lp(c * d); target += [a, b] * shrunk_lp(d); }""",
+        model { quiet_lp(c * d); target += [a, b] * shrunk_lp(d) + size(shrunk_lp(b)); }""",
     "target": "parameters { real a; } model { target += -a^2; target += target() * a; }",
     "bounds": """transformed data { vector[2] low = [0, negative_infinity()]'; }
         parameters { real<upper=1> a; real<lower=a, upper=3> b; vector<lower=low>[2] c;

@@ -15,7 +15,6 @@ from tests.languages.stan.calls import HELPERS, distribution_calls, function_cal
 from tests.languages.stan.oracle import POINT, disagreements, ours, theirs
 
 EVERY_EXAMPLE = bool(os.environ.get("POSTERITY_ALL_SIGNATURES"))
-TOLD_APART = set(SPELT_OUT) - {"student_t_qf"}
 NOT_FINITE = {"negative_infinity": -np.inf, "positive_infinity": np.inf, "not_a_number": np.nan}
 # Those with effects, and those with no finite value, have tests of their own below.
 PLAIN = [name for name in FUNCTION_ROWS if not name.endswith(("_jacobian", "_rng")) and name not in NOT_FINITE]
@@ -27,7 +26,7 @@ def batches(names, size):
 
 
 def chosen(name, calls):
-    return calls if EVERY_EXAMPLE or name in TOLD_APART else list(dict.fromkeys([calls[0], calls[-1]]))
+    return calls if EVERY_EXAMPLE or name in SPELT_OUT else list(dict.fromkeys([calls[0], calls[-1]]))
 
 
 @pytest.mark.parametrize("names", batches(PLAIN, 8))

@@ -95,6 +95,11 @@ def test_a_programs_own_function_wins_over_one_that_stan_added_since():
     assert [type(part) for part in program(text).model[0].parts] == [ir.Apply, ir.Call]
 
 
+def test_a_loop_over_the_size_of_what_it_fills_has_a_fixed_end():
+    loop = model("matrix[N, 2] m; for (i in 1:rows(m)) for (j in 1:size(m[i])) m[i, j] = 1;")[1]
+    assert isinstance(loop, ir.For) and isinstance(loop.body[0], ir.For)
+
+
 def test_an_array_of_tuples_is_a_variable_for_each_field():
     translated = program("parameters { array[2] tuple(real<lower=0>, tuple(simplex[3], array[4] real)) t; }")
     assert unknown_names(translated) == ["t.1", "t.2.1", "t.2.2"]

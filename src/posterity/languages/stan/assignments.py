@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import combinations, starmap
 
 from posterity.errors import ModelError
 from posterity.ir import nodes as ir
@@ -45,7 +46,9 @@ def _assigned(node: syntax.Expression) -> Iterator[syntax.Identifier]:
             pending.extend(whole.items)
         else:
             cause = "only a variable, a part of one, or a tuple of those can"
+            is_link = isinstance(part, syntax.Call) and part.function.name in ("log", "logit", "probit", "cloglog")
             fix = "index with [ ]" if isinstance(part, syntax.Call) else None
+            fix = "put the link's inverse on the right, as in p = inv_logit(x)" if is_link else fix
             raise ModelError("this cannot be assigned to", whole.span, cause, fix)
 
 
@@ -57,7 +60,7 @@ def _check_writable(scope: Scope, name: syntax.Identifier) -> None:
         cause, fix = f"it is {variable.fixed_as}", "copy it to a new variable"
     elif variable.block != scope.block:
         cause = f"it belongs to the {variable.block} block"
-        fix = "give it a distribution with ~" if variable.block == "parameters" else "copy it to a new variable"
+        fix = f"{'give it a distribution with ~, or ' * (scope.block == 'model')}copy it to a new variable"
     else:
         return
     raise ModelError(f"'{name.name}' cannot be assigned to", name.span, cause, fix)
@@ -79,13 +82,22 @@ def _place(site: Site, part: ir.Expression, whole: Value) -> ir.Name | ir.Index:
     return site.index(base.base, *base.indices, *part.indices)
 
 
+def are_apart(first: ir.Name | ir.Index, second: ir.Name | ir.Index) -> bool:
+    """Whether two parts of one variable certainly share no element."""
+    if not (isinstance(first, ir.Index) and isinstance(second, ir.Index) and first.base == second.base):
+        return False
+    pairs = zip(first.indices, second.indices, strict=False)
+    return any(isinstance(a, ir.Literal) and isinstance(b, ir.Literal) and a != b for a, b in pairs)
+
+
 def _check_distinct(places: list[ir.Name | ir.Index], whole: Value) -> None:
     written: dict[str, list[ir.Name | ir.Index]] = {}
     for place in places:
         written.setdefault(getattr(root(place), "name", ""), []).append(place)
     for name, group in written.items():
-        if len(set(group)) < len(group) or (len(group) > 1 and any(isinstance(part, ir.Name) for part in group)):
-            raise ModelError(f"'{name}' is assigned twice at once", whole.span, "the order would decide its value")
+        if not all(starmap(are_apart, combinations(group, 2))):
+            cause, fix = "where the parts overlap, the order would decide its value", "assign them one at a time"
+            raise ModelError(f"'{name}' is assigned twice at once", whole.span, cause, fix)
     read = mentioned_names(tuple(index for place in places for index in getattr(place, "indices", ())))
     if both := sorted(read & set(written)):
         raise ModelError(f"'{both[0]}' is both assigned and an index", whole.span, "the order would decide the result")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from posterity.errors import ModelError
 from posterity.ir import nodes as ir
 from posterity.languages.parsing import did_you_mean, listed
-from posterity.languages.stan import syntax
+from posterity.languages.stan import habits, syntax
 from posterity.languages.stan.distributions import call_distribution, function_names, row_of, split_name, user_density
 from posterity.languages.stan.higher_order import HIGHER_ORDER, call_higher_order
 from posterity.languages.stan.library import call_builtin, match_builtin, mismatch
@@ -20,9 +20,15 @@ from posterity.languages.stan.scope import (
     UserFunction,
     effect_of,
 )
-from posterity.languages.stan.signatures import DISTRIBUTION_ROWS, FUNCTION_ROWS, LEFT_FOR_LATER, OLD_NAMES
+from posterity.languages.stan.signatures import (
+    DISTRIBUTION_ROWS,
+    FUNCTION_ROWS,
+    LEFT_FOR_LATER,
+    OLD_NAMES,
+    TAKES_COMPLEX,
+)
 from posterity.languages.stan.types import REAL, VOID
-from posterity.languages.stan.user_functions import applied, call_user, choose, select
+from posterity.languages.stan.user_functions import applied, call_user, choose, select, warn_if_bypassed
 from posterity.languages.stan.values import Value, preludes_of
 
 _NEEDS_BAR = (*DENSITY_SUFFIXES, *UNNORMALISED_SUFFIXES, "_lcdf", "_lccdf")
@@ -68,12 +74,10 @@ def _own_function(scope: Scope, call: syntax.Call, arguments: Sequence[Value]) -
         return None
     given = tuple(argument.type for argument in arguments)
     chosen = choose(scope, name, given, call.span)
-    if name in FUNCTION_ROWS:
-        rival = match_builtin(name, arguments)
-    else:
-        row = row_of(*parts) if (parts := split_name(name)) else None
-        rival = resolve(row, given) if row else None
-    if rival and (chosen is None or rival.cost < chosen[0]):
+    row = FUNCTION_ROWS.get(name) or (row_of(*parts) if (parts := split_name(name)) else None)
+    rival = resolve(row, given, name in TAKES_COMPLEX) if row else None
+    if row and rival and (chosen is None or rival.cost < chosen[0]):
+        warn_if_bypassed(scope, name, row, call.span)
         return None
     return select(scope, name, arguments, call.span)
 
@@ -128,11 +132,13 @@ def _unknown(scope: Scope, function: syntax.Identifier) -> ModelError:
     if name in scope.variables:
         cause = f"it is a variable of type {scope.variables[name].type}"
         return ModelError(f"'{name}' is not a function", span, cause, "index with [ ], and multiply with *")
+    cause = "neither Stan nor the functions block defines it"
+    if name in habits.FUNCTIONS:
+        return ModelError(f"there is no function '{name}'", span, cause, f"write {habits.FUNCTIONS[name]}")
     own = [name + suffix for suffix in DENSITY_SUFFIXES if name + suffix in scope.functions]
     if own or name in DISTRIBUTION_ROWS:
         fix = f"use it after ~, or call {listed(own or function_names(name))}"
         return ModelError(f"'{name}' is not a function", span, "it is a distribution", fix)
     known = [*scope.functions, *FUNCTION_ROWS, *HIGHER_ORDER]
     known += [known_name for family in DISTRIBUTION_ROWS for known_name in function_names(family)]
-    cause = "neither Stan nor the functions block defines it"
     return ModelError(f"there is no function '{name}'", span, cause, did_you_mean(name, known))

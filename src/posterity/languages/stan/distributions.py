@@ -9,35 +9,21 @@ from typing import Any
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
-from posterity.languages.parsing import did_you_mean
+from posterity.languages.parsing import did_you_mean, listed
+from posterity.languages.stan import habits
 from posterity.languages.stan.library import mismatch
 from posterity.languages.stan.overloads import resolve
 from posterity.languages.stan.scope import DENSITY_SUFFIXES, Scope, UserFunction
 from posterity.languages.stan.signatures import DISTRIBUTION_ROWS, DRAW_ROWS, WITH_CDF
 from posterity.languages.stan.syntax import Identifier
 from posterity.languages.stan.types import INT, REAL, listing
-from posterity.languages.stan.user_functions import applied, choose, passed, select
-from posterity.languages.stan.values import Site, Value, after, expect, parts_of, preludes_of
+from posterity.languages.stan.user_functions import applied, choose, passed, select, warn_if_bypassed
+from posterity.languages.stan.values import Site, Value, after, expect, parts_of, preludes_of, promoted
 from posterity.maths.distributions import DISTRIBUTIONS
 
 _SUFFIXED = re.compile(r"(\w+?)_(lpdf|lupdf|lpmf|lupmf|lcdf|lccdf|cdf|rng|cdf_log|ccdf_log|log)")
 _KINDS = {"lcdf": "log_cdf", "cdf": "log_cdf", "cdf_log": "log_cdf", "lccdf": "log_ccdf", "ccdf_log": "log_ccdf"}
 _WIENER_FAMILIES = {4: "wiener", 5: "wiener_drift", 7: "wiener_full"}
-_OTHER_NAMES = {
-    "dnorm": "normal, which takes a standard deviation where BUGS takes a precision",
-    "dbin": "binomial, which takes the number of trials first",
-    "dbern": "bernoulli",
-    "dpois": "poisson",
-    "dunif": "uniform",
-    "gaussian": "normal",
-    "exp": "exponential",
-    "t": "student_t, which takes the degrees of freedom first",
-    "negative_binomial": "neg_binomial_2 with a mean and a dispersion, or neg_binomial",
-    "mvnormal": "multi_normal",
-    "laplace": "double_exponential",
-    "half_normal": "normal, on a variable declared with <lower=0>",
-    "half_cauchy": "cauchy, on a variable declared with <lower=0>",
-}
 
 
 def is_discrete(family: str) -> bool:
@@ -71,7 +57,7 @@ def call_distribution(scope: Scope, family: str, suffix: str, arguments: Sequenc
     match = resolve(row, tuple(argument.type for argument in arguments))
     if match is None:
         raise mismatch(name, row, arguments, span)
-    site = Site(scope, span, match.result)
+    site, arguments = Site(scope, span, match.result), list(map(promoted, arguments, match.parameters))
     node: ir.Expression
     if suffix == "rng":
         law = _law(family, arguments[::-1] if family.startswith("lkj") else arguments, span)
@@ -93,8 +79,6 @@ def _law(name: str, arguments: Sequence[Value], span: Span) -> ir.Law:
         family = _WIENER_FAMILIES[len(nodes)]
     elif name == "gaussian_dlm_obs" and arguments[2].type.rank == 1:
         family = "gaussian_dlm_obs_diagonal"
-    if family not in DISTRIBUTIONS:
-        raise ModelError(f"'{name}' is not supported", span, "it is part of Stan, but this library lacks it")
     return ir.Law(family, nodes, spelling=name, span=span)
 
 
@@ -127,7 +111,9 @@ def sampling(
         if own:
             select(scope, own[0], arguments, span)
         raise _unfit(scope, distribution, arguments, span)
-    law = _law(name, arguments[1:], span)
+    if own:
+        warn_if_bypassed(scope, own[0], DISTRIBUTION_ROWS[name], span)
+    law = _law(name, list(map(promoted, arguments, builtin.parameters))[1:], span)
     if bounds is not None:
         if name not in WITH_CDF:
             raise ModelError(f"{name} cannot be truncated", span, "Stan gives it no CDF")
@@ -144,20 +130,26 @@ def _unfit(scope: Scope, distribution: Identifier, arguments: list[Value], span:
         counts = sorted({row.count(",") for row in DISTRIBUTION_ROWS[name].split(";")})
         if len(arguments) - 1 not in counts:
             message = f"{name} takes {' or '.join(map(str, counts))} argument{'' if counts == [1] else 's'}"
-            return ModelError(message, distribution.span, f"it is given {len(arguments) - 1}")
+            return ModelError(message, distribution.span, f"it is given {len(arguments) - 1}", _roles(name))
         cause = re.sub(r"^argument (\d+)", _position_in_statement, error.cause or "")
         given = f"{arguments[0].type} ~ {name}{listing(argument.type for argument in arguments[1:])}"
         return ModelError(f"the types do not fit: {given}", error.span, cause, error.fix)
     own = [known.rpartition("_")[0] for known in scope.functions if known.endswith(DENSITY_SUFFIXES)]
     cause = f"neither Stan nor the program defines {name}_lpdf or {name}_lpmf"
     fix = did_you_mean(name, [*DISTRIBUTION_ROWS, *own])
-    if name in _OTHER_NAMES:
-        fix = f"Stan calls it {_OTHER_NAMES[name]}"
+    if name in habits.DISTRIBUTIONS:
+        fix = f"Stan calls it {habits.DISTRIBUTIONS[name]}"
     elif (suffixed := _SUFFIXED.fullmatch(name)) and suffixed[1] in (*DISTRIBUTION_ROWS, *own):
         cause, fix = "it is one of a distribution's functions", f"write ~ {suffixed[1]}(...), or target += {name}(...)"
     elif name in scope.functions:
         fix = f"name the function {name}_lpdf, or {name}_lpmf for counts"
     return ModelError(f"'{name}' is not a distribution", distribution.span, cause, fix)
+
+
+def _roles(name: str) -> str | None:
+    parameters = DISTRIBUTIONS[name].parameters if name in DISTRIBUTIONS else ()
+    roles = [parameter.description for parameter in parameters if not parameter.optional]
+    return f"give its {listed(roles, 'and')}" if roles else None
 
 
 def _position_in_statement(match: re.Match[str]) -> str:

@@ -9,7 +9,7 @@ from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import keeps_axis
 from posterity.languages.parsing import did_you_mean
-from posterity.languages.stan import syntax
+from posterity.languages.stan import habits, syntax
 from posterity.languages.stan.calls import call_value, check_form, is_function
 from posterity.languages.stan.higher_order import HIGHER_ORDER
 from posterity.languages.stan.operators import operate
@@ -34,7 +34,6 @@ from posterity.languages.stan.values import (
 MAX_RANK = 16
 # A longer sum is added in runs of this many terms, so that its length is no matter for the limit on nesting.
 SUM_RUN = 12
-_FOREIGN_CONSTANTS = {"true": "1", "false": "0", "inf": "positive_infinity()", "nan": "not_a_number()"}
 
 
 def translate(scope: Scope, node: syntax.Expression) -> Value:
@@ -100,11 +99,12 @@ def undeclared(scope: Scope, node: syntax.Identifier) -> ModelError:
     cause, fix = "nothing above declares it", did_you_mean(name, scope.variables)
     if name in scope.expired:
         cause = f"the one that line {scope.expired[name].line} declares lasts only to the end of its braces or loop"
-        fix = fix or "declare it further out"
+        fix = "declare it further out; what the model block shares with generated quantities is a transformed parameter"
+        fix = fix if scope.block == "generated quantities" else "declare it further out"
     elif name == "lp__":
         fix = "write target += ... to add to the log density, and target() to read it"
-    elif name.lower() in _FOREIGN_CONSTANTS:
-        fix = f"write {_FOREIGN_CONSTANTS[name.lower()]}"
+    elif name.lower() in habits.CONSTANTS:
+        fix = f"write {habits.CONSTANTS[name.lower()]}"
     elif is_function(scope, name):
         cause, fix = "only a function has that name", fix or f"declare it, or call it as {name}(...)"
     elif scope.function:

@@ -9,7 +9,6 @@ from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan.distributions import user_density
-from posterity.languages.stan.library import available
 from posterity.languages.stan.scope import DENSITY_SUFFIXES, DROPS_CONSTANTS, Scope, UserFunction, effect_of
 from posterity.languages.stan.types import FUNCTION, INT, REAL, VECTOR, StanType, listing
 from posterity.languages.stan.user_functions import applied, choose, require_data
@@ -141,7 +140,7 @@ def _solve(site: Site, name: str, reference: Value, arguments: Sequence[Value]) 
     function = _callee(site.scope, name, reference, given, solver.returns)
     body = applied(function, given, site.span)
     closure = ir.Closure(tuple(names_of(value)[0] for value in bound), body, span=site.span)
-    call = site.call(available(solver.function, name, site.span), closure, *filled[:count], *controls)
+    call = site.call(solver.function, closure, *filled[:count], *controls)
     return site.value(call, all(argument.data for argument in arguments))
 
 

@@ -11,7 +11,6 @@ from posterity.languages.stan.scope import Scope
 from posterity.languages.stan.signatures import FUNCTION_ROWS, TAKES_COMPLEX
 from posterity.languages.stan.types import INT, MATRIX, REAL, StanType, listing
 from posterity.languages.stan.values import Site, Value, conversion, names_of, parts_of, promoted
-from posterity.maths.functions import FUNCTIONS
 
 RENAMED = {
     "fabs": "abs",
@@ -28,7 +27,6 @@ RENAMED = {
     "if_else": "select",
     "cov_exp_quad": "gp_exp_quad_cov",
     "rep_array": "fill",
-    "append_array": "concatenate",
 }
 
 
@@ -60,22 +58,15 @@ def call_builtin(scope: Scope, name: str, match: Match, arguments: Sequence[Valu
     elif name.endswith(("_constrain", "_unconstrain", "_jacobian")):
         node = _transform(site, name, operands, match.mapped)
     else:
-        node = site.call(available(RENAMED.get(name, name), name, span), *operands)
+        node = site.call(RENAMED.get(name, name), *operands)
     if name == "to_int" and not arguments[0].data:
         cause = f"'{arguments[0].span.text}' may depend on parameters, and an int has no gradient"
         raise ModelError("to_int takes only data", arguments[0].span, cause, "in a function, mark the argument 'data'")
     return site.value(node, all(argument.data for argument in arguments))
 
 
-def available(function: str, spelling: str, span: Span) -> str:
-    if function not in FUNCTIONS:
-        raise ModelError(f"'{spelling}' is not supported", span, "it is part of Stan, but this library lacks it")
-    return function
-
-
 def _transform(site: Site, name: str, operands: list[Value], mapped: int) -> ir.Expression:
     """A constraining or freeing transform, applied to each member of an array."""
-    available(name, name, site.span)
     whole, *rest = [site.keep(operand) for operand in operands] if mapped else operands
     member = site.result.array(-mapped)
 
@@ -125,11 +116,17 @@ def _divide(site: Site, left: Value, right: Value) -> ir.Expression:
     return site.call("int_divide" if site.result == INT else "divide", left, right)
 
 
+def _one(site: Site, value: Value) -> ir.Expression:
+    """A size that the type fixes. The value is still computed, since it may add to the log density."""
+    site.keep(value)
+    return site.node(1)
+
+
 def _extent(axis_form: str, matrix_axis: int) -> Callable[..., ir.Expression]:
     def extent(site: Site, value: Value) -> ir.Expression:
         if value.type.form == "matrix":
             return site.length(value, matrix_axis)
-        return site.length(value) if value.type.form == axis_form else site.node(1)
+        return site.length(value) if value.type.form == axis_form else _one(site, value)
 
     return extent
 
@@ -138,7 +135,7 @@ def _size(site: Site, value: Value) -> ir.Expression:
     site.kept.extend(value.prelude)
     if value.type.dims or value.type.rank == 1:
         return site.length(value)
-    return site.call("num_elements", value) if value.type.rank else site.node(1)
+    return site.call("num_elements", value) if value.type.rank else _one(site, value)
 
 
 def _dims(site: Site, value: Value) -> ir.Expression:
@@ -172,10 +169,6 @@ def _to_array_1d(site: Site, value: Value) -> ir.Expression:
     return site.call("flatten_by_column" if value.type.form == "matrix" else "flatten", value)
 
 
-def _student_t_quantile(site: Site, *operands: Value) -> ir.Expression:
-    return site.call(available("student_t_quantile", "student_t_qf", site.span), *operands)
-
-
 def _hidden_states(site: Site, *operands: Value) -> ir.Expression:
     law = ir.Law("hmm_latent", parts_of(operands), span=site.span)
     return ir.Draw(law, site.result.plain, span=site.span)
@@ -201,7 +194,6 @@ SPELT_OUT: dict[str, Callable[..., ir.Expression]] = {
     "to_array_1d": _to_array_1d,
     "append_row": _append("append_row"),
     "append_col": _append("append_col"),
-    "student_t_qf": _student_t_quantile,
     "hmm_latent_rng": _hidden_states,
     **{
         name: _on_matrices(name)

@@ -37,18 +37,10 @@ def operate(scope: Scope, operator: str, operands: Sequence[Value], span: Span) 
         types = " and ".join(str(operand.type) for operand in operands)
         cause = "; ".join(map(describe, operands))
         raise ModelError(f"{operator} cannot take {types}", span, cause, _fix(operator, operands))
-    _warn_of_traps(scope, operator, operands, span)
+    if operator == "^" and first.type.form == "matrix":
+        fix = "Write matrix_power() for a product of matrices, or .^ if this is meant."
+        scope.warn(span, f"^ raises each element of the matrix to the power. {fix}")
     return call_builtin(scope, name, match, operands, span)
-
-
-def _warn_of_traps(scope: Scope, operator: str, operands: Sequence[Value], span: Span) -> None:
-    match operator, [operand.node for operand in operands]:
-        case "/", [ir.Literal(int(top)), ir.Literal(int(bottom))] if bottom and top % bottom:
-            fix = f"Write {top}.0 / {bottom} for the fraction, or {top} %/% {bottom} if this is meant."
-            scope.warn(span, f"{top} / {bottom} is {int(top / bottom)}, since both are ints. {fix}")
-        case "^", _ if operands[0].type.form == "matrix":
-            fix = "Write matrix_power() for a product of matrices, or .^ if this is meant."
-            scope.warn(span, f"^ raises each element of the matrix to the power. {fix}")
 
 
 def _fix(operator: str, operands: Sequence[Value]) -> str | None:

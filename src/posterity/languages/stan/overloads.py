@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -153,28 +152,3 @@ def explain(row: str, given: tuple[StanType, ...]) -> tuple[str, int | None, lis
     if any(overload.parameters[0][0].wildcard == "*" for overload in candidates):
         return "it works element by element, so its containers must be of one type", None, []
     return f"it takes {listed(list(map(str, candidates)))}", None, []
-
-
-def examples(row: str) -> Iterator[tuple[StanType, ...]]:
-    """Argument types that a row takes: enough to use each choice of each parameter of each overload."""
-    for overload in overloads(row):
-        columns = [[type for pattern in choices for type in _samples(pattern)] for choices in overload.parameters]
-        turns = range(max(map(len, columns), default=1))
-        together = [tuple(column[turn % len(column)] for column in columns) for turn in turns]
-        first = together[0]
-        alone = [(*first[:n], type, *first[n + 1 :]) for n, column in enumerate(columns) for type in column]
-        yield from (types for types in dict.fromkeys(together + alone) if resolve(row, types))
-
-
-def _samples(pattern: Pattern) -> list[StanType]:
-    if pattern.name == "tuple":
-        return []
-    if pattern.name == "any":
-        plain = [PLAIN_TYPES[name] for name in ("real", "int", "vector", "row_vector", "matrix")]
-        return [type.array() for type in plain] if pattern.wildcard else [*plain, plain[2].array()]
-    type = _named(pattern)
-    if pattern.wildcard == "*":
-        if pattern.name == "int":
-            return [type, type.array(), type.array(2)]
-        return [type, type._replace(form="vector"), type._replace(form="matrix"), type.array()]
-    return {"": [type], "[*]": [type, type.array()], "[+]": [type.array(), type.array(2)]}[pattern.wildcard]

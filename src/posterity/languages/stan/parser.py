@@ -12,6 +12,7 @@ from lark.parsers.lalr_analysis import Shift
 
 from posterity.errors import ModelError, Source, Span
 from posterity.languages.parsing import END, describe, did_you_mean, load_parser, unexpected
+from posterity.languages.stan import habits
 from posterity.languages.stan.tokens import Token
 from posterity.languages.stan.tree_builder import BLOCKS, TreeBuilder
 from posterity.languages.stan.types import DECLARED_TYPES
@@ -21,8 +22,6 @@ SOFT_KEYWORDS = frozenset(
     ["T", "lower", "upper", "offset", "multiplier", "array", "tuple", "complex", "profile", "fatal_error"]
 )
 _STATEMENT_WORDS = ("array", "tuple", "return", "for", "while", "if", "else", "print", "reject", "target")
-_FOREIGN_OPERATORS = {"and": "&&", "or": "||"}
-_FOREIGN_TYPES = {"double": "real", "float": "real", "numeric": "real", "bool": "int", "integer": "int"}
 
 
 @cache
@@ -126,8 +125,12 @@ def _explain(source: Source, token: Token, statement: list[Token], position: _Po
     if "';'" in expected and words and token.span.line > previous.span.line and token.text[0] not in ")],":
         end = Span(previous.span.source, previous.span.end - 1, previous.span.end)
         return ModelError("a ';' is missing", end, f"the statement runs on into '{token.text[:40]}'", "end it with ';'")
+    if fix := habits.syntax_fix([item.text for item in (*statement, token)]):
+        return unexpected(source, token.span, expected, fix)
     if token.text.isidentifier() and token.type != "NAME" and expected in (["a name"], ["'<'", "'['", "a name"]):
-        return ModelError(f"'{token.text}' cannot be a name", token.span, "Stan reserves it", "choose another name")
+        is_type = token.type == "TYPE" and previous.text == ","
+        fix = "end the declaration before it with ';'" if is_type else "choose another name"
+        return ModelError(f"'{token.text}' cannot be a name", token.span, "Stan reserves it", fix)
     if words and words[0].type == "NAME" and token.text != ";" and (fix := _misspelt_keyword(words, token)):
         return ModelError(
             f"'{words[0].text}' is not a type or a keyword", words[0].span, "a statement starts with it", fix
@@ -143,40 +146,19 @@ def _misspelt_keyword(words: list[Token], token: Token) -> str | None:
     first = words[0].text
     declares = token.type == "NAME" and (len(words) == 1 or words[-1].text in "])")
     constrains = len(words) == 3 and words[1].text == "<" and words[2].text in SOFT_KEYWORDS
-    if not (declares or constrains or token.text in ("in", "{")) or any(
-        word.text in ("=", "~", "<-") for word in words
-    ):
+    is_statement = any(word.text in ("=", "~", "<-") for word in words)
+    if is_statement or not (declares or constrains or token.text in ("in", "{")):
         return None
-    if first in _FOREIGN_TYPES:
-        return f"Stan calls it '{_FOREIGN_TYPES[first]}'"
+    if first in habits.TYPES:
+        return f"Stan calls it '{habits.TYPES[first]}'"
     return did_you_mean(first, [*DECLARED_TYPES, *_STATEMENT_WORDS])
 
 
 def _fix(token: Token, previous: Token, expected: list[str]) -> str | None:
-    if previous.text == token.text == "*":
-        return "write ^ for a power"
-    if previous.text == "%" and token.text == "*":
-        return "write * for a matrix product"
-    if previous.text == token.text == "+" or (previous.text in ("+", "-") and token.text == ";"):
-        return "finish the sum; Stan has no ++ or --"
-    if token.text == "=" and "')'" in expected:
-        return "write == to compare; arguments have no names in Stan"
-    if token.text in _FOREIGN_OPERATORS:
-        return f"write {_FOREIGN_OPERATORS[token.text]}"
-    if previous.text == "not":
-        return "write !"
-    if previous.text in ("for", "if", "while") and expected == ["'('"]:
-        return "put brackets round it, as in for (i in 1:N) or if (x > 0)"
-    if token.text == "<" and previous.type == "NAME" and "'['" in expected:
-        return "put bounds straight after the type, as in real<lower=0> s"
     if token.text == "}" and "';'" in expected:
         return "end each statement with ';'"
     if token.type == "NAME" and "an operator" in expected and previous.span.line == token.span.line:
         return "put an operator or a comma between them; a product needs its *"
-    if token.text == "|":
-        return "write || for 'or'; a single | stands only after the first argument of a density"
-    if previous.text == "target":
-        return "write target += ... to add to the log density, and target() to read it"
     if any(block.startswith(token.text) for block in BLOCKS) and token.type != "NAME" and "'}'" in expected:
         return "close the block before it with '}'"
     keywords = [word.strip("'") for word in expected if word.strip("'").isidentifier()]

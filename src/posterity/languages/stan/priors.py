@@ -10,6 +10,7 @@ from posterity.ir import nodes as ir
 from posterity.ir.traversal import mentioned_names, rewrite, root, unknown_names, walk
 from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import syntax
+from posterity.languages.stan.assignments import are_apart
 from posterity.languages.stan.parser import parse
 from posterity.languages.stan.statements import terms_of
 from posterity.languages.stan.tokens import Lexer
@@ -86,14 +87,6 @@ def _within(part: ir.Name | ir.Index, whole: ir.Name | ir.Index) -> bool:
     return root(part) == whole
 
 
-def _apart(first: ir.Name | ir.Index, second: ir.Name | ir.Index) -> bool:
-    """Whether two parts of one variable certainly share no element."""
-    if not (isinstance(first, ir.Index) and isinstance(second, ir.Index) and first.base == second.base):
-        return False
-    pairs = zip(first.indices, second.indices, strict=False)
-    return any(isinstance(a, ir.Literal) and isinstance(b, ir.Literal) and a != b for a, b in pairs)
-
-
 def _check_nothing_left(program: ir.Program, place: ir.Name | ir.Index, name: str, had_prior: bool) -> None:
     data = {variable.name for variable in program.data}
     data |= {node.variable.name for node in program.setup if isinstance(node, ir.Declare)}
@@ -101,7 +94,7 @@ def _check_nothing_left(program: ir.Program, place: ir.Name | ir.Index, name: st
         if isinstance(node, ir.Factor | ir.Density):
             subject, read = _subject(node.value), mentioned_names(node.value)
             if subject:
-                doubtful = getattr(root(subject), "name", "") == name and not _apart(subject, place)
+                doubtful = getattr(root(subject), "name", "") == name and not are_apart(subject, place)
             else:
                 doubtful = name in read and read.isdisjoint(data)
         elif isinstance(node, ir.Term) and not node.jacobian:

@@ -5,15 +5,10 @@ python -m posterity.languages.stan.reference > docs/stan-reference.md
 
 from collections.abc import Iterable
 
-from posterity.errors import ModelError, Source, Span
 from posterity.languages.stan.distributions import function_names
 from posterity.languages.stan.higher_order import HIGHER_ORDER
-from posterity.languages.stan.library import call_builtin
-from posterity.languages.stan.overloads import examples, resolve
-from posterity.languages.stan.scope import Scope
 from posterity.languages.stan.signatures import ALIASES, DISTRIBUTION_ROWS, FUNCTION_ROWS, LEFT_FOR_LATER, TAKES_COMPLEX
 from posterity.languages.stan.types import DECLARED_TYPES
-from posterity.languages.stan.values import named
 
 _INTRODUCTION = """\
 # Stan reference
@@ -36,12 +31,8 @@ _NOTATION = {
 
 def page() -> str:
     supported: dict[tuple[str, bool], list[str]] = {}
-    lacking = dict(LEFT_FOR_LATER)
     for name in sorted(FUNCTION_ROWS, key=str.lower):
-        if is_supported(name):
-            supported.setdefault((FUNCTION_ROWS[name], name in TAKES_COMPLEX), []).append(name)
-        else:
-            lacking[name] = "a function"
+        supported.setdefault((FUNCTION_ROWS[name], name in TAKES_COMPLEX), []).append(name)
     families = (
         (f"`{family}`", _code(name.removeprefix(family) for name in function_names(family)), _signatures(row))
         for family, row in sorted(DISTRIBUTION_ROWS.items())
@@ -50,28 +41,16 @@ def page() -> str:
         (_code(names), _signatures(row), "yes" if takes_complex else "")
         for (row, takes_complex), names in supported.items()
     )
+    refused = ((f"`{name}`", kind) for name, kind in LEFT_FOR_LATER.items())
     sections = {
         "Types": f"{_code([*DECLARED_TYPES, 'array', 'tuple'])}.\n",
         "Notation": _table(("Written", "Means"), ((f"`{written}`", means) for written, means in _NOTATION.items())),
         "Distributions": _table(("Name", "Functions", "Value and arguments"), families),
         "Functions": _table(("Names", "Signatures", "Also complex"), functions),
         "Functions that take a function": f"{_code(sorted(HIGHER_ORDER))}.\n",
-        "Refused by name": _table(("Name", "What it is"), ((f"`{name}`", kind) for name, kind in lacking.items())),
+        "Refused by name": _table(("Name", "What it is"), refused),
     }
     return _INTRODUCTION + "".join(f"\n## {title}\n\n{text}" for title, text in sections.items())
-
-
-def is_supported(name: str) -> bool:
-    """Whether the maths library has what the checker would call for a function of the signature table."""
-    span, row = Span(Source(name, name), 0, 0), FUNCTION_ROWS[name]
-    types = next(examples(row))
-    match = resolve(row, types)
-    assert match
-    try:
-        call_builtin(Scope(), name, match, [named("x", type, span, data=True) for type in types], span)
-    except ModelError:
-        return False
-    return True
 
 
 def _code(names: Iterable[str]) -> str:

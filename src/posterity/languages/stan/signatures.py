@@ -18,7 +18,8 @@ ALIASES = {
 }
 
 
-def _table(groups: dict[str, str]) -> dict[str, str]:
+def by_each_name(groups: dict[str, str]) -> dict[str, str]:
+    """From a table whose keys list several names."""
     return {name: row for names, row in groups.items() for name in names.split()}
 
 
@@ -35,7 +36,7 @@ def _transforms(kinds: str, suffixes: str = "constrain jacobian unconstrain") ->
 
 
 # These also take complex values wherever they take reals, and then give a complex result.
-_REAL_OR_COMPLEX = _table({
+_REAL_OR_COMPLEX = by_each_name({
     "add subtract elt_multiply elt_divide": f"{_ARITHMETIC}; {_SCALED}; {_PAIRED}",
     "multiply": f"{_ARITHMETIC}; {_SCALED}; row_vector, vector -> real; vector, row_vector -> matrix; "
                 "row_vector, matrix -> row_vector; matrix, vector|matrix -> #2",
@@ -85,7 +86,7 @@ _REAL_OR_COMPLEX = _table({
 })  # fmt: skip
 TAKES_COMPLEX = frozenset(_REAL_OR_COMPLEX)
 
-FUNCTION_ROWS = _REAL_OR_COMPLEX | _table({
+FUNCTION_ROWS = _REAL_OR_COMPLEX | by_each_name({
     # Scalars and elementwise functions
     "e machine_precision negative_infinity not_a_number pi positive_infinity sqrt2": "-> real",
     "log2": "-> real; real* -> real*",
@@ -213,7 +214,7 @@ FUNCTION_ROWS = _REAL_OR_COMPLEX | _table({
 OLD_NAMES = {"multiply_log": "lmultiply", "binomial_coefficient_log": "lchoose"}
 
 # The parameters of a distribution's density, the first of them its value. These have CDFs too.
-WITH_CDF = _table({
+WITH_CDF = by_each_name({
     "std_normal": "reals",
     "chi_square exponential inv_chi_square rayleigh": "reals, reals",
     "beta beta_proportion cauchy double_exponential frechet gamma gumbel inv_gamma logistic loglogistic lognormal "
@@ -230,7 +231,7 @@ WITH_CDF = _table({
 _LINEAR = "matrix|row_vector, real|vector, vector"
 _WIENER = ", ".join(["real|vector"] * 6)
 
-DISTRIBUTION_ROWS = WITH_CDF | _table({
+DISTRIBUTION_ROWS = WITH_CDF | by_each_name({
     "bernoulli_logit poisson_log": "ints, reals",
     "binomial_logit": "ints, ints, reals",
     "neg_binomial_2_log": "ints, reals, reals",
@@ -266,7 +267,7 @@ def _scalar_draws(name: str) -> str:
 
 
 _ALSO_DRAWN = ("bernoulli_logit", "poisson_log", "neg_binomial_2_log", "hypergeometric")
-DRAW_ROWS = {name: _scalar_draws(name) for name in (*WITH_CDF, *_ALSO_DRAWN)} | _table({
+DRAW_ROWS = {name: _scalar_draws(name) for name in (*WITH_CDF, *_ALSO_DRAWN)} | by_each_name({
     "categorical categorical_logit": "vector -> int",
     "ordered_logistic ordered_probit": "real, vector -> int",
     "multinomial multinomial_logit dirichlet_multinomial": "vector, int -> int[]",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import walk
+from posterity.ir.traversal import assigned_names, children, walk
 from posterity.languages.stan import syntax
 from posterity.languages.stan.assignments import assignment
 from posterity.languages.stan.calls import call_statement, check_implemented
@@ -27,6 +27,8 @@ def inner(scope: Scope, node: syntax.Statement | None, loop: bool = False) -> ir
     """The body of a loop, a branch or a function, which is a scope whether or not it has braces."""
     if node is None:
         return ()
+    if isinstance(node, syntax.Braces) and node.span.text == ";":
+        scope.warn(node.span, "this ';' is the whole body, so the statement after it runs regardless. Take it out.")
     with scope.nested(loop):
         return body(scope, node.body if isinstance(node, syntax.Braces) else (node,))
 
@@ -68,7 +70,8 @@ def _statement(scope: Scope, node: syntax.Statement, top_level: bool) -> ir.Body
         case syntax.For():
             statements = _scoped(_loop(site, node), span)
         case syntax.Braces():
-            enclosed = inner(scope, node)
+            with scope.nested():
+                enclosed = body(scope, node.body)
             statements = (ir.Block(enclosed, span=span),) if enclosed else ()
     scope.ascend()
     return statements
@@ -173,7 +176,31 @@ def _loop(site: Site, node: syntax.For) -> ir.Body:
     high = expect(translate(scope, node.last), INT, "the end of a loop")
     with scope.nested():
         scope.declare(node.counter, INT, fixed_as="a loop's counter")
-        return (ir.For(node.counter.name, low.node, high.node, inner(scope, node.body, loop=True), span=node.span),)
+        loop = ir.For(node.counter.name, low.node, high.node, inner(scope, node.body, loop=True), span=node.span)
+    return (loop,) if assigned_names(loop.body).isdisjoint(_values_read(loop.high)) else _with_moving_end(site, loop)
+
+
+def _values_read(node: ir.Node) -> set[str]:
+    """The names on whose values an expression depends. No assignment changes a size."""
+    match node:
+        case ir.Name(name):
+            return {name}
+        case ir.Call("length" | "num_elements" | "dims", (ir.Name(), *_)):
+            return set()
+        case ir.Call("length" | "num_elements" | "dims", (ir.Index(ir.Name(), indices), *_)):
+            return set().union(*map(_values_read, indices))
+    return set().union(*map(_values_read, children(node)))
+
+
+def _with_moving_end(site: Site, loop: ir.For) -> ir.Body:
+    """Stan reads a loop's end before every turn, and this loop's body may change it."""
+    span, counter = site.span, ir.Name(loop.counter, ir.INT, span=site.span)
+    following = site.call("add", counter, 1)
+    turn = (ir.Assign(counter, following, span=span), *loop.body)
+    return (
+        ir.Declare(ir.Variable(counter.name, ir.INT, span=span), site.call("subtract", loop.low, 1), span=span),
+        ir.While(site.call("less_equal", following, loop.high), turn, span=span),
+    )
 
 
 def _loop_over_elements(site: Site, node: syntax.For, container: Value) -> ir.Body:

@@ -112,10 +112,8 @@ def total_cost(given: tuple[StanType, ...], wanted: tuple[StanType, ...]) -> int
 
 def common_type(first: StanType, second: StanType) -> StanType | None:
     """The least type to which both promote."""
-    if first.element == second.element == "tuple" and (first.dims, len(first.fields)) == (
-        second.dims,
-        len(second.fields),
-    ):
+    alike = first.dims == second.dims and len(first.fields) == len(second.fields)
+    if first.element == second.element == "tuple" and alike:
         fields = tuple(filter(None, map(common_type, first.fields, second.fields)))
         return first._replace(fields=fields) if len(fields) == len(first.fields) else None
     if promotion_cost(first, second) is not None:

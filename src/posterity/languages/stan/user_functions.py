@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.languages.parsing import listed
+from posterity.languages.stan.overloads import resolve
 from posterity.languages.stan.scope import Scope, UserFunction
 from posterity.languages.stan.types import INT, StanType, listing, promotion_cost, total_cost
 from posterity.languages.stan.values import (
@@ -43,6 +44,14 @@ def select(scope: Scope, name: str, arguments: Sequence[Value], span: Span) -> U
         if wrong.span is not span:
             span, cause, fix = wrong.span, f"{cause}, and {describe(wrong)}", conversion(wrong.type, wanted)
     raise ModelError(f"'{name}' cannot take {listing(given)}", span, cause, fix)
+
+
+def warn_if_bypassed(scope: Scope, name: str, row: str, span: Span) -> None:
+    """Stan's own function is about to be called, though the program replaces it for other types."""
+    matches = (resolve(row, function.parameters) for function in scope.functions[name])
+    if scope.function is None and any(match and not match.cost for match in matches):
+        fix = "Rename the program's, so that each call says which it means."
+        scope.warn(span, f"this calls Stan's {name}, since the program's own takes other types. {fix}")
 
 
 def passed(function: UserFunction, arguments: Sequence[Value]) -> list[Value]:

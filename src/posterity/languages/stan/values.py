@@ -67,13 +67,23 @@ def field(value: Value, number: int, span: Span) -> Value:
     return after(value.prelude, Value(type, parts, span, value.data or type.element == "int"))
 
 
+def rounded_quotient(node: ir.Node) -> ir.Call | None:
+    """A division of ints by `/` within int arithmetic. Its promotion is always spelt out, for doubts.py to find."""
+    if not (isinstance(node, ir.Call) and node.type == ir.INT):
+        return None
+    if node.function == "int_divide":
+        return node if node.span and "%/%" not in node.span.text else None
+    operands = node.arguments if node.function in ("add", "subtract", "multiply", "negate") else ()
+    return next(filter(None, map(rounded_quotient, operands)), None)
+
+
 def promoted(value: Value, wanted: StanType, explicit: bool = False) -> Value:
     """The value as a type to which it promotes. The IR makes reals of ints itself, unless that is to be `explicit`."""
     if value.type == wanted:
         return value
     parts = []
     for part, (_, given), (_, leaf) in zip(value.parts, value.type.leaves(), wanted.leaves(), strict=True):
-        if given.element == leaf.element or (leaf.element == "real" and not explicit):
+        if given.element == leaf.element or (leaf.element == "real" and not (explicit or rounded_quotient(part))):
             parts.append(part)
         elif leaf.element == "real" and isinstance(part, ir.Literal):
             parts.append(ir.Literal(float(part.value), span=part.span))
@@ -88,6 +98,8 @@ def expect(value: Value, wanted: StanType, role: str, explicit: bool = False) ->
         fix = conversion(value.type, wanted)
         if isinstance(value.parts[0], ir.Density) and wanted.rank:
             fix = "a density gives one sum over all the elements; for each one's own, call it in a loop"
+        elif isinstance(value.parts[0], ir.Draw) and value.type.is_scalar and wanted.rank:
+            fix = "with single numbers for arguments it gives one draw; draw each element in a loop"
         elif role.startswith("the value of") and wanted.is_scalar and value.type.rank and value.type.is_numeric:
             fix = f"declare it as {value.type}, or {fix}"
         raise ModelError(f"{role} must be {wanted}", value.span, describe(value), fix)
