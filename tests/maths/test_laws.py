@@ -10,8 +10,8 @@ from posterity.errors import ModelError
 from posterity.ir.kernel.code import staged
 from posterity.ir.kernel.staging import Cell
 from posterity.maths.distributions import DISTRIBUTIONS
-from posterity.maths.distributions.functions import DISTRIBUTION_FUNCTIONS
-from posterity.maths.distributions.laws import Argument, add_log_terms, draw, user_family
+from posterity.maths.distributions.laws import Argument, UserDistribution, add_log_terms, draw
+from posterity.maths.functions import FUNCTIONS
 from posterity.maths.special.logistic import log_sum_exp
 from tests.kernels import gradient, run
 from tests.maths.laws import log_term, one_draw
@@ -204,7 +204,9 @@ def test_truncation_errors():
 
 
 def test_a_users_family_is_truncated_like_a_row():
-    family = user_family("mine", True, *(log_term("poisson", kind) for kind in ("log_density", "log_cdf", "log_ccdf")))
+    family = UserDistribution(
+        "mine", True, *(log_term("poisson", kind) for kind in ("log_density", "log_cdf", "log_ccdf"))
+    )
     for lower, upper in ((2, None), (None, 6), (2, 6)):
 
         def mine(y, rate, ends=(lower, upper)):
@@ -227,12 +229,12 @@ def test_slopes_of_a_quantile(name):
     }
     for point in np.array([[0.2, 2.5, 0.7], [0.5, 1.5, 1.0], [0.99, 0.4, 3.0]]):
         expected = [(oracle[name](*(point + step)) - oracle[name](*(point - step))) / 2e-6 for step in 1e-6 * np.eye(3)]
-        np.testing.assert_allclose(gradient(DISTRIBUTION_FUNCTIONS[f"{name}_quantile"], *point)[1], expected, rtol=1e-6)
+        np.testing.assert_allclose(gradient(FUNCTIONS[f"{name}_quantile"], *point)[1], expected, rtol=1e-6)
 
 
 def test_quantiles_at_the_ends_and_on_a_step():
     def quantiles(name, probabilities, *arguments):
-        return run(DISTRIBUTION_FUNCTIONS[f"{name}_quantile"], probabilities, *arguments).tolist()
+        return run(FUNCTIONS[f"{name}_quantile"], probabilities, *arguments).tolist()
 
     assert quantiles("gamma", [0.0, 1.0], 2.0, 1.0) == [0, inf]
     assert quantiles("student_t", [0.0, 0.5, 1.0], 3.0, 0.0, 1.0) == pytest.approx([-inf, 0, inf], abs=1e-15)

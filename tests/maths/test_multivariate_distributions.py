@@ -7,7 +7,7 @@ from scipy import integrate
 from posterity.ir.kernel.arrays import Array, empty
 from posterity.ir.kernel.staging import loop
 from posterity.maths.distributions import DISTRIBUTIONS
-from posterity.maths.distributions.functions import DISTRIBUTION_FUNCTIONS
+from posterity.maths.functions import FUNCTIONS
 from tests.kernels import compiled, differentiated, gradient, run
 from tests.maths import oracles
 from tests.maths.laws import log_term, one_draw
@@ -113,15 +113,15 @@ def test_a_large_covariance():
 
 def test_hidden_markov_functions():
     model = [oracles.OMEGAS, oracles.MOVES, oracles.START]
-    assert_slopes(DISTRIBUTION_FUNCTIONS["hmm_marginal"], lambda *m: np.log(oracles.path_weights(*m).sum()), model)
+    assert_slopes(FUNCTIONS["hmm_marginal"], lambda *m: np.log(oracles.path_weights(*m).sum()), model)
     joint = oracles.path_weights(*model) / oracles.path_weights(*model).sum()
     expected = np.transpose([joint.sum((1, 2)), joint.sum((0, 2)), joint.sum((0, 1))])
-    np.testing.assert_allclose(run(DISTRIBUTION_FUNCTIONS["hmm_hidden_state_prob"], *model), expected)
+    np.testing.assert_allclose(run(FUNCTIONS["hmm_hidden_state_prob"], *model), expected)
 
 
 def test_a_state_that_cannot_be_reached_does_not_hide_the_others():
     log_densities = np.array([[-2000.0, -3000.0], [0.0, 0.0]])
-    assert run(DISTRIBUTION_FUNCTIONS["hmm_marginal"], log_densities, np.eye(2), [1.0, 0.0]) == -5000
+    assert run(FUNCTIONS["hmm_marginal"], log_densities, np.eye(2), [1.0, 0.0]) == -5000
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_a_state_that_cannot_be_reached_does_not_hide_the_others():
 )
 def test_wiener_tails_are_integrals_of_the_density(name, trials):
     density = compiled(log_term(name))
-    below, above = (differentiated(DISTRIBUTION_FUNCTIONS[f"wiener_{end}_unnorm"]) for end in ("lcdf", "lccdf"))
+    below, above = (differentiated(FUNCTIONS[f"wiener_{end}_unnorm"]) for end in ("lcdf", "lccdf"))
     for y, *arguments in trials:
         for tail, start, end, sign in ((below, arguments[1], y, 1), (above, y, y + 40, -1)):
             mass = integrate.quad(lambda t, a=arguments: np.exp(density(t, *a)), start, end, epsabs=0, epsrel=1e-9)[0]

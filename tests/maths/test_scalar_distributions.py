@@ -11,7 +11,7 @@ from posterity.errors import ModelError
 from posterity.ir.kernel.arrays import Array, empty, table
 from posterity.ir.kernel.staging import loop, select, total
 from posterity.maths.distributions import DISTRIBUTIONS
-from posterity.maths.distributions.functions import DISTRIBUTION_FUNCTIONS
+from posterity.maths.functions import FUNCTIONS
 from tests.kernels import compiled, differentiated
 from tests.maths.laws import log_term, one_draw
 from tests.maths.oracles import SCALAR
@@ -135,7 +135,7 @@ def test_draws_and_quantiles_follow_the_distribution_function(name):
     def function(ends, *arguments):
         plain = Array((DRAWS,), lambda _: one_draw(name)(*arguments)).copy()
         truncated = Array((DRAWS // 10,), lambda _: one_draw(name, ends[0], ends[1])(*arguments)).copy()
-        return plain, truncated, DISTRIBUTION_FUNCTIONS[f"{name}_quantile"](table(PROBABILITIES.tolist()), *arguments)
+        return plain, truncated, FUNCTIONS[f"{name}_quantile"](table(PROBABILITIES.tolist()), *arguments)
 
     sample, generator = compiled(function, fold=False), np.random.default_rng(4)
     for arguments, _, values in cases(name):

@@ -3,15 +3,23 @@
 import numpy as np
 import pytest
 
-from posterity.maths.distributions.functions import DISTRIBUTION_FUNCTIONS
-from posterity.maths.functions import FUNCTIONS, ode_explicit, ode_implicit, quadrature, roots, sum_product, transforms
+from posterity.maths.functions import (
+    FUNCTIONS,
+    ode_explicit,
+    ode_implicit,
+    of_distributions,
+    quadrature,
+    roots,
+    sum_product,
+    transforms,
+)
 from posterity.maths.functions.results import Sized, describe
 from tests.kernels import run
 from tests.maths.functions.function_cases import CASES
 from tests.maths.functions.slopes import as_tuple, check_gradient
 
 ELEMENTS = {"i": "int", "f": "real", "c": "complex"}
-TESTED_APART = (ode_explicit, ode_implicit, quadrature, roots, sum_product, transforms)
+TESTED_APART = (of_distributions, ode_explicit, ode_implicit, quadrature, roots, sum_product, transforms)
 
 
 def sized(array):
@@ -25,8 +33,8 @@ def label(case):
 
 
 def test_every_entry_has_a_case():
-    apart = {name for module in TESTED_APART for name in module.ENTRIES} | set(DISTRIBUTION_FUNCTIONS)
-    assert set(FUNCTIONS) - apart == {case.name for case in CASES}
+    apart = {name for module in TESTED_APART for name in module.ENTRIES}
+    assert set(FUNCTIONS) - apart == {case.name for case in CASES} - apart
     assert len(set(FUNCTIONS)) == len(FUNCTIONS)
 
 

@@ -188,7 +188,7 @@ class ExpressionLowering(ABC):
         if isinstance(family, str):
             return DISTRIBUTIONS[family]
         tails = [partial(self.apply, name) if name else None for name in (family.log_cdf, family.log_ccdf)]
-        return laws.user_family(family.name, family.discrete, partial(self.apply, family.log_density), *tails)
+        return laws.UserDistribution(family.name, family.discrete, partial(self.apply, family.log_density), *tails)
 
     def _argument(self, node: nodes.Expression) -> laws.Argument:
         return laws.Argument(self.evaluate(node), quote(node) if self.builder.explains else "", node.span)

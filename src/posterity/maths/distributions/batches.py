@@ -71,13 +71,8 @@ class Member:
         pieces: list[Any] = []
         for subject, argument in zip(self.subjects, self.arguments, strict=True):
             if isinstance(argument, Value):
-                named = subject.name() != ["it"]
-                pieces += [
-                    ", ",
-                    *(subject.name() if named else [subject.heading.rpartition(" of ")[0]]),
-                    " is ",
-                    argument,
-                ]
+                name = subject.name() if subject.name() != ["it"] else [subject.heading.rpartition(" of ")[0]]
+                pieces += [", ", *name, " is ", argument]
         return pieces[1:]
 
 

@@ -18,7 +18,7 @@ from posterity.maths.distributions.tails import just_below, log_mass, tails_at, 
 from posterity.maths.domains import Subject
 from posterity.maths.special.logistic import log_diff_exp
 
-__all__ = ["Argument", "add_log_terms", "draw", "user_family"]
+__all__ = ["Argument", "UserDistribution", "add_log_terms", "draw"]
 
 Add = Callable[[Value], None]
 Formula = Callable[..., Value]
@@ -33,9 +33,6 @@ class UserDistribution:
     log_density: Formula
     log_cdf: Formula | None = None
     log_ccdf: Formula | None = None
-
-
-user_family = UserDistribution
 
 
 def _refusal(message: str) -> ModelError:
@@ -188,16 +185,13 @@ def _user_term(
     else:
         mass = formula("log_cdf", upper)
         mass = mass if lower is None else log_diff_exp(mass, formula("log_cdf", below))
-    subject, shape = (
-        Subject(f"the value of {family.name}", value.text, value.span, rejects=strict),
-        shape_of(value.operand),
-    )
+    subject = Subject(f"the value of {family.name}", value.text, value.span, rejects=strict)
+    shape = shape_of(value.operand)
 
     def within(*indices: Value) -> tuple[Value, list[Any]]:
         x = element_of(value.operand, indices)
-        return (TRUE if lower is None else x >= lower) & (TRUE if upper is None else x <= upper), subject.shown(
-            x, *indices
-        )
+        inside = (TRUE if lower is None else x >= lower) & (TRUE if upper is None else x <= upper)
+        return inside, subject.shown(x, *indices)
 
     subject.demand_each(shape, "be within its truncation", within)
     subject.demand(mass > -math.inf, "be truncated to a range that has some probability")
@@ -236,9 +230,8 @@ def draw(
         return result
     if not set(family.support.axes) <= set(batch.sizes):
         raise _refusal(f"{name} draws one value at a time")
-    results = empty(
-        (*batch.shape, *(batch.sizes[axis] for axis in family.support.axes)), INT if family.discrete else REAL
-    )
+    member_shape = (batch.sizes[axis] for axis in family.support.axes)
+    results = empty((*batch.shape, *member_shape), INT if family.discrete else REAL)
     for member in batch.members():
         results[member.indices] = _draw_one(batch, member, *_ends_at(ends, member.indices))
     return results

@@ -28,9 +28,8 @@ def _forward(log_densities: Array, transitions: Array, initial: Array) -> tuple[
         # Only a state that can be reached sets the scale, or the others could all underflow.
         largest = Cell(-math.inf)
         for k in loop(states):
-            largest.set(
-                maximum(select(predicted[step, k] > 0, frozen(log_densities[k, step]), -math.inf), largest.value)
-            )
+            reachable = select(predicted[step, k] > 0, frozen(log_densities[k, step]), -math.inf)
+            largest.set(maximum(reachable, largest.value))
         shift, joint = select(is_finite(largest.value), largest.value, 0.0), empty((states,))
         for k in loop(states):
             joint[k] = predicted[step, k] * exp(minimum(700.0, log_densities[k, step] - shift))

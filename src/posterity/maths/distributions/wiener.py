@@ -126,9 +126,9 @@ def log_density(y: Value, separation: Value, delay: Value, start: Value, drift: 
     def term(time: Value, gap: Value) -> Value:
         return _log_density(time, separation, gap, -drift, drift_sd)
 
-    return (
-        _over_starts_and_delays(y - delay, start, ranges[0], ranges[1], term) if ranges else term(y - delay, 1 - start)
-    )
+    if not ranges:
+        return term(y - delay, 1 - start)
+    return _over_starts_and_delays(y - delay, start, ranges[0], ranges[1], term)
 
 
 def log_tail(upper: bool, y: Value, separation: Value, delay: Value, start: Value, drift: Value, *rest: Value) -> Value:

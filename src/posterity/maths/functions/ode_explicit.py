@@ -47,7 +47,7 @@ DENSE_WEIGHTS = [
 ]
 # The step times the fastest rate of decay, up to which the method is stable.
 STABLE_REACH = 3.0
-# Only the states steer the steps. With this margin their derivatives too keep to the tolerance.
+# Only the states steer the steps. With this margin their derivatives are as accurate as Stan's, which steer too.
 CAUTION = 20
 TAPED_PER_STATE = 50
 

@@ -87,9 +87,8 @@ class Problem:
         cause = ("the first is ", times[0], " and the initial time is ", self.start)
         require(times[0] > self.start, f"the times of {name} must come after the initial time", *cause)
         for k in loop(self.count - 1):
-            require(
-                times[k] <= times[k + 1], f"the times of {name} must be in order", times[k + 1], " follows ", times[k]
-            )
+            earlier, later = times[k], times[k + 1]
+            require(earlier <= later, f"the times of {name} must be in order", later, " follows ", earlier)
 
     def rates(self, elapsed: Scalar, state: Stored, differentiated: bool = True) -> Array:
         """Inline the model's function."""

@@ -6,12 +6,11 @@ from typing import Any
 
 from posterity.ir.kernel.arrays import Array, element_of
 from posterity.ir.kernel.code import INT, REAL, Scalar, Value, staged
-from posterity.ir.kernel.complex_numbers import COMPLEX, Complex
+from posterity.ir.kernel.complex_numbers import COMPLEX, Complex, to_complex
 from posterity.ir.kernel.faults import element_text, require, require_same_shape, shape_text
 from posterity.ir.kernel.staging import Cell, each, frozen, is_finite, loop, maximum, select, to_int, to_real
+from posterity.maths.domains import TOLERANCE
 
-# Stan's allowance for a matrix that should be symmetric. Here it is relative for elements above 1.
-SYMMETRY_TOLERANCE = 1e-8
 # Of a dimension or a whole array that is made to a given size: the largest of Stan's ints.
 LARGEST_SIZE = 2**31 - 1
 
@@ -63,7 +62,7 @@ def of_reals(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 def select_number(condition: Scalar, if_true: Any, if_false: Any) -> Any:
     """`select`, for complex numbers too."""
     if isinstance(if_true, Complex) or isinstance(if_false, Complex):
-        a, b = (x if isinstance(x, Complex) else Complex(x) for x in (if_true, if_false))
+        a, b = to_complex(if_true), to_complex(if_false)
         return Complex(select(condition, a.real, b.real), select(condition, a.imaginary, b.imaginary))
     return select(condition, if_true, if_false)
 
@@ -137,7 +136,7 @@ def require_symmetric(matrix: Array, name: str) -> None:
             below, above = matrix[i, j], matrix[j, i]
             gap = below - (above.conjugate() if matrix.type == COMPLEX else above)
             cause = (*element_text("its matrix", (i, j)), " is ", below, ", and the one opposite is ", above)
-            close = magnitude(gap) <= SYMMETRY_TOLERANCE * maximum(1.0, magnitude(below))
+            close = magnitude(gap) <= TOLERANCE * maximum(1.0, magnitude(below))
             require(close, f"{name} needs a symmetric matrix", *cause)
 
 
