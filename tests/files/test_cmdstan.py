@@ -13,7 +13,9 @@ CHAIN = "# method = sample\nlp__,b.1\n-1.5,0.25\n-2,3\n"
     [
         CHAIN.replace(",", "\t"),
         CHAIN.replace(",", ";"),
+        CHAIN.replace(",", " , "),
         CHAIN.replace("\n", ",,\n"),
+        "Run 7\n\nLP__,b.1,remark\n−1.5,0.25,\n-2,3,fine\n",
         "# method = sample;\nlp__;b.1\n-1,5;0,25\n;\n-2;3\n",
     ],
 )

@@ -70,6 +70,7 @@ def test_other_formats_are_left_alone(text):
         ("x <- structure(1:5, .Dim = c(2, 3))", 1, "needs 6 values, and there are 5"),
         ("list(x = structure(1:6, .Dim = c(2, 3)))", 1, "by row or by column"),
         ("d <- list(x = structure(.Data = 1:6, .Dim = c(2, 3)))", 1, "by row or by column"),
+        ("x <- matrix(1:6, 2, by = TRUE)", 1, "matrix() has no by ="),
         ("list(1, 2)", 1, "needs a name"),
         ("x <- 1:1e12", 1, "cannot make"),
         ("x <- " + "c(" * 100, 1, "nested too deeply"),

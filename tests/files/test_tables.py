@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from posterity.errors import DataError, Error
-from posterity.files import delimited
+from posterity.files import delimited, large_tables
 from posterity.files.data import gather
 
 X, Y = [0.125, -1.5, 1250.5], [3, 0, 12]
@@ -31,6 +31,11 @@ SAVED = {
     "units and spaces": " X (mg/L) , y [counts]\n0.125, 3\n-1.5, 0\n1250.5, 12\n",
     "a row of units": "x,y\nmg/L,counts\n0.125,3\n-1.5,0\n1250.5,12\n",
     "a row of units in brackets": "x;y\n(furlongs);\n0,125;3\n-1,5;0\n1250,5;12\n",
+    "a row of dashes for units": "x,y\n-,-\n0.125,3\n-1.5,0\n1250.5,12\n",
+    "markdown": "```\n| x | y |\n|--:|---|\n| 0.125 | 3 |\n| -1.5 | 0 |\n| 1250.5 | 12 |\n```\n",
+    "NumPy's savetxt": "# x y\n1.25e-01 3\n-1.5 0\n1250.5 12\n",
+    "labels with hashes": "well,x,y\n#A,0.125,3\n#B,-1.5,0\n#C,1250.5,12\n",
+    "labels that could be summaries": "grade,x,y\nMax,0.125,3\nAverage,-1.5,0\nGood,1250.5,12\n",
     "row names": '"","x","y"\n"1",0.125,3\n"2",-1.5,0\n"3",1250.5,12\n',
     "R's write.table": '"x" "y"\n"1" 0.125 3\n"2" -1.5 0\n"3" 1250.5 12\n',
     "trailing separators": "x,y,,\n0.125,3,,\n-1.5,0,,\n1250.5,12,,\n",
@@ -78,6 +83,9 @@ def test_missing_values_and_truth(write):
         ("x,y\n1,2\nx,y\n3,4\n", ["row 3", "not a number"]),
         ("x,y,x\n1,2,3\n", ["x is given twice"]),
         ("id,x,y\na,1,2\nb,3,4\nTotal,4,6\n", ["row 4", "'Total'"]),
+        ("id,x,y\na,1,2\nb,3,4\nMean (n=2),2,3\nSD,1.4,1.4\nCV %,70,47\n", ["row 4", "'Mean (n=2)'"]),
+        ("id,x,y\na,1,2\nSubtotal,1,2\nb,3,4\nSubtotal,3,4\n", ["row 5", "'Subtotal'"]),
+        ("id,x,y\na,1,2\n# b,3,4\nc,5,6\n", ["row 3", "a comment or an observation"]),
         ("1,2\n3,4\n", ["no header"]),
         ('x,y\n1,2\n"3,4\n5,6\n', ["row 3"]),
         ("", ["is empty"]),
@@ -95,26 +103,62 @@ def test_text_becomes_codes_in_natural_order(write):
     np.testing.assert_array_equal(dataset["plot"], [2, 1, np.nan, 2])
 
 
+def test_a_missing_value_is_no_label(write):
+    dataset = gather(write("t.csv", "arm,y\nNone,1\nN/A,2\nNaN,3\nnull,4\nNa,5\nK,6\n"))
+    assert dataset.labels == {"arm": ("K", "Na", "None")}
+
+
+def test_an_instruments_section_title_is_not_json(write):
+    assert read(write("t.txt", "[Results]\n" + SAVED["tabs"]), "x", "y") == [X, Y]
+
+
 def test_labels_that_differ_only_in_case_are_refused(write):
     with pytest.raises(DataError, match="row 3.*'Control' is 'control'"):
         gather(write("t.csv", "arm,y\ncontrol,1\nControl,2\n"))["arm"]
 
 
-def outcome(content):
+def outcome(content, wanted=("x", "y")):
     try:
-        dataset = delimited.read_delimited(content, "t.csv", ["x", "y"])
-        return [str(dataset[name].tolist()) for name in dataset.entries], dataset.labels
+        dataset = delimited.read_delimited(content, "t.csv", wanted)
+        values = [str(dataset[dataset.find(name)].tolist()) for name in wanted]
+        texts = [(entry.labels, str(entry.not_numbers)) for name, entry in dataset.entries.items() if name in wanted]
+        return values, texts, [warning.message for warning in dataset.warnings]
     except Error as error:
         return str(error)
 
 
-@pytest.mark.parametrize("last", ["1,5;3;b", ";NA;", "", ";;", "1.5;3;a", "n.d.;3;a", "1;2", "9;9;Total", "A note;;"])
-def test_large_files_read_as_small_ones_do(last, monkeypatch):
-    rows = "".join(f"{row},25;{row % 7};{'ab'[row % 2]}\r\n" for row in range(400))
-    content = f"Title\r\n\r\nx;y;group\r\n{rows}{last}\r\n".encode()
-    plain = outcome(content)
-    monkeypatch.setattr(delimited, "LARGE_BYTES", 3000)
-    assert outcome(content) == plain
+def long_table(odd, row):
+    lines = [f"{row},25;{row % 7};{'ab'[row % 2]};s{row}" for row in range(600)]
+    lines.insert(row, odd)
+    return "\r\n".join(["Title", "", "x;y;group;id", *lines, ""]).encode("cp1252")
+
+
+HARMLESS_ROWS = ["1,5;3;b;", ";NA;;", ";;;s", "", "  ", ";;;", "n/a;NULL;N/A;", "# checked", "# checked;;;", "1;2;é;é"]
+DOUBTFUL_ROWS = ["1.5;3;a;", "n.d.;3;a;", "1;2", "9;9;a;Total", "A note;;;", "1;2;B;", "# 1;2;a;", "1;2;a;s;more"]
+
+
+@pytest.fixture
+def small_is_large(monkeypatch):
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 5000)
+    monkeypatch.setattr(large_tables, "TAIL_BYTES", 500)
+
+
+@pytest.mark.parametrize("odd", HARMLESS_ROWS + DOUBTFUL_ROWS)
+def test_large_files_read_as_small_ones_do(odd, request, monkeypatch):
+    cases = [(long_table(odd, row), wanted) for row in (3, 450, 600) for wanted in (["y"], ["x", "y", "group"])]
+    plain = [outcome(*case) for case in cases]
+    request.getfixturevalue("small_is_large")
+    if odd in HARMLESS_ROWS:
+        monkeypatch.setattr(delimited, "read_delimited_text", None)
+    assert [outcome(*case) for case in cases] == plain
+
+
+def test_a_large_files_notes_and_unwanted_columns_are_left_out(small_is_large, monkeypatch):
+    monkeypatch.setattr(delimited, "read_delimited_text", None)
+    dataset = delimited.read_delimited(long_table("\r\nSource: the lab", 600), "t.csv", ["y"])
+    assert dataset["y"].tolist() == [row % 7 for row in range(600)]
+    assert "row 605: 'Source: the lab'" in dataset.warnings[0].message
+    assert list(dataset.entries) == ["x", "y", "group", "id"] and dataset.entries["id"].fault
 
 
 def test_a_large_regular_file_is_left_to_arrow(monkeypatch, write):
@@ -158,6 +202,10 @@ def test_a_choice_between_sheets_is_the_users(tmp_path):
         read(path, "x", sheet="Tuesday")
     with pytest.raises(DataError, match="no sheet 'Friday'"):
         read(path, "x", sheet="Friday")
+
+
+def test_numbers_among_a_sheets_labels_keep_their_spelling(tmp_path):
+    assert gather(workbook(tmp_path / "t.xlsx", A=[["dose"], [0.5], ["placebo"]])).labels["dose"] == ("0.5", "placebo")
 
 
 def test_a_file_that_is_no_spreadsheet(write):

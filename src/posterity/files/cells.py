@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from posterity.errors import DataError
 from posterity.files.dataset import Entry
 
-MISSING_LABELS = ("", "NA", "#N/A")
+# Among labels only these spellings are missing values, since `None`, `Na` and `Nan` may be labels.
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 WORDS = {
-    **dict.fromkeys(["", "na", "nan", "n/a", "#n/a", "null", "none", "<na>"], np.nan),
+    **dict.fromkeys([*map(str.lower, MISSING), "none"], np.nan),
     **dict.fromkeys(["inf", "+inf", "infinity", "+infinity", "∞"], np.inf),
     **dict.fromkeys(["-inf", "-infinity", "-∞"], -np.inf),
     "true": 1.0,
@@ -30,6 +31,9 @@ def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 
 WITH_POINT = _number_pattern(".", ",")
 WITH_COMMA = _number_pattern(",", ".")
+
+
+Complaint = Callable[[int, str, str], DataError]  # From which distinct cell, its problem and the fix.
 
 
 class Mark(Enum):
@@ -92,9 +96,6 @@ def read_coded_cells(distinct: list[str], codes: NDArray, place: Callable[[int],
     return _labelled(distinct, codes, fault(text, "is not a number", fix), fault)
 
 
-Complaint = Callable[[int, str, str], DataError]
-
-
 def _numbers(cells: list[str], mark: Mark, fault: Complaint) -> NDArray:
     needs_comma = [which for which, cell in enumerate(cells) if cell not in WORDS and not WITH_POINT.fullmatch(cell)]
     needs_point = [which for which, cell in enumerate(cells) if cell not in WORDS and not WITH_COMMA.fullmatch(cell)]
@@ -106,14 +107,14 @@ def _numbers(cells: list[str], mark: Mark, fault: Complaint) -> NDArray:
     grouped = [which for which, cell in enumerate(cells) if grouping in cell]
     if grouped and not any(decimal in cells[which] or cells[which].count(grouping) > 1 for which in grouped):
         problem = f"is ambiguous: its {grouping!r} may be a decimal mark or may separate thousands"
-        raise fault(grouped[0], problem, "save it as xlsx, or with decimal points, commas between cells and no groups")
+        raise fault(grouped[0], problem, "format the column with no thousands separator, or with a fourth decimal")
     plain = str.maketrans(decimal, ".", grouping + " '’")
     return np.array([WORDS[cell] if cell in WORDS else float(cell.translate(plain)) for cell in cells])
 
 
 def _labelled(distinct: list[str], codes: NDArray, not_numbers: DataError, fault: Complaint) -> Entry:
     names = [" ".join(unicodedata.normalize("NFC", cell.replace("\0", "")).split()) for cell in distinct]
-    labels = sorted_labels(set(names) - set(MISSING_LABELS))
+    labels = sorted_labels(set(names) - set(MISSING))
     code = {label: number for number, label in enumerate(labels, 1)}
     doubt = None
     first_spelling: dict[str, str] = {}

@@ -1,18 +1,21 @@
 """CmdStan's CSV files, one for each chain."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.errors import DataError
+from posterity.errors import DataError, UsageError
 from posterity.files.atomic import replacing
+from posterity.files.cells import is_number
 from posterity.files.columns import Element, elements, write_numbers
+from posterity.files.delimited import read_delimited_text
 from posterity.files.text import read_source
 
 # CmdStan's columns, under ArviZ's names.
@@ -25,7 +28,8 @@ STATISTICS = {
     "diverging": "divergent__",
     "energy": "energy__",
 }
-COMMENT = re.compile(r"#(?![A-Z/0]{3})")  # Not a spreadsheet's #DIV/0!.
+COMMENT = re.compile(r'"?#(?![A-Z/0]{3})')  # Not a spreadsheet's #DIV/0!.
+SETTING = re.compile(r'^"?#\s*(\w+) ?= ?(\w+)', re.MULTILINE)
 SIGNATURE = "# Written by posterity"
 LAYOUT_VERSION = {"stan_major_version": "2", "stan_minor_version": "37", "stan_patch_version": "0"}
 
@@ -66,7 +70,9 @@ def write(path: Path, arrays: Mapping[str, NDArray], statistics: Mapping[str, ND
     nuts = STATISTICS.keys() <= statistics.keys()
     absent = np.zeros((chains, length))  # As CmdStan fills them where it does not run NUTS.
     columns = {STATISTICS[name]: statistics.get(name, absent) for name in list(STATISTICS)[: None if nuts else 2]}
-    columns |= {_header(element): values for element, values in elements(arrays)}
+    for element, values in elements(arrays):
+        if columns.setdefault(_header(element), values) is not values:
+            raise UsageError(f"two variables would be called {_header(element)} in CmdStan's CSV", fix="save as .nc")
     method = {
         "num_samples": length * about.thin,
         "num_warmup": about.warmup,
@@ -130,47 +136,35 @@ def _timing(seconds: float) -> bytes:
 def read_chain(path: Path) -> tuple[list[Element], NDArray]:
     """The columns' names, and the draws after warm-up with shape (draw, column)."""
     lines = read_source(path).text.split("\n")
-    config = dict(re.findall(r"^#\s*(\w+) ?= ?(\w+)", "\n".join(line for line in lines if line[:1] == "#"), re.M))
-    rows = [(number, line) for number, line in enumerate(lines, 1) if line.strip(",; \t") and not COMMENT.match(line)]
-    rows = _with_commas(rows)
-    names = [name.strip(' "') for name in rows[0][1].split(",")] if rows else []
-    if "lp__" not in names and config.get("method", "sample") == "sample":
+    config = dict(SETTING.findall("\n".join(filter(COMMENT.match, lines))))
+    method = config.get("method", "sample")
+    if method not in ("sample", "generate_quantities"):
+        raise DataError(f"{path} holds no chain of draws", cause=f"its method is {method}")
+    if config:  # A run that was killed leaves half a line.
+        lines[-1] = ""
+    names, draws = _table(["" if COMMENT.match(line) else line for line in lines], str(path))
+    if "lp__" not in names and method == "sample":
         raise DataError(f"{path} is not CmdStan output", cause="it has no lp__ column")
-    if config.get("method", "sample") not in ("sample", "generate_quantities"):
-        raise DataError(f"{path} holds no chain of draws", cause=f"its method is {config['method']}")
-    rows = rows[1:]
-    if rows and rows[-1][0] == len(lines) and config:  # A run that was killed leaves half a line.
-        rows.pop()
     if config.get("save_warmup", "0") in ("1", "true") and config.get("algorithm") != "fixed_param":
         warmup = int(config.get("num_warmup", config.get("warmup", 0)))
-        rows = rows[-(-warmup // int(config.get("thin", 1))) :]
-    if not rows:
+        draws = draws[math.ceil(warmup / int(config.get("thin", 1))) :]
+    if not len(draws):
         raise DataError(f"{path} holds no draws")
-    return list(map(_element, names)), _numbers(rows, len(names), path)
+    return list(map(_element, names)), draws
 
 
-def _with_commas(rows: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """Undo what saving from a spreadsheet does: another separator, decimal commas and empty columns."""
-    separator = next((each for each in ";\t" if rows and each in rows[0][1]), ",")
-    if separator == ",":
-        return [(number, line.rstrip(",")) for number, line in rows]
-    # Beside decimal commas a point would separate thousands, so a file with both is left to be refused.
-    comma = "?" if any("." in line for _, line in rows[1:]) else "."
-    return [(number, line.rstrip(separator).replace(",", comma).replace(separator, ",")) for number, line in rows]
-
-
-def _numbers(rows: list[tuple[int, str]], width: int, path: Path) -> NDArray:
-    def parsed(lines: list[str]) -> NDArray | None:
-        try:
-            values = np.loadtxt(lines, delimiter=",", ndmin=2, quotechar='"', comments=None)
-        except ValueError:
-            return None
-        return values if values.shape[1] == width else None
-
-    if (values := parsed([line for _, line in rows])) is not None:
-        return values
-    number = next(number for number, line in rows if parsed([line]) is None)
-    raise DataError(f"{path}, row {number} does not hold {width} numbers, one for each column")
+def _table(lines: list[str], origin: str) -> tuple[list[str], NDArray]:
+    header, *rows = [line for line in lines if line] or [""]
+    names = [name.strip() for name in header.split(",")]
+    with suppress(ValueError):  # As CmdStan wrote it, which NumPy reads fastest.
+        draws = np.loadtxt(rows, delimiter=",", ndmin=2, comments=None) if rows else np.empty((0, len(names)))
+        if draws.shape[1] == len(names) and header.startswith("lp__"):
+            return names, draws
+    # As a spreadsheet saved it, perhaps with remarks beside the draws.
+    table = read_delimited_text("\n".join(lines), origin, ["lp__"])
+    names = [name for name, entry in table.entries.items() if not entry.labels or any(map(is_number, entry.labels))]
+    columns = [table.numbers(name) for name in names]
+    return [name.lower() if name.endswith("__") else name for name in names], np.transpose(columns)
 
 
 def _element(header: str) -> Element:

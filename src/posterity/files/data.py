@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,13 @@ from posterity.files.text import Content, decode, read_bytes
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".tab")
 SAVED_BY_R = (".rdata", ".rda", ".rds")
+MODELS = (".stan", ".bug", ".jags", ".py")
+OPENING_BYTES = 1 << 16  # A file with any other ending is known by this much of it.
+JSON_OPENING = re.compile(r"\s*(\{|\[(?!\s*[A-Za-z])|//|/\*)")  # An instrument's `[Results]` is a title.
 
 
 def gather(data: Any, sheet: str | int | None = None, wanted: Collection[str] = ()) -> Dataset:
-    """`wanted` names the columns that the caller hopes for, which tells a header from a title above it."""
+    """`wanted` names all that the caller may use. That tells a header from a title, and spares reading the rest."""
     if data is None:
         return Dataset()
     if isinstance(data, Dataset):
@@ -58,15 +62,15 @@ def _parse(content: Content, name: str, suffix: str, sheet: str | int | None, wa
     if suffix in SAVED_BY_R and not content[:64].isascii():
         raise DataError(f"{name} is in R's binary format", fix="write it from R with dump() or write.csv()")
     if suffix not in TABLES:
-        source = decode(content, name)
-        if "\0" in source.text[:200] or suffix in (".stan", ".bug", ".jags", ".py"):
+        opening = decode(content[:OPENING_BYTES], name).text
+        if "\0" in opening[:200] or suffix in MODELS:
             raise DataError(f"{name} is not a data file", fix="give JSON, CSV, TSV, xlsx, R dump or WinBUGS data")
-        if suffix == ".json" or source.text.lstrip().startswith(("{", "[", "//", "/*")):
-            return objects.read_json(source)
+        if suffix == ".json" or JSON_OPENING.match(opening):
+            return objects.read_json(decode(content, name))
         from posterity.files import r_data
 
-        if suffix == ".r" or r_data.recognises(source.text):
-            return objects.from_mapping(r_data.read(source), name)
+        if suffix == ".r" or r_data.recognises(opening):
+            return objects.from_mapping(r_data.read(decode(content, name)), name)
     from posterity.files.delimited import read_delimited
 
     return read_delimited(content, name, wanted)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from posterity.errors import DataError, PosterityWarning
@@ -13,7 +13,10 @@ Row = tuple[int, list[str]]  # The number that the user sees, and the cells.
 
 # The header, the separator and the decimal mark are judged from this many rows.
 HEAD_ROWS = 200
-TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
+TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|avg\.?|median)\s*(\(.*\))?:?\s*", re.IGNORECASE)
+# These follow a mean or a total. Alone, `SD` and `Max` may be a state and a person.
+SPREAD = re.compile(r"(?i)\W*(r?s\.?d|std|st\W*d?\W*dev\w*|standard \w+|sem?|cv|(var|min|max)\w*|n|count)?\W*")
+FENCE = "```"  # Round a table that was copied from Markdown.
 
 _SYMBOL = (
     r"([pnµμumcdkMG]?(g|m|s|[lL]|mol|M|V|A|W|J|N|K|Pa|Hz|S|Bq|Gy|eV|cal|bar|AU|I?U)|(?i:°?[CF]|deg ?[CF]?|%|‰|pp[mbt]"
@@ -31,6 +34,11 @@ class Header:
     wanted: int  # How many of its names the model asks for.
     units: bool = False  # Whether it ends in a row of units.
 
+    @property
+    def columns(self) -> list[str]:
+        """Its names, with one made up for a column that has none."""
+        return [name or f"column {number}" for number, name in enumerate(self.names, 1)]
+
     def place(self, origin: str, row: int, column: int) -> str:
         return f"{origin}, row {row}, column {self.names[column]!r}"
 
@@ -43,7 +51,7 @@ def _extent(cells: Sequence[str]) -> int:
     return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _is_comment(cells: Sequence[str]) -> bool:
+def is_comment(cells: Sequence[str]) -> bool:
     first = cells[0]
     if not first.startswith("#") or first[1:].isdecimal() or FAILED.fullmatch(first):
         return False
@@ -53,7 +61,7 @@ def _is_comment(cells: Sequence[str]) -> bool:
 def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
     """The row with most of the `wanted` names, or else the first one of text that is as wide as the table."""
     rows = [(number, cells) for number, cells in rows[:HEAD_ROWS] if _filled(cells)]
-    widths = Counter(_extent(cells) for _, cells in rows if not _is_comment(cells))
+    widths = Counter(_extent(cells) for _, cells in rows if not is_comment(cells))
     if not widths:
         return None
     usual_width = max(widths, key=lambda width: (widths[width], width))
@@ -61,9 +69,11 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
     headers = []
     for number, cells in rows:
         names = [" ".join(cell.split()) for cell in cells[: _extent(cells)]]
+        if names[0] == "#" and len(names) == usual_width + 1:  # As NumPy's `savetxt` writes a header.
+            names, cells = names[1:], cells[1:]
         matches = len(keys.intersection(loosely(name) for name in names if name[:1] not in "-.0123456789"))
         full = len(names) >= usual_width and _filled(names) >= min(2, usual_width - names.count(""))
-        if (full or matches > 1) and (matches or not (any(map(is_number, names)) or _is_comment(cells))):
+        if (full or matches > 1) and (matches or not (any(map(is_number, names)) or is_comment(cells))):
             headers.append(Header(number, names, matches))
     best = max(headers, key=lambda header: (header.wanted, _filled(header.names) > 1), default=None)
     above = [cells for number, cells in rows if best and number < best.row]
@@ -75,9 +85,9 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
 
 
 def _opens_with_units(rows: Sequence[Row]) -> bool:
-    """Whether the first row holds only units, each above a column of numbers."""
-    units = {column: cell.strip() for column, cell in enumerate(rows[0][1]) if cell.strip(" -–")}
-    if not units or not all(map(UNIT_CELL.fullmatch, units.values())):
+    """Whether the first row holds only units, each above a column of numbers, or dashes for none."""
+    units = {column: cell.strip() for column, cell in enumerate(rows[0][1]) if cell.strip(" -–:")}
+    if not all(map(UNIT_CELL.fullmatch, units.values())):
         return False
     bare = [column for column, unit in units.items() if unit[0] not in "(["]
     return not any(is_text(cells[column]) for _, cells in rows[1:6] for column in bare if column < len(cells))
@@ -87,51 +97,31 @@ def no_header(origin: str) -> DataError:
     return DataError(f"{origin} has no header row", fix="name each column in the row above its values")
 
 
-def refuse_total(origin: str, row: int, cells: Sequence[str], entries: Sequence[Entry]) -> None:
-    """A spreadsheet's last row often sums the others, and would pass for one more observation."""
-    for cell, entry in zip(cells, entries, strict=False):
-        if TOTAL.fullmatch(cell) and (entry.array == entry.array[-1]).sum() == 1:
-            message = f"{origin}, row {row}: {cell.strip()!r} looks like a summary of the rows above"
-            raise DataError(message, fix="delete that row, or rename it if it is an observation")
+def observations(rows: Iterable[Row], header: Header) -> Iterator[Row]:
+    """The rows below the header, without empty ones and comments."""
+    may_comment = len(header.names) > 1  # In one column, only among numbers.
+    for number, cells in rows:
+        if number <= header.row or not "".join(cells).strip() or cells[0].startswith(FENCE):
+            continue
+        if not (may_comment and is_comment(cells)):
+            may_comment = may_comment or is_number(cells[0])
+            yield number, cells
 
 
-def as_dataset(origin: str, header: Header, entries: Sequence[Entry]) -> Dataset:
-    dataset = Dataset()
-    for number, (name, entry) in enumerate(zip(header.names, entries, strict=True), 1):
-        dataset.add(name or f"column {number}", replace(entry, origin=origin, in_table=True))
-    if header.units:
-        dataset.warnings.append(PosterityWarning("data", f"{origin}, row {header.row} was taken as units and left out"))
-    return dataset
-
-
-def read_rows(origin: str, rows: Sequence[Row], header: Header, mark: Mark) -> Dataset:
+def body_of(origin: str, rows: Iterable[Row], header: Header) -> tuple[list[Row], list[str]]:
+    """The observations without the notes below them, and a warning for each note."""
     width = len(header.names)
-    below = [(number, cells) for number, cells in rows if number > header.row]
-    body = [(number, cells) for number, cells in below if "".join(cells).strip()]
-    warnings = []
-    if width == 1 and body and body[-1][0] - header.row > len(body):
-        empty = [str(number) for number, cells in below if number < body[-1][0] and not "".join(cells).strip()]
-        warnings.append(f"{origin}: empty rows were left out ({listed(empty)}); write NA where a value is missing")
-    if width > 1 or (body and is_number(body[0][1][0])):
-        body = [(number, cells) for number, cells in body if not _is_comment(cells)]
+    body, notes = list(observations(rows, header)), []
     while width > 1 and len(body) > 1 and _is_footnote(body):
         number, cells = body.pop()
-        warnings.append(f"{origin}, row {number}: {cells[0].strip()[:60]!r} was taken as a note and left out")
+        notes.append(f"{origin}, row {number}: {cells[0].strip()[:60]!r} was taken as a note and left out")
     for number, cells in body:
         if len(cells) != width and (len(cells) < width or _extent(cells) > width):
             message = f"{origin}, row {number} has {len(cells)} cells, and the header in row {header.row} has {width}"
             raise DataError(message, fix="give each row one cell for each column, and quote a cell with a separator")
-
-    def read_column(column: int) -> Entry:
-        cells = [cells[column] for _, cells in body]
-        return read_cells(cells, lambda index: header.place(origin, body[index][0], column), mark)
-
-    entries = list(map(read_column, range(width)))
-    if body:
-        refuse_total(origin, *body[-1], entries)
-    dataset = as_dataset(origin, header, entries)
-    dataset.warnings += [PosterityWarning("data", message) for message in warnings]
-    return dataset
+    _refuse_totals(origin, body)
+    _refuse_commented_out(origin, body)
+    return body, notes
 
 
 def _is_footnote(body: Sequence[Row]) -> bool:
@@ -140,3 +130,48 @@ def _is_footnote(body: Sequence[Row]) -> bool:
     if _extent(cells) > 1 or not is_text(cells[0]) or FAILED.fullmatch(cells[0]):
         return False
     return len(cells) == 1 or number > body[-2][0] + 1 or is_number(body[0][1][0])
+
+
+def _refuse_totals(origin: str, body: Sequence[Row]) -> None:
+    """A spreadsheet's last rows often summarise the others, and would pass for more observations."""
+    for column in range(min(len(cells) for _, cells in body) if body else 0):
+        for number, cells in reversed(body):
+            cell = cells[column]
+            alike = (other for _, other in body if other[column] == cell)
+            if TOTAL.fullmatch(cell) and ("subtotal" in cell.lower() or len(list(alike)) == 1):
+                message = f"{origin}, row {number}: {cell.strip()!r} looks like a summary of the rows above"
+                raise DataError(message, fix="delete that row, or rename it if it is an observation")
+            if not SPREAD.fullmatch(cell):
+                break
+
+
+def _refuse_commented_out(origin: str, body: Sequence[Row]) -> None:
+    """Labels such as `#12` are usual, but one among others may be meant to switch its row off."""
+    hashed = [row for row in body if row[1][0].startswith("#") and is_text(row[1][0])]
+    hashed = [(number, cells) for number, cells in hashed if not FAILED.fullmatch(cells[0])]
+    if hashed and 2 * len(hashed) < len(body):
+        message = f"{origin}, row {hashed[0][0]} starts with #, so it may be a comment or an observation"
+        raise DataError(message, fix="delete that row, or its #")
+
+
+def as_dataset(origin: str, header: Header, entries: Sequence[Entry], notes: Iterable[str]) -> Dataset:
+    units = [f"{origin}, row {header.row} was taken as units and left out"] if header.units else []
+    dataset = Dataset(warnings=[PosterityWarning("data", message) for message in (*units, *notes)])
+    for name, entry in zip(header.columns, entries, strict=True):
+        dataset.add(name, replace(entry, origin=origin, in_table=True))
+    return dataset
+
+
+def read_rows(origin: str, rows: Iterable[Row], header: Header, mark: Mark) -> Dataset:
+    rows = list(rows)
+    body, notes = body_of(origin, rows, header)
+    if len(header.names) == 1 and body:  # A spreadsheet saves an empty cell as an empty row.
+        empty = [str(row) for row, cells in rows if header.row < row < body[-1][0] and not "".join(cells).strip()]
+        if empty:
+            notes.append(f"{origin}: empty rows were left out ({listed(empty)}); write NA where a value is missing")
+
+    def read_column(column: int) -> Entry:
+        cells = [cells[column] for _, cells in body]
+        return read_cells(cells, lambda index: header.place(origin, body[index][0], column), mark)
+
+    return as_dataset(origin, header, list(map(read_column, range(len(header.names)))), notes)

@@ -95,6 +95,8 @@ def _array(term: Term, name: str, setting: Setting, span: Span) -> NDArray:
     def arguments(*names: str) -> list[NDArray | None]:
         """The parts with these names, matched as R does: by name first, then by position."""
         named = {label: part for label, part in term.parts if label}
+        if term.function != "structure" and (stray := named.keys() - {*names, "dimnames"}):  # R takes `by` as `byrow`.
+            raise DataError(f"{term.function}() has no {min(stray)} =", term.span, f"it takes {', '.join(names)}")
         unnamed = iter([part for label, part in term.parts if not label])
         found = [named[label] if label in named else next(unnamed, ...) for label in names]
         if found[0] is ...:

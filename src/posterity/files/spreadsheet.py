@@ -8,7 +8,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from posterity.errors import DataError
 from posterity.files import layout
-from posterity.files.cells import Mark, decimal_mark
+from posterity.files.cells import decimal_mark
 from posterity.files.dataset import Dataset, listed
 from posterity.files.layout import Header, Row
 
@@ -32,7 +32,7 @@ def read_spreadsheet(content: bytes, origin: str, wanted: Collection[str], sheet
         raise DataError(f"{origin} has tables on several sheets: {listed(usable)}", fix="choose one with --sheet")
     name, rows = usable[0], sheets[usable[0]]
     typed_by_hand = (cell for _, cells in rows[: layout.HEAD_ROWS] for cell in cells if "," in cell)
-    mark = decimal_mark(typed_by_hand, "") if rows else Mark.POINT
+    mark = decimal_mark(typed_by_hand, "")
     return layout.read_rows(f"{origin}, sheet {name!r}", rows, headers[name], mark)
 
 
@@ -57,5 +57,5 @@ def _cell(value: object) -> str:
         return value.value
     if not isinstance(value, float):
         return str(value)
-    # The exponent marks a true number, whose point can never be taken to separate thousands.
-    return str(int(value)) if value.is_integer() else f"{value!r}" + "e0" * ("e" not in repr(value))
+    text = str(int(value)) if value.is_integer() else repr(value)
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text  # So that no one takes 1.125 for 1125.
