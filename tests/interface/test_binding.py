@@ -19,6 +19,17 @@ def test_a_table_gives_the_row_count_and_says_so(line):
     assert problem.notes == ["N = 6, the number of rows."]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"), [("d.json", '{"site": [1, 2, 1], "y": [1, 2, 3]}'), ("d.R", "site <- c(1, 2, 1)\ny <- 1:3")]
+)
+def test_any_array_gives_its_length_but_only_a_table_its_largest_index(name, text, group_means, write):
+    model, data = posterity.load(group_means), write(name, text)
+    problem = bound(model, data, set={"J": 2})
+    assert (problem.data["N"], problem.notes) == (3, ["N = 3, the length of site."])
+    with pytest.raises(posterity.Error, match="J"):
+        bound(model, data)
+
+
 def test_a_name_in_another_case_is_matched_with_a_warning(line):
     problem = bound(posterity.load(line[0]), {"n": 2, "X": [1, 2], "y": [3, 4], "Y": [0, 0]})
     assert (problem.data["N"], problem.data["x"].tolist(), problem.data["y"].tolist()) == (2, [1, 2], [3, 4])
@@ -59,6 +70,9 @@ def test_a_size_that_no_table_settles_is_not_guessed():
 def test_set_takes_the_place_of_a_files_value_and_must_name_something(line):
     model = posterity.load(line[0])
     assert bound(model, {"N": 1, "x": [1], "y": [1]}, set={"y": [5]}).data["y"] == 5
+    assert bound(model, {"N": 1, "x": [1], "y": [1]}, set={"Y": [5]}).data["y"] == 5
+    with pytest.raises(posterity.UsageError, match="both by --set and by --column"):
+        bound(model, line[1], set={"y": [5]}, column={"y": "x"})
     with pytest.raises(posterity.UsageError, match="no data called z"):
         bound(model, line[1], set={"z": 1})
 
@@ -77,6 +91,18 @@ def test_results_carry_the_labels_of_a_text_index(group_means, write, run):
     assert fit.summary()["alpha[north]"] == fit.summary()["alpha[2]"]
     assert fit.to_json()["labels"] == {"alpha": {"1": ["east", "north", "south"]}}
     assert "alpha[south]" in run("fit", group_means, data, "--monitor", "alpha[south]").out
+
+
+@pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
+def test_each_label_as_it_is_shown_finds_its_own_element(group_means, write):
+    fit = posterity.load(group_means).fit(write("d.csv", 'site,y\n2,20\n3,30\n"lost, it seems",90\n'), seed=1)
+    shown = fit.summary("alpha").to_frame().index
+    assert {name: round(fit[name].mean()) for name in shown} == {
+        "alpha['2']": 20,
+        "alpha['3']": 30,
+        "alpha['lost, it seems']": 90,
+    }
+    assert "'lost, it seems' among its numbers" in fit.warnings[0].message
 
 
 def test_text_is_refused_where_it_is_not_an_index(group_means, write):

@@ -1,5 +1,6 @@
 """Text columns as indices: their codes, and the labels that results carry."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from posterity.files.dataset import Entry, listed
 from posterity.languages.axes import Axes, Axis
 
 Labels = Mapping[str, tuple[str, ...]]
+INDEX = re.compile(r"\s*'.*?'\s*(?=,|$)|[^,]+")
 
 
 def coded(entries: Mapping[str, Entry], axes: Axes, known: Labels) -> dict[str, Entry]:
@@ -71,24 +73,33 @@ def axis_labels(labels: Labels, axes: Axes) -> dict[Axis, tuple[str, ...]]:
 
 
 def labelled(element: str, labels: Mapping[Axis, tuple[str, ...]]) -> str:
-    """`alpha[north]` for `alpha[2]`."""
-    return _reindexed(
-        element, labels, lambda index, names: names[int(index) - 1] if int(index) <= len(names) else index
-    )
+    """`alpha[north]` for `alpha[2]`. A label of digits is quoted, since `alpha[7]` is always the seventh."""
+
+    def label(index: str, names: tuple[str, ...]) -> str:
+        return _shown(names[int(index) - 1]) if int(index) <= len(names) else index
+
+    return _reindexed(element, labels, label)
 
 
 def numbered(element: str, labels: Mapping[Axis, tuple[str, ...]]) -> str:
-    """`alpha[2]` for `alpha[north]`. A number is always an index."""
+    """`alpha[2]` for `alpha[north]` or `alpha['north']`."""
 
     def number(index: str, names: tuple[str, ...]) -> str:
-        return str(names.index(index) + 1) if index in names and not index.isdecimal() else index
+        if index.isdecimal():
+            return index
+        label = index[1:-1] if index not in names and index.startswith(("'", '"')) else index
+        return str(names.index(label) + 1) if label in names else index
 
     return _reindexed(element, labels, number)
+
+
+def _shown(label: str) -> str:
+    return f"'{label}'" if label.isdecimal() or "," in label else label
 
 
 def _reindexed(element: str, labels: Mapping[Axis, tuple[str, ...]], change: Callable[..., str]) -> str:
     name, bracket, indices = element.partition("[")
     if not bracket or not labels:
         return element
-    parts = enumerate(indices.removesuffix("]").split(","))
+    parts = enumerate(INDEX.findall(indices.removesuffix("]")))
     return f"{name}[{','.join(change(index.strip(), labels.get((name, axis), ())) for axis, index in parts)}]"

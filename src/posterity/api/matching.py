@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from posterity.errors import DataError, PosterityWarning, UsageError
+from posterity.files.cells import is_number
 from posterity.files.dataset import UNIT, Dataset, Entry, listed
-from posterity.ir.nodes import Name, Variable
 from posterity.languages.axes import Axes
 from posterity.languages.definition import Needs
 
@@ -40,10 +40,20 @@ def match(dataset: Dataset, needs: Needs, columns: Columns) -> tuple[dict[str, E
         matched[name] = entry = spare.entries.pop(found[0])
         if UNIT.sub("", found[0]) != name:
             warnings.append(PosterityWarning("data", f"{name} was read from {found[0]!r} in {entry.origin}"))
-    for entry in matched.values():
+    for name, entry in matched.items():
         if entry.fault:
             raise entry.fault
+        warnings += _text_among_numbers(name, entry)
     return matched, spare, warnings
+
+
+def _text_among_numbers(name: str, entry: Entry) -> list[PosterityWarning]:
+    """A `?` or a `lost` in a column of group numbers makes one more group."""
+    words = [label for label in entry.labels or () if not is_number(label)]
+    if entry.ordered or not words or 2 * len(words) > len(entry.labels or ()):
+        return []
+    message = f"{name} has {words[0]!r} among its numbers, so each value is a label; write NA for a missing one"
+    return [PosterityWarning("data", message)]
 
 
 def _fits(name: str, dataset: Dataset, given: str, needs: Needs) -> bool:
@@ -67,43 +77,31 @@ def _side_by_side(dataset: Dataset, headers: list[str]) -> Entry:
 def counted_sizes(
     entries: Mapping[str, Entry], dataset: Dataset, needs: Needs, axes: Axes
 ) -> dict[str, tuple[int, str]]:
-    """Each size that no file gives and that a table settles, with its reason."""
-    columns = {name: entry for name, entry in entries.items() if entry.in_table and entry.array.ndim}
+    """Each size that no file gives and that the other data settle, with its reason."""
     absent = [size for size in needs.sizes if size not in entries and size in needs.required]
+    columns = {name for name, entry in entries.items() if (entry.in_table or entry.labels) and entry.array.ndim}
+    row_counts = {len(entry.array) for entry in dataset.entries.values() if entry.in_table and entry.array.ndim}
     sizes = {}
     for size in absent:
         own = axes.sized_by(size)
         # In `for (i in 1:M) y[i] ...; for (i in 1:N) y[i] ...`, only one of them can be the length of y.
-        measured = [
-            (name, axis)
-            for name, axis in sorted(own)
-            if name in columns and axis < columns[name].array.ndim
-            if not any((name, axis) in axes.sized_by(other) for other in absent if other != size)
-        ]
-        indices = sorted(axes.indices_of(own) & columns.keys())
-        lengths = {len(entry.array) for entry in dataset.entries.values() if entry.in_table and entry.array.ndim}
+        shared = set().union(*(axes.sized_by(other) for other in absent if other != size))
+        measured = [(name, axis) for name, axis in own - shared if name in entries and axis < entries[name].array.ndim]
         if measured:
-            name, axis = measured[0]
-            sizes[size] = (columns[name].array.shape[axis], f"the columns of {name}" if axis else "the number of rows")
-        elif indices:
-            levels = max(_levels(columns[name]) for name in indices)
-            sizes[size] = (levels, f"the number of groups in {' and '.join(indices)}")
-        elif not own and absent == [size] and len(lengths) == 1:
-            sizes[size] = (lengths.pop(), "the number of rows")
+            name, axis = min(measured, key=lambda pair: (not entries[pair[0]].in_table, pair))
+            sizes[size] = (entries[name].array.shape[axis], _length_of(name, entries[name], axis))
+        elif indices := sorted(axes.indices_of(own) & columns):
+            how = "the number of groups" if entries[indices[0]].labels else "the largest index"
+            sizes[size] = (max(_levels(entries[name]) for name in indices), f"{how} in {' and '.join(indices)}")
+        elif not own and absent == [size] and len(row_counts) == 1:
+            sizes[size] = (min(row_counts), "the number of rows")
     return sizes
 
 
-def declared_sizes(entries: Mapping[str, Entry], variables: Sequence[Variable]) -> dict[str, tuple[int, str]]:
-    """Each size that is not given and that an array is declared with, as `N` in `vector[N] y`, with its reason."""
-    absent = {variable.name for variable in variables} - entries.keys()
-    sizes: dict[str, tuple[int, str]] = {}
-    for variable in variables:
-        if (entry := entries.get(variable.name)) and entry.array.ndim == len(variable.shape):
-            for axis, size in enumerate(variable.shape):
-                if isinstance(size, Name) and size.name in absent:
-                    where = f"dimension {axis + 1} of " * (entry.array.ndim > 1) + variable.name
-                    sizes.setdefault(size.name, (entry.array.shape[axis], f"the length of {where}"))
-    return sizes
+def _length_of(name: str, entry: Entry, axis: int) -> str:
+    if entry.in_table:
+        return f"the columns of {name}" if axis else "the number of rows"
+    return f"the length of dimension {axis + 1} of {name}" if entry.array.ndim > 1 else f"the length of {name}"
 
 
 def _levels(index: Entry) -> int:

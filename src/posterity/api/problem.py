@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.api.labels import axis_labels, coded
-from posterity.api.matching import Columns, counted_sizes, declared_sizes, match
+from posterity.api.matching import Columns, counted_sizes, match
 from posterity.api.settings import split_names
 from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.data import gather
@@ -35,7 +35,7 @@ class Problem:
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Of each text column, in the order of its codes.
     checksums: dict[str, str] = field(default_factory=dict)
     observed: tuple[str, ...] = ()
-    counted: dict[str, str] = field(default_factory=dict)  # Sizes that were taken from a table, with the reason.
+    counted: dict[str, str] = field(default_factory=dict)  # Sizes that no file gave, with the reason.
     columns: Columns = field(default_factory=dict)
     data_warnings: tuple[PosterityWarning, ...] = ()
 
@@ -121,7 +121,12 @@ def arrays_of(model: Model, entries: Mapping[str, Entry]) -> dict[str, NDArray]:
 
 
 def has_columns(dataset: Dataset, headers: str | Sequence[str]) -> bool:
-    return any(map(dataset.spellings, [headers, *headers.split(",")] if isinstance(headers, str) else headers))
+    return any(map(dataset.spellings, _possible_headers(headers)))
+
+
+def _possible_headers(given: str | Sequence[str]) -> Sequence[str]:
+    """`a,b` may be one header or two."""
+    return [given, *given.split(",")] if isinstance(given, str) else given
 
 
 def read_data(
@@ -135,13 +140,19 @@ def read_data(
     """All that the user gave. A value in `set` takes the place of a file's."""
     needs = model.definition.needs()
     names = [*needs.required, *needs.optional]
-    headers = [header for given in (column or {}).values() for header in ([given] if isinstance(given, str) else given)]
+    headers = [header for given in (column or {}).values() for header in _possible_headers(given)]
     dataset = gather(data, sheet, [*names, *headers, *also])
-    values = from_mapping(set or {}, "--set")
-    for name in values.entries:
-        if name.casefold() not in map(str.casefold, names):
-            raise UsageError(f"the model reads no data called {name}", cause=f"it reads {listed(names)}")
-    return replace(dataset, entries=dataset.entries | values.entries)
+    values = {_as_spelt_in(names, name): entry for name, entry in from_mapping(set or {}, "--set").entries.items()}
+    if twice := values.keys() & (column or {}).keys():
+        raise UsageError(f"{min(twice)} is given both by --set and by --column")
+    return replace(dataset, entries=dataset.entries | values)
+
+
+def _as_spelt_in(names: list[str], given: str) -> str:
+    found = [given] if given in names else [name for name in names if name.casefold() == given.casefold()]
+    if len(found) != 1:
+        raise UsageError(f"the model reads no data called {given}", cause=f"it reads {listed(names)}")
+    return found[0]
 
 
 def bind(
@@ -155,13 +166,10 @@ def bind(
     dataset = read_data(model, data, set, column, sheet)
     needs = model.definition.needs()
     entries, spare, warnings = match(dataset, needs, column or {})
-    axes = model.axes if any(entry.in_table for entry in dataset.entries.values()) else Axes()
-    if any(entry.labels for entry in entries.values()):
-        axes = axes_of(model, arrays_of(model, entries))
+    labelled = any(entry.labels for entry in entries.values())
+    axes = axes_of(model, arrays_of(model, entries)) if labelled else model.axes
     entries = coded(entries, axes, known={})
     sizes = counted_sizes(entries, dataset, needs, axes)
-    if isinstance(data, Mapping) and model.language == "stan":
-        sizes = declared_sizes(entries, model.definition.program.data) | sizes  # type: ignore[attr-defined]
     values = arrays_of(model, entries)
     values |= {size: np.array(count) for size, (count, _) in sizes.items()}
     for name in split_names(observed):
