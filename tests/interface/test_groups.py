@@ -43,6 +43,12 @@ def test_a_groups_numbers_depend_on_it_alone(model, frame):
     assert alone.summary()["mu"] == some[2]["mu"]
 
 
+def test_a_group_knows_only_its_own_labels(group_means):
+    frame = pd.DataFrame({"region": ["east", "east", "west"], "site": ["c", "a", "b"], "y": [30, 10, 20]})
+    rows = posterity.load(group_means).fit(frame, by="region", monitor="alpha", seed=1).to_frame().round()
+    assert rows[["variable", "mean"]].values.tolist() == [["alpha[a]", 10], ["alpha[c]", 30], ["alpha[b]", 20]]
+
+
 def test_a_group_that_fails_loses_no_other_and_labels_stay_text(run, write, tmp_path):
     inputs = [write("mean.stan", MEAN), write("d.csv", "Lot,y\n=1+1,2\nbad,-1\n{=A1},3\n"), "--set", "spread=1"]
     outcome = run("fit", *inputs, "--by", "lot", "--seed", 1, "--out", "table.csv", "--json")

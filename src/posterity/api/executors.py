@@ -1,6 +1,9 @@
 """Where many fits run: threads here, or a Dask cluster."""
 
+import gc
+import math
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
@@ -9,10 +12,13 @@ from typing import Any, TypeVar
 
 from posterity.api.features import import_extra
 from posterity.errors import UsageError
+from posterity.inference.settings import Settings
 
 CONNECT_SECONDS = 10
 # Enough to keep a cluster busy, and few enough that waiting tasks take little memory.
-MOST_PENDING = 256
+PENDING_ON_A_CLUSTER = 256
+PENDING_PER_CORE = 4
+COLLECTING_SHARE = 0.04  # Of the time.
 
 Task = TypeVar("Task")
 
@@ -23,8 +29,7 @@ def executor(cores: int | None = None, scheduler: Any = None) -> Iterator[Execut
     if isinstance(scheduler, Executor):
         yield scheduler
     elif scheduler is None:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        threads = ThreadPoolExecutor(cores or usable)
+        threads = ThreadPoolExecutor(Settings(cores=cores).usable_cores)
         try:
             yield threads
         finally:
@@ -43,19 +48,38 @@ def _connect(scheduler: Any) -> Any:
         raise UsageError(f"cannot reach a Dask scheduler at {scheduler}", cause=str(error)) from None
 
 
+class _Collector:
+    """Fits leave arrays and compiled code in reference cycles, which Python frees by their number, not their size."""
+
+    def __init__(self) -> None:
+        self.due = time.perf_counter() + 0.5
+        self.quickest = math.inf  # What a collection costs beyond the freeing, which has to be done anyway.
+
+    def __call__(self) -> None:
+        if time.perf_counter() > self.due:
+            began = time.thread_time()
+            gc.collect()
+            self.quickest = min(self.quickest, time.thread_time() - began)
+            self.due = time.perf_counter() + self.quickest / COLLECTING_SHARE
+
+
 def as_finished(
     pool: Executor, function: Callable[[Task], Any], tasks: Iterable[Task]
 ) -> Iterator[tuple[Task, Future]]:
     """Each task with its future, as it finishes. Tasks are taken from `tasks` only as there is room for them."""
+    local = isinstance(pool, ThreadPoolExecutor)
+    room = PENDING_PER_CORE * (os.cpu_count() or 1) if local else PENDING_ON_A_CLUSTER
     waiting = iter(tasks)
     pending: dict[Future, Task] = {}
+    collect = _Collector()
     try:
         while True:
-            pending |= {pool.submit(function, task): task for task in islice(waiting, MOST_PENDING - len(pending))}
+            pending |= {pool.submit(function, task): task for task in islice(waiting, room - len(pending))}
             if not pending:
                 return
             for future in wait(pending, return_when=FIRST_COMPLETED).done:
                 yield pending.pop(future), future
+            collect()
     finally:
         for future in pending:
             future.cancel()

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import csv
-import io
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,13 +19,12 @@ from posterity.errors import PosterityWarning, UsageError
 from posterity.files.atomic import check_writable, replacing
 from posterity.files.cells import is_number
 from posterity.files.dataset import listed
+from posterity.files.workbook import MOST_ROWS, Sheet, headings, write_workbook
 from posterity.inference.summary import FIGURES
 from posterity.report.table import Table
 
 if TYPE_CHECKING:
     import pandas
-
-SPREADSHEET_ROWS = 1_048_576
 
 
 @dataclass(frozen=True)
@@ -125,9 +123,9 @@ class GroupTable(Result, Mapping[str, Summary]):
     def save(self, path: str | os.PathLike) -> None:
         """Write the table as `.csv` or `.xlsx`."""
         check_output(path)
-        rows = [self._header(), *map(plain, self._records())]
         with replacing(path) as temporary:
-            (_write_csv if temporary.suffix.lower() == ".csv" else _write_sheets)(temporary, rows)
+            write = _write_csv if temporary.suffix.lower() == ".csv" else _write_sheets
+            write(temporary, self._header(), map(plain, self._records()))
 
 
 def check_output(path: str | os.PathLike, inputs: Iterable[str] = ()) -> None:
@@ -136,23 +134,17 @@ def check_output(path: str | os.PathLike, inputs: Iterable[str] = ()) -> None:
     check_writable(path, inputs)
 
 
-def _write_csv(path: Path, rows: list[list[Any]]) -> None:
+def _write_csv(path: Path, header: list[str], rows: Iterator[list[Any]]) -> None:
     def inert(cell: Any) -> Any:  # A spreadsheet would run a label such as =A1 as a formula.
         formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) and not is_number(cell)
         return f"'{cell}" if formula else cell
 
     with path.open("w", encoding="utf-8", newline="") as stream:
-        csv.writer(stream, lineterminator="\n").writerows(map(inert, row) for row in rows)
+        csv.writer(stream, lineterminator="\n").writerows(map(inert, row) for row in chain([header], rows))
 
 
-def _write_sheets(path: Path, rows: list[list[Any]]) -> None:
-    import xlsxwriter
-
-    content = io.BytesIO()  # XlsxWriter does not recover from a full disk.
-    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
-        for start in range(1, len(rows), SPREADSHEET_ROWS - 1):
-            sheet = book.add_worksheet()
-            sheet.add_write_handler(str, type(sheet).write_string)
-            for number, row in enumerate([rows[0], *rows[start : start + SPREADSHEET_ROWS - 1]]):
-                sheet.write_row(number, 0, row)
-    path.write_bytes(content.getbuffer())
+def _write_sheets(path: Path, header: list[str], rows: Iterator[list[Any]]) -> None:
+    sheets: list[Sheet] = []
+    while part := list(islice(rows, MOST_ROWS - 1)):
+        sheets.append(Sheet(f"Groups {len(sheets) + 1}", [headings(*header), *part]))
+    write_workbook(path, sheets)

@@ -105,6 +105,8 @@ def _fit_group(task: Task, label: str) -> GroupResult:
         fit = task.model.solve(problem, replace(task.settings, seed=seed))
     except Error as error:
         return GroupResult(seed, error=str(error))
+    except Exception as error:  # Not even a fault of ours may lose the other groups of the task.
+        return GroupResult(seed, error=repr(error))
     return GroupResult.of(fit)
 
 
@@ -140,7 +142,16 @@ def _divide(entries: dict[str, Entry], keys: Entry, model: Model) -> tuple[dict[
 
 
 def _slice(columns: dict[str, Entry], rows: NDArray) -> dict[str, Entry]:
-    return {name: replace(entry, array=entry.array[rows]) for name, entry in columns.items()}
+    return {name: _with_own_labels(replace(entry, array=entry.array[rows])) for name, entry in columns.items()}
+
+
+def _with_own_labels(entry: Entry) -> Entry:
+    """As if the group were a file by itself, which would not know the labels of the others."""
+    if entry.labels is None or entry.ordered:
+        return entry
+    used = np.unique(entry.array[~np.isnan(entry.array)])
+    codes = np.where(np.isnan(entry.array), np.nan, np.searchsorted(used, entry.array) + 1)
+    return replace(entry, array=codes, labels=tuple(entry.labels[int(code) - 1] for code in used))
 
 
 def _batches(rows: dict[str, NDArray]) -> Iterator[list[str]]:
