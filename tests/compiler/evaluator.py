@@ -57,6 +57,7 @@ FUNCTIONS = {
     "length": lambda x, axis: np.shape(x)[axis],
     "fill": lambda value, *sizes: np.full(sizes, value),
     "rep_vector": lambda value, size: np.full(size, value),
+    "rep_matrix": lambda value, *sizes: np.full(sizes, value),
     "stack": lambda *items: np.array(items),
 }
 LOG_DENSITIES = {

@@ -4,7 +4,7 @@ Values are kept moderate and indices in range, so that every program has a finit
 """
 
 import random
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
@@ -41,16 +41,16 @@ functions {
 data {
   int N; int K;
   vector[N] x; vector[N] y; vector[K] w; matrix[N, K] X;
-  array[N] int g; array[N] int z; array[K] int pick;
+  array[N] int g; array[N] int z; array[K] int pick; array[N] int h; array[N, K] int Z;
 }
 parameters { real a; real b; vector[K] u; vector[N] t; matrix[K, K] M; }
 """
 
 
-def random_data(seed):
+def random_data(seed, lengths=(7, 8, 19, 50, 67)):
     generator = np.random.default_rng(seed)
-    n, k = generator.choice([7, 8, 19, 50, 67]), generator.choice([1, 2, 3, 5, 7])
-    return {
+    n, k = generator.choice(lengths), generator.choice([1, 2, 3, 5, 7])
+    data = {
         "N": n,
         "K": k,
         "x": generator.normal(size=n),
@@ -60,7 +60,14 @@ def random_data(seed):
         "g": generator.integers(1, k + 1, n),
         "z": generator.integers(0, 2, n),
         "pick": generator.permutation(k) + 1,
+        # Some of these groups are empty.
+        "h": generator.integers(1, max(n // generator.choice([2, 6]), 2), n),
+        "Z": generator.integers(0, 2, (n, k)),
     }
+    if seed % 3 == 2:  # The two groupings cross, with a few cells missing.
+        cells = generator.permutation(n + n // 10)[:n] if k > 1 else np.arange(n) % (n - 1)
+        data |= {"g": cells % k + 1, "h": cells // k + 1}
+    return data
 
 
 class Writer:
@@ -269,11 +276,69 @@ class Writer:
         self.choose(*flat, *(nested if self.depth < 3 and self.loops < 2 else []))
 
 
+class ShapedWriter(Writer):
+    """Writes the shapes of loop that some rewrite looks for, and near misses of them."""
+
+    def table(self):
+        """An array of which each turn of a loop uses its own row, or now and then another."""
+        name, by_row = self.fresh("p"), self.choose(True, True, False)
+
+        def element(row, column):
+            return f"{name}[{row}, {column}]" if by_row else f"{name}[{column}, {row}]"
+
+        sizes, start = "N, K" if by_row else "K, N", self.choose(None, "0.5", "0.5", "a")
+        self.lines.append(f"matrix[{sizes}] {name}{f' = rep_matrix({start}, {sizes})' if start else ''};")
+        with self.counting("N") as row:
+            with self.counting("K", start and self.choose(None, "2:K", f"1:g[{row}]")) as column:
+                self.lines.append(
+                    f"{element(row, column)} {self.choose('=', '+=' if start else '=')} a * {self.real(1)};"
+                )
+            other = self.choose(row, row, row, f"{row} > 1 ? {row} - 1 : 1")
+            self.lines.append(f"target += sin({element(other, self.index('K'))});")
+        if self.choose(True, False):
+            with self.counting("N") as row, self.counting("K") as column:
+                self.lines.append(f"z[{row}] ~ bernoulli_logit({element(row, column)});")
+
+    def rows(self):
+        """A loop or a nest that sees its counters through data with few distinct values."""
+        with ExitStack() as nest:
+            row = nest.enter_context(self.counting("N"))
+            data = [f"y[{row}]", f"y[{row}]", f"z[{row}]", self.choose(f"x[{row}]", "1")]
+            unknowns = ["a", f"u[g[{row}]]", f"t[h[{row}]]", f"M[g[{row}], K + 1 - g[{row}]]", f"t[h[{row}] + 1]"]
+            if self.choose(True, False, False):
+                column = nest.enter_context(self.counting("K"))
+                data += [f"Z[{row}, {column}]"] * 3
+                unknowns += [f"u[{column}]", f"M[g[{row}], {column}]"]
+            if self.choose(True, False, False):
+                nest.enter_context(
+                    self.block(f"if ({self.choose(f'z[{row}] == 1', f'h[{row}] > 2', f'g[{row}] != 2')})")
+                )
+            mean = f"{self.choose(*unknowns)} + {self.choose('b', *unknowns)} * {self.choose(*data)}"
+            self.lines.append(
+                self.choose(
+                    f"{self.choose(*data)} ~ normal({mean}, 1 + square({self.choose('b', *unknowns)}));",
+                    f"z[{row}] ~ bernoulli_logit({mean});",
+                    f"target += sum(sin(M[g[{row}]] * {self.choose(*data)}));",
+                )
+            )
+
+
+def _program(writer):
+    left = [name for name in writer.reals + writer.vectors["K"] + writer.vectors["N"] + writer.matrices if "_" in name]
+    ends = [f"target += {'' if name in writer.reals else 'sum'}(sin({name}));" for name in left[::2]]
+    return "\n".join([FUNCTIONS, "model {", *writer.lines, *ends, "}"])
+
+
 def random_program(seed):
     writer = Writer(seed)
     for _ in range(4):
         writer.statement()
     writer.term()
-    left = [name for name in writer.reals + writer.vectors["K"] + writer.vectors["N"] + writer.matrices if "_" in name]
-    ends = [f"target += {'' if name in writer.reals else 'sum'}(sin({name}));" for name in left[::2]]
-    return "\n".join([FUNCTIONS, "model {", *writer.lines, *ends, "}"])
+    return _program(writer)
+
+
+def shaped_program(seed, shape):
+    writer = ShapedWriter(seed)
+    for _ in range(writer.choose(1, 2)):
+        getattr(writer, shape)()
+    return _program(writer)

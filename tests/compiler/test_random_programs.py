@@ -1,16 +1,20 @@
 import numpy as np
 import pytest
 
+from posterity.compiler import density
+from posterity.compiler.loops import simplify
 from posterity.compiler.model import compile_model
 from posterity.compiler.native import machine
 from posterity.errors import Source
 from posterity.languages.stan import read
 from tests.compiler.evaluator import log_density_and_slope
-from tests.compiler.random_programs import random_data, random_program
+from tests.compiler.random_programs import random_data, random_program, shaped_program
 
 
-def check_against_evaluator(seed, disabled=()):
-    translation = read(Source("random.stan", random_program(seed))).translate(random_data(seed))
+def check_against_evaluator(seed, disabled=(), shape=None):
+    text = shaped_program(seed, shape) if shape else random_program(seed)
+    data = random_data(seed, (19, 50, 67, 128)) if shape else random_data(seed)
+    translation = read(Source("random.stan", text)).translate(data)
     model = compile_model(translation.program, translation.data, disabled=disabled)
     position, direction = np.random.default_rng(seed).normal(size=(2, model.dimension))
     expected, slope = log_density_and_slope(translation.program, translation.data, position, direction)
@@ -25,6 +29,27 @@ def check_against_evaluator(seed, disabled=()):
 @pytest.mark.parametrize("seed", range(70))
 def test_compiled_programs_agree_with_the_evaluator(seed):
     check_against_evaluator(seed)
+
+
+def results_on_shaped_programs(monkeypatch, shape, seeds, module, name):
+    """Check the programs, and return all that a function of the compiler gave meanwhile."""
+    results, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: results.append(function(*arguments)) or results[-1])
+    for seed in range(seeds):
+        check_against_evaluator(seed, shape=shape)
+    return list(filter(None, results))
+
+
+def test_arrays_that_shrink_to_a_slab(monkeypatch):
+    found = results_on_shaped_programs(monkeypatch, "table", 20, simplify, "find_slabs")
+    slabs = [slab for each in found for slab in each.values()]
+    assert len({(slab.footprint.spacing > 1, slab.fill is None) for slab in slabs}) == 4
+
+
+def test_rows_that_are_merged_or_grouped(monkeypatch):
+    layouts = [layout for layout, _ in results_on_shaped_programs(monkeypatch, "rows", 40, density, "arranged")]
+    assert {sum(axis.line is not None for axis in layout.axes) for layout in layouts} == {0, 1, 2}
+    assert {layout.gaps for layout in layouts} == {layout.weighted for layout in layouts} == {False, True}
 
 
 @pytest.mark.parametrize("disabled", ["hoist", "compress"])

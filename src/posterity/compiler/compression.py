@@ -13,7 +13,6 @@ LEAST_GAIN = 2
 MOST_UNKEYED_CELLS = 1 << 26
 MOST_KEYED_CELLS = 1 << 23
 MOST_FACTOR_OPERATIONS = 4e9
-ROWS_IN_A_VECTOR = 8
 
 
 def worth_trying(rows: int, keys: int, width: int) -> bool:
@@ -53,13 +52,15 @@ def _matching_points(columns: NDArray, sizes: NDArray) -> NDArray:
     return (origins[:, :, None] + (shifts[:, :, None] + spread)).reshape(width, -1)
 
 
-def _padded(table: NDArray) -> NDArray:
-    """With rows of no weight up to a round number, so that similar data can share compiled code."""
-    count = table.shape[1]
-    step = max(ROWS_IN_A_VECTOR, 1 << max(count.bit_length() - 4, 0))
-    padding = np.repeat(table[:, -1:], -count % step, axis=1)
-    padding[-1] = 0
-    return np.hstack([table, padding])
+def mixing(keys: int, width: int) -> NDArray:
+    """Factors for the columns of a row, such that rows with different keys hardly ever have the same sum."""
+    return np.append(np.random.default_rng(0).uniform(0.5, 1, keys), np.zeros(width - keys))
+
+
+def mostly_repeats(sums: NDArray) -> bool:
+    """Sorts them in place."""
+    sums.sort()
+    return bool((1 + np.count_nonzero(sums[1:] != sums[:-1])) * LEAST_GAIN <= len(sums))
 
 
 def compressed(columns: NDArray, keys: int) -> NDArray | None:
@@ -67,8 +68,6 @@ def compressed(columns: NDArray, keys: int) -> NDArray | None:
     count, points = columns.shape[1], len(columns) - keys + 1
     sizes = np.array([count])
     if keys:
-        if len(np.unique(columns[0])) * LEAST_GAIN > count:
-            return None
         columns = columns[:, np.lexsort(columns[:keys])]
         changes = np.flatnonzero((columns[:keys, 1:] != columns[:keys, :-1]).any(axis=0))
         sizes = np.diff(changes + 1, prepend=0, append=count)
@@ -84,4 +83,4 @@ def compressed(columns: NDArray, keys: int) -> NDArray | None:
     table = np.hstack([np.vstack([kept, np.ones(kept.shape[1])]), np.vstack(stand_ins)])
     # Neighbours that add to the same adjoint wait for each other, so the groups take turns.
     turns = np.concatenate([np.arange(kept.shape[1]) % points, np.tile(np.arange(points), large.sum())])
-    return _padded(table[:, np.argsort(turns, kind="stable")])
+    return table[:, np.argsort(turns, kind="stable")]

@@ -9,13 +9,15 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.compiler.compression import compressed, worth_trying
+from posterity.compiler.arrangement import arranged, may_be_grouped
+from posterity.compiler.compression import compressed, mixing, mostly_repeats, worth_trying
 from posterity.compiler.gradient.reverse import Differentiator
 from posterity.compiler.kernels import NOTHING, built, compiled_once, compiling
 from posterity.compiler.loops import extents
 from posterity.compiler.loops.hoist import CONSTANT_TERMS, PREPARED, hoist
 from posterity.compiler.loops.partition import longest_sum, partitioned
-from posterity.compiler.loops.rows import Rows, collector, find_rows, weighted
+from posterity.compiler.loops.row_tables import Layout, collector, over_tables
+from posterity.compiler.loops.rows import Rows, find_rows
 from posterity.compiler.loops.simplify import gather_summands, restructure, tidy
 from posterity.compiler.lowering.inputs import DTYPES
 from posterity.compiler.native.lanes import OPERATIONS_PER_NANOSECOND, Planner
@@ -43,6 +45,10 @@ def _zeros(size: int, type: str = "real") -> NDArray:
 
 def _succeeds(code: NativeCode, tables: Mapping[str, NDArray]) -> bool:
     return code.entry(tables)(NOTHING, None, NOTHING) == Status.OK
+
+
+def _may_shrink(rows: Rows) -> bool:
+    return worth_trying(rows.count, rows.keys, rows.width)
 
 
 class DensityCode:
@@ -92,10 +98,8 @@ class _Hoisted:
         halves = hoist(whole.root)
         self.first = NativeCode(halves.prepare, hot=False)
         self.main = DensityCode(halves.main, whole.dimension)
-        self.rows: list[Rows] = [
-            each for each in find_rows(halves.main) if worth_trying(each.count, each.keys, each.width)
-        ]
-        self._weighted: dict[tuple[int, ...], DensityCode] = {}
+        self.rows = [rows for rows in find_rows(halves.main) if _may_shrink(rows) or may_be_grouped(rows, rows.count)]
+        self._tabled: dict[tuple[Layout | None, ...], DensityCode] = {}
 
     def tables(self, data: Mapping[str, NDArray]) -> Tables | None:
         inputs = (op for op in self.main.root.ops if op.code == "input" and op.detail.name.startswith(PREPARED))
@@ -106,23 +110,44 @@ class _Hoisted:
     def _collector(self) -> NativeCode:
         return NativeCode(collector(self.main.root, self.rows), hot=False)
 
+    def _collect(self, tables: Tables, whole: Collection[str]) -> Tables | None:
+        """Every line of the tables named, and of each other one a single line that mixes its keys."""
+        inputs: Tables = {}
+        for rows in self.rows:
+            apart = rows.name in whole
+            inputs[rows.name] = np.zeros((rows.width + 1, rows.count) if apart else rows.count)
+            inputs[f"{rows.name} starts"] = np.arange(rows.width) * (rows.count if apart else 0)
+            inputs[f"{rows.name} scales"] = np.ones(rows.width) if apart else mixing(rows.keys, rows.width)
+        return inputs if _succeeds(self._collector, tables | inputs) else None
+
+    def _promising(self, tables: Tables) -> list[str]:
+        """A table is as large as the data, so it is made only once a line of it has shown that it may be of use."""
+        sure = [rows.name for rows in self.rows if not rows.keys or may_be_grouped(rows, rows.count)]
+        doubtful = [rows.name for rows in self.rows if rows.name not in sure]
+        mixed = self._collect(tables, ()) if doubtful else None
+        return sure + [name for name in doubtful if mixed and mostly_repeats(mixed[name])]
+
     def compress(self, tables: Tables) -> DensityCode:
         """Adds to the tables."""
-        full = {rows.name: np.zeros((rows.width + 1, rows.count)) for rows in self.rows}
-        if not full or not _succeeds(self._collector, tables | full):
+        promising = self._promising(tables)
+        if not promising or not (collected := self._collect(tables, promising)):
             return self.main
-        counts = []
-        for rows in self.rows:
-            table = compressed(full.pop(rows.name)[:-1], rows.keys)
-            counts.append(0 if table is None else table.shape[1])
-            if table is not None:
-                tables[rows.name] = _zeros(table.size)
-                tables[rows.name][:] = table.ravel()
+        layouts: dict[str, Layout] = {}
+        for rows in (rows for rows in self.rows if rows.name in promising):
+            table = collected.pop(rows.name)
+            table[-1] = 1
+            fewer = compressed(table[:-1], rows.keys) if _may_shrink(rows) else None
+            if found := arranged(rows, table if fewer is None else fewer):
+                layouts[rows.name], tables[rows.name] = found
+        key = tuple(layouts.get(rows.name) for rows in self.rows)
         with compiling():
-            if any(counts) and tuple(counts) not in self._weighted:
-                root = weighted(self.main.root, [pair for pair in zip(self.rows, counts, strict=True) if pair[1]])
-                self._weighted[tuple(counts)] = DensityCode(root, self.main.dimension)
-        return self._weighted.get(tuple(counts), self.main)
+            if layouts and key not in self._tabled:
+                root = over_tables(
+                    self.main.root, [(rows, layouts[rows.name]) for rows in self.rows if rows.name in layouts]
+                )
+                grouped = any(len(layout.axes) > 1 for layout in layouts.values())
+                self._tabled[key] = DensityCode(restructure(root) if grouped else root, self.main.dimension)
+        return self._tabled.get(key, self.main)
 
 
 class _Bounded(DensityCode):

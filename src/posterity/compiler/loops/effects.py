@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from posterity.ir.kernel.code import BUFFERS, Block, Value, written_by
 
@@ -95,24 +96,39 @@ def linear_terms(index: Value) -> tuple[dict[Value, int], int]:
     return terms, offset
 
 
-def _iterations_apart(accesses: list[tuple[Block, Value]]) -> bool:
-    """Whether no element is reached from two different iterations, given each index and the loop it is in."""
+class Footprint(NamedTuple):
+    """The elements that one iteration may reach: from `low` to `high` in steps of `spacing`, past its own origin."""
+
+    low: float
+    high: float
+    spacing: int
+
+
+# The least and the greatest that some ints can be, where more is known than they say themselves.
+Ranges = Mapping[Value, tuple[float, float]]
+
+
+def own_footprint(accesses: Iterable[tuple[Block, Value, Ranges]]) -> Footprint | None:
+    """Given each index with the loop that it is in. None if two iterations might reach one element."""
     patterns, offsets = set(), []
     low, high, spacing = math.inf, -math.inf, 0
-    for body, index in accesses:
+    for body, index, ranges in accesses:
         terms, offset = linear_terms(index)
         stride = terms.pop(body.counter, 0)
         inner = {value: factor for value, factor in terms.items() if factor and body.holds(value)}
         patterns.add((stride, frozenset((id(value), factor) for value, factor in terms.items() if value not in inner)))
-        ends = [sorted((value.low * factor, value.high * factor)) for value, factor in inner.items()]
+        ends = [
+            sorted(end * factor for end in ranges.get(value, (value.low, value.high)))
+            for value, factor in inner.items()
+        ]
         low = min(low, offset + sum(end[0] for end in ends))
         high = max(high, offset + sum(end[1] for end in ends))
         offsets.append(offset)
         spacing = math.gcd(spacing, offset - offsets[0], *inner.values())
-    if len(patterns) > 1 or stride == 0:
-        return False
     # Each iteration has a slab of its own, or a place of its own in every slab.
-    return high - low < abs(stride) or spacing >= abs(stride) * body.count.high
+    if len(patterns) == 1 and stride and (high - low < abs(stride) or spacing >= abs(stride) * body.count.high):
+        return Footprint(low, high, spacing or 1)
+    return None
 
 
 def independent(loops: Sequence[Value], effects: EffectsOf) -> bool:
@@ -124,9 +140,9 @@ def independent(loops: Sequence[Value], effects: EffectsOf) -> bool:
     contended = set().union(*(each.stores | (each.adds & reads) for each in found))
     if not contended:
         return True
-    accesses = defaultdict(list)
+    accesses: dict[Value, list[tuple[Block, Value, Ranges]]] = defaultdict(list)
     for loop in loops:
         for op in loop.blocks[0].walk():
             if op.code in ACCESSES and op.args[0] in contended:
-                accesses[op.args[0]].append((loop.blocks[0], op.args[1]))
-    return all(map(_iterations_apart, accesses.values()))
+                accesses[op.args[0]].append((loop.blocks[0], op.args[1], {}))
+    return all(map(own_footprint, accesses.values()))

@@ -3,9 +3,12 @@
 With a bound, a ragged array has fixed room and a ragged loop a rectangular tape, so the loop around them vectorises.
 """
 
+from collections import defaultdict
+
 from posterity.compiler.loops.dependence import DataOnly, influences, reachable, varying
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.rewriter import Rewriter
+from posterity.ir.kernel.algebra import split_offset
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import INT, Block, Input, Value, constant
 from posterity.ir.kernel.staging import maximum, minimum
@@ -53,12 +56,16 @@ def rounded(least: int, greatest: int) -> tuple[int, int]:
 class _Bounder(Rewriter):
     def __init__(self, extents: list[Value], bounds: Bounds):
         super().__init__()
-        self.bounds = dict(zip(extents, bounds, strict=True))
+        self.bounds: dict[Value, list[tuple[int, int]]] = defaultdict(list)
+        for extent, (least, greatest) in zip(extents, bounds, strict=True):
+            # Bounding `n` rather than `n - 1` also bounds the indices that are made from it.
+            value, offset = split_offset(extent)
+            value, offset = (value, offset) if value.block is extent.block and value.code != "counter" else (extent, 0)
+            self.bounds[value].append((least - offset, greatest - offset))
 
     def copy(self, op: Value) -> None:
         super().copy(op)
-        if op in self.bounds:
-            least, greatest = self.bounds[op]
+        for least, greatest in self.bounds.get(op, ()):
             self.new[op] = minimum(maximum(self.new[op], least), greatest)
 
 

@@ -6,6 +6,7 @@ from posterity.compiler.loops.lifting import lift
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.rewriter import Rewriter
 from posterity.compiler.loops.scoping import narrow_arrays
+from posterity.compiler.loops.slabs import Shrinker, find_slabs
 from posterity.compiler.loops.summands import Summands
 from posterity.ir.kernel.code import Block, Value, constant
 
@@ -45,6 +46,9 @@ def restructure(root: Block) -> Block:
     narrow_arrays(root)
     lift(prune(root))
     fuse(root, EffectsOf())
+    while slabs := find_slabs(root):
+        root = prune(Shrinker(slabs).run(root))
+        fuse(root, EffectsOf())
     return prune(Summands().run(root))
 
 
