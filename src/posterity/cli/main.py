@@ -35,10 +35,13 @@ USER_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
 
 
+# Imports and compiling make many objects and little garbage.
+OBJECTS_PER_COLLECTION = 200_000
+
+
 def main() -> None:
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
-    # Imports and compiling make many objects and little garbage.
-    gc.set_threshold(200_000)
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
