@@ -1,8 +1,13 @@
 """A model's arrays behave as NumPy's: each expression is run both ways."""
 
+import itertools
+import math
+from collections import deque
+
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import special
+from scipy import ndimage, special
 
 import posterity
 from posterity import functions
@@ -14,6 +19,7 @@ RANDOM = np.random.default_rng(1)
 V, M, T = RANDOM.uniform(0.5, 2, 4), RANDOM.uniform(0.5, 2, (3, 4)), RANDOM.uniform(0.5, 2, (2, 3, 4))
 G = np.array([2, 0, 0, 1, 2])
 TABLE = np.array([0.1, 0.2, 0.7])
+FRAME = pd.DataFrame({"weight": [1.5, 2, 3, 4]})
 
 GROUPS = {
     "arithmetic": """
@@ -41,10 +47,25 @@ GROUPS = {
         np.linalg.norm(v); m @ v; v @ v; m @ m.T; np.outer(v, g); np.linalg.cholesky(m @ m.T); np.linalg.det(m @ m.T)
         np.linalg.solve(m @ m.T, v[:3]); np.linalg.inv(m @ m.T); np.median(g) * v; np.bincount(g) * v[0]; g.argmax() + v
     """,
+    "masks": """
+        v[np.where(g[:4] > 0, True, False)]; v[(g[:4] > 0) * (g[1:] < 2)]; v[np.maximum(g[:4] > 1, g[1:] > 0)]
+        v[np.broadcast_to(g[:4] > 0, (2, 4))[0]]; v[(g[:4] > 0) ^ (g[1:] > 0)]; v * ((g[:4] > 0) + (g[:4] > 1))
+        v[np.concatenate([g[:2] > 0, g[3:] > 0])]; v[np.stack([g[:4] > 1, g[1:] > 1]).max(0)]; v[np.diff(g > 0)]
+        np.isnan(np.maximum(np.where(g > 0, g, np.nan), 0)) * v[0]; np.count_nonzero(m > 1, axis=0)
+    """,
+    "composed": """
+        np.cumprod(m, axis=1); np.einsum("ij,kij->kj", m, t); np.einsum("j,ij", v, m); t @ v; t @ m.T; v[:3] @ t
+        np.polyval(v, g); np.interp(m, [0.7, 1, 1.8], v[:3]); np.average(v, weights=m[0]); np.subtract.outer(v, g)
+        np.logaddexp.reduce(m); np.tril(m); np.triu(m, 1); np.swapaxes(t, 0, 2); np.take(m, g, axis=1); np.pad(m, 1)
+        np.convolve(v, g); np.convolve(g, v[:2], "same"); np.convolve(g, v[:3], "valid"); np.diff(v, 2); np.diag(v, -1)
+        np.select([v < 1, v > 1.5], [v, -v], 3); np.bincount(g[:4], weights=v); m.reshape(2, 6, order="F")
+        np.sum([v, v], axis=0); np.exp([v[0], 1]); np.linalg.norm(m, axis=1); special.betainc(2, v, 0.3)
+        FRAME.weight * v; {0: 1.0, 2: 3.0}[g[0]] * v; v * isinstance(g, np.ndarray); v * np.isscalar(g[0])
+    """,
 }
 
 
-def evaluated(function):
+def evaluated(function, g=G):
     """What `function(v, m, t, g)` returns when the first three are unknowns."""
 
     @posterity.model
@@ -54,7 +75,7 @@ def evaluated(function):
         t = ~Flat(size=(2, 3, 4))
         return function(v, m, t, g)
 
-    translation = model.prepare({"g": G})[0].translation
+    translation = model.prepare({"g": g})[0].translation
     target = compile_model(translation.program, translation.data)
     row = target.write(np.concatenate([V, M.ravel(), T.ravel()])[None], RANDOM)
     return Draws(target.outputs, row[None])
@@ -143,11 +164,97 @@ def copied_data(v, m, t, g):
     return {"both": running + (2 if scaled[0] == 5 else 3)}
 
 
-@pytest.mark.parametrize("function", [carried, filled, stepped, written_out, in_place, copied_data])
+def changed_by_numpy(v, m, t, g):
+    counts, totals, square, ordered, filled, picked = np.zeros(3), np.zeros(3), np.ones((4, 4)), g * 1, v * 1, m[g]
+    np.add.at(counts, g, 1)
+    np.add.at(totals, g[:4], v)
+    np.fill_diagonal(square, 0)
+    square[g[:2], g[3:]] = v[:2]
+    ordered.sort()
+    np.multiply(v, 2, out=filled)
+    alias = np.asarray(filled)
+    alias **= 2
+    filled[filled > 4] = 0
+    picked[0] -= 1
+    return {"counts": counts, "totals": totals, "square": square, "sorted": ordered, "filled": filled, "part": picked}
+
+
+def with_hidden_state(v, m, t, g):
+    def bump():
+        nonlocal calls
+        calls += 1
+        return calls
+
+    numbers, queue, nested, generator = itertools.count(), deque([4, 5, 6]), {"a": [0]}, np.random.default_rng(0)
+    calls, previous, totals = 0, None, np.zeros(6)
+    for i in range(3):
+        totals[0] += v[i] * next(numbers)
+    for i in range(3):
+        totals[1] += v[i] * queue.popleft()
+    for i in range(3):
+        nested["a"][0] += 1
+        totals[2] += v[i] * nested["a"][0]
+    for i in range(3):
+        totals[3] += v[i] * generator.normal()
+    for i in range(3):
+        totals[4] += v[i] * bump()
+    for i in range(3):
+        if previous is not None:
+            totals[5] += previous * v[i]
+        previous = v[i]
+    return {"totals": totals}
+
+
+def with_two_names(v, m, t, g):
+    first, old, new, factorial = np.zeros(4), np.ones(4), np.zeros(4), 1
+    alias = first
+    for i in range(3):
+        first += m[i]
+    for i in range(3):
+        old = new
+        new[i] = v[i] + old[0]
+    new[3] = 5
+    for i in range(1, 30):
+        factorial = factorial * i
+    return {"alias": alias, "old": old, "factorial": v * factorial / 1e30}
+
+
+PROCEDURES = [carried, filled, stepped, written_out, in_place, copied_data, changed_by_numpy, with_hidden_state]
+
+
+@pytest.mark.parametrize("function", [*PROCEDURES, with_two_names])
 def test_loops_mean_what_they_mean_in_python(function):
     found = evaluated(function)
     for name, expected in function(V, M, T, G).items():
         assert np.allclose(found[name][0, 0], expected), name
+
+
+def test_floats_that_are_whole_numbers_behave_as_floats_and_serve_as_integers():
+    def function(v, m, t, x):
+        return {
+            "power": v[0] * x * x * x * x,
+            "product": x.prod(),
+            "steps": np.piecewise(x, [x < 2e5], [0.5, 0.25]),
+            "smoothed": ndimage.gaussian_filter1d(x, 1),
+        }
+
+    x = np.array([3e5, 1e5, 4e5, 2e5])
+    found = evaluated(function, x)
+    for name, expected in function(V, M, T, x).items():
+        assert np.allclose(found[name][0, 0], expected, rtol=1e-12), name
+    as_codes = evaluated(lambda v, m, t, g: {"sum": np.bincount(g) @ v[:3] + v[g].sum()}, G.astype(float))
+    assert as_codes["sum"][0, 0] == pytest.approx(2 * V[G].sum())
+
+
+def test_a_refusal_is_not_lost_to_the_models_own_except():
+    def function(v, m, t, g):
+        try:
+            return {"value": math.exp(v[0])}
+        except Exception:
+            return {"value": 0}
+
+    with pytest.raises(posterity.Error, match="cannot depend on an unknown"):
+        evaluated(function)
 
 
 def test_library_functions_and_solvers():
@@ -180,7 +287,15 @@ def view_of_what_changed(v, m, t, g):
     return {"total": column.sum()}
 
 
-@pytest.mark.parametrize("function", [changed_through_a_view, view_of_what_changed])
+def unknown_changed_by_a_helper(v, m, t, g):
+    def centre(values):
+        values -= values.mean()
+
+    centre(v)
+    return {"total": v.sum()}
+
+
+@pytest.mark.parametrize("function", [changed_through_a_view, view_of_what_changed, unknown_changed_by_a_helper])
 def test_what_would_rely_on_shared_memory_is_refused(function):
     with pytest.raises(posterity.Error, match=r"\.copy\(\)"):
         evaluated(function)

@@ -1,15 +1,14 @@
-"""NumPy's functions of whole arrays on a model's values: reductions, shapes, products and linear algebra."""
+"""The operations on whole arrays that a program has: reductions, shapes, products and linear algebra."""
 
 from collections.abc import Callable
 from functools import partial
-from inspect import signature
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from posterity.ir.nodes import Expression, Index, Literal, Slice, Type
-from posterity.languages.python.operations import as_int, as_real, in_numpy, where
+from posterity.languages.python.operations import as_int, as_real
 from posterity.languages.python.trace import Shape, current, sizes
 from posterity.languages.python.values import (
     Origin,
@@ -38,10 +37,10 @@ def _apply(function: str, element: str, shape: Shape, numbers: Callable | None, 
 
 def reduce(function: str, numbers: Any, value: Any, axis: Any = None, *, keepdims: bool = False) -> Traced:
     """One of the program's reductions along any axes."""
-    value = traced(value)
+    value = as_real(traced(value)) if function == "prod" else traced(value)  # Integers would soon overflow.
     axes = tuple(range(value.ndim)) if axis is None else normalize_axis_tuple(axis, value.ndim)
     shape = tuple(size for at, size in enumerate(value.shape) if at not in axes)
-    element = value.element if function in ("sum", "prod", "min", "max") else "real"
+    element = value.element if function in ("sum", "min", "max") else "real"
 
     def along(indices: list[Expression]) -> Expression:
         kept = iter(indices)
@@ -51,14 +50,8 @@ def reduce(function: str, numbers: Any, value: Any, axis: Any = None, *, keepdim
         )
 
     result = result_of(tabulated(shape, along), shape, [value], _known(numbers and partial(numbers, axis=axis), value))
+    result.boolean = value.boolean and function in ("min", "max")
     return reshape(result, [1 if at in axes else size for at, size in enumerate(value.shape)]) if keepdims else result
-
-
-def variance(value: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    value = traced(value)
-    centred = value - value.mean(axis, keepdims=axis is not None)
-    total = (centred**2).sum(axis, keepdims=keepdims)
-    return total / (value.size // max(total.size, 1) - ddof)
 
 
 def along_axis(function: str, numbers: Any, value: Any, axis: int | None = -1) -> Traced:
@@ -73,7 +66,9 @@ def along_axis(function: str, numbers: Any, value: Any, axis: int | None = -1) -
         return call(function, element, 1, vector)
 
     known = _known(numbers and partial(numbers, axis=-1), moved)
-    return moveaxis(result_of(tabulated(moved.shape[:-1], row), moved.shape, [moved], known), -1, axis)
+    result = result_of(tabulated(moved.shape[:-1], row), moved.shape, [moved], known)
+    result.boolean = value.boolean and function == "sort_asc"
+    return moveaxis(result, -1, axis)
 
 
 def reshape(value: Any, shape: Any) -> Traced:
@@ -110,7 +105,8 @@ def transpose(value: Any, axes: Any = None) -> Traced:
     return result
 
 
-def moveaxis(value: Traced, source: int, destination: int) -> Traced:
+def moveaxis(value: Any, source: int, destination: int) -> Traced:
+    value = traced(value)
     order = list(range(value.ndim))
     order.insert(normalize_axis_index(destination, value.ndim), order.pop(source))
     return transpose(value, order)
@@ -123,6 +119,7 @@ def concatenate(items: Any, axis: int = 0) -> Traced:
         raise current().error(f"arrays of shapes {shapes_in_words(items)} cannot be joined along axis {axis}")
     shape = (sum(map(len, parts)), *parts[0].shape[1:])
     joined = _apply("concatenate", common_element(parts), shape, lambda *numbers: np.concatenate(numbers), *parts)
+    joined.boolean = all(part.boolean for part in parts)
     return moveaxis(joined, 0, axis)
 
 
@@ -138,7 +135,7 @@ def dot(left: Any, right: Any) -> Traced:
         cause = "it takes vectors and matrices whose inner sizes agree"
         raise current().error(f"arrays of shapes {left.shape} and {right.shape} have no matrix product", cause)
     shape = (*left.shape[:-1], *right.shape[1:])
-    return _apply("matmul", "real", shape, lambda a, b: np.dot(a, b).astype(float), left, right)
+    return _apply("matmul", "real", shape, lambda a, b: np.dot(1.0 * a, b), left, right)
 
 
 def _square(value: Any) -> Traced:
@@ -148,47 +145,16 @@ def _square(value: Any) -> Traced:
     return value
 
 
-def _of_square(function: str, numbers: Callable, rank: int) -> Callable:
+def of_square(function: str, numbers: Callable, rank: int) -> Callable:
     return lambda matrix: _apply(function, "real", traced(matrix).shape[:rank], numbers, _square(matrix))
 
 
-def _solve(matrix: Any, right: Any) -> Traced:
+def solve(matrix: Any, right: Any) -> Traced:
     return _apply("mdivide_left", "real", traced(right).shape, np.linalg.solve, _square(matrix), traced(right))
 
 
-def _diagonal(matrix: Any) -> Traced:
-    rows = np.arange(min(traced(matrix).shape))
-    return traced(matrix)[rows, rows]
-
-
-def _diag(value: Any) -> Traced:
-    value = traced(value)
-    if value.ndim == 2:
-        return _diagonal(value)
+def diagonal_matrix(value: Traced) -> Traced:
     return _apply("diag_matrix", "real", (len(value), len(value)), lambda numbers: np.diag(1.0 * numbers), value)
-
-
-def _diff(value: Any, axis: int = -1) -> Traced:
-    moved = moveaxis(traced(value), axis, 0)
-    return moveaxis(moved[1:] - moved[:-1], 0, axis)
-
-
-def _rearranged(function: Callable) -> Callable:
-    """A function that only moves elements about is found out by applying it to their positions."""
-
-    def moved(value: Any, *arguments: Any, **options: Any) -> Traced:
-        value = traced(value)
-        positions = in_numpy(
-            function, function.__name__, (np.arange(value.size).reshape(value.shape), *arguments), options
-        )
-        return copy(reshape(value, -1)[positions])
-
-    return moved
-
-
-def _clip(value: Any, min: Any = None, max: Any = None) -> Any:
-    value = value if min is None else np.maximum(value, min)
-    return value if max is None else np.minimum(value, max)
 
 
 def copy(value: Any) -> Traced:
@@ -230,82 +196,5 @@ def empty(shape: Any, dtype: Any = float) -> Traced:
         call("fill", "int", len(shape), Literal(0), *sizes(shape)) if whole else None, kind, shape, Origin()
     )
     result.blank, result.written = True, np.zeros(shape, np.int64)
+    result.boolean = np.dtype(dtype).kind == "b"
     return result
-
-
-def _like(make: Callable) -> Callable:
-    # Whole numbers in a file are no sign that the array is meant for whole numbers.
-    return lambda value, dtype=float: make(value.shape, dtype)
-
-
-FUNCTIONS: dict[str, Callable] = {
-    **{name: partial(reduce, name, getattr(np, name)) for name in ("sum", "prod", "mean", "min", "max")},
-    "amin": partial(reduce, "min", np.min),
-    "amax": partial(reduce, "max", np.max),
-    "any": lambda value, axis=None: (value != 0).sum(axis) > 0,
-    "all": lambda value, axis=None: (value == 0).sum(axis) == 0,
-    "var": variance,
-    "std": lambda value, axis=None, *, ddof=0, keepdims=False: np.sqrt(
-        variance(value, axis, ddof=ddof, keepdims=keepdims)
-    ),
-    "norm": lambda value: np.sqrt((value**2).sum()),
-    "cumsum": lambda value, axis=None: along_axis("cumulative_sum", np.cumsum, value, axis),
-    "sort": partial(along_axis, "sort_asc", np.sort),
-    "diff": lambda value, *, axis=-1: _diff(value, axis),
-    "where": where,
-    "clip": _clip,
-    "shape": lambda value: value.shape,
-    "ndim": lambda value: value.ndim,
-    "size": lambda value: value.size,
-    "reshape": reshape,
-    "ravel": lambda value: reshape(value, -1),
-    "squeeze": lambda value, axis=None: reshape(value, np.broadcast_to(0, value.shape).squeeze(axis).shape),
-    "expand_dims": lambda value, axis: reshape(value, np.expand_dims(np.broadcast_to(0, value.shape), axis).shape),
-    "broadcast_to": lambda value, shape: value + zeros(shape, int),
-    "transpose": transpose,
-    "moveaxis": moveaxis,
-    "concatenate": concatenate,
-    "append": lambda first, second: concatenate([reshape(first, -1), reshape(second, -1)]),
-    "stack": stack,
-    "hstack": lambda items: concatenate(items, axis=int(traced(items[0]).ndim > 1)),
-    "vstack": lambda items: concatenate([item[None] if item.ndim == 1 else item for item in map(traced, items)]),
-    "column_stack": lambda items: concatenate([reshape(item, (len(item), -1)) for item in items], axis=1),
-    **{name: _rearranged(getattr(np, name)) for name in ("repeat", "tile", "flip", "roll", "delete")},
-    "take": lambda value, indices: reshape(value, -1)[indices],
-    "dot": dot,
-    "outer": lambda left, right: reshape(left, (-1, 1)) * reshape(right, -1),
-    "diag": _diag,
-    "diagonal": _diagonal,
-    "trace": lambda matrix: _diagonal(matrix).sum(),
-    "cholesky": _of_square("cholesky_decompose", np.linalg.cholesky, 2),
-    "inv": _of_square("inverse", np.linalg.inv, 2),
-    "det": _of_square("determinant", np.linalg.det, 0),
-    "solve": _solve,
-    "copy": copy,
-    "astype": astype,
-    "zeros_like": _like(zeros),
-    "ones_like": _like(ones),
-    "empty_like": _like(empty),
-    "full_like": lambda value, fill_value: full(value.shape, fill_value, float),
-}
-
-
-def call_function(function: Callable, arguments: tuple, options: dict) -> Any:
-    name = function.__name__
-    if name in FUNCTIONS and _accepts(FUNCTIONS[name], arguments, options):
-        return FUNCTIONS[name](*arguments, **options)
-    return in_numpy(function, f"np.{name}{' with these arguments' * (name in FUNCTIONS)}", arguments, options)
-
-
-def call_method(value: Traced, name: str, arguments: tuple, options: dict) -> Any:
-    if name == "transpose" and len(arguments) > 1:
-        arguments = (arguments,)
-    return call_function(getattr(np, name), (traced(value), *arguments), options)
-
-
-def _accepts(function: Callable, arguments: tuple, options: dict) -> bool:
-    try:
-        signature(function).bind(*arguments, **options)
-    except TypeError:
-        return False
-    return True

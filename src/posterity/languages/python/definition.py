@@ -22,10 +22,9 @@ from posterity.languages.python.priors import read_prior
 from posterity.languages.python.surroundings import traceable
 from posterity.languages.python.trace import Again, Holder, Lessons, Trace, sizes, type_of
 from posterity.languages.python.unknowns import completed
-from posterity.languages.python.values import Origin, Traced, traced
+from posterity.languages.python.values import Origin, Traced, as_held, traced
 
 KEPT_PROGRAMS = 16
-LARGEST_EXACT_INTEGER = 2**53
 
 
 class PythonDefinition:
@@ -86,10 +85,15 @@ class PythonDefinition:
         try:
             result = traceable(self.function)(**arguments)
             trace.unroll([loop.site for loop in trace.loops[-1:] if loop.site], "it is left early")
+            if trace.refusal:
+                raise trace.refusal
             return _derived(trace, result)
         except Error:
             raise
         except Exception as error:
+            if not trace.lent_as_floats <= trace.lessons.whole:  # A file does not tell 4 from 4.0.
+                trace.lessons.whole |= trace.lent_as_floats
+                raise Again from None
             frames = [(frame.f_code, frame.f_lasti) for frame, _ in walk_tb(error.__traceback__)]
             own = [site for site in frames if site[0].co_filename == self.source.name and is_users(site[0])]
             trace.unroll([loop.site for loop in trace.loops[-1:] if loop.site], f"it raised {type(error).__name__}")
@@ -128,7 +132,7 @@ class PythonDefinition:
         picking = {index for index, _ in trace.indices}
         pairs = trace.indices | {pair for pair in trace.sized if pair[0] in picking}
         indices = {(index, (names.get(array, array), axis)) for index, (array, axis) in pairs}
-        unread = [name for name, value in trace.arguments.items() if name in data and not value.read]
+        unread = [name for name, value in trace.arguments.items() if name in data and not value.reads]
         warnings = (PosterityWarning("data", f"the model takes {name} and never uses it") for name in unread)
         return Translation(program, tables, tuple(warnings), _starts(trace)), Axes(indices=frozenset(indices))
 
@@ -157,11 +161,11 @@ def _argument(trace: Trace, name: str, value: Any) -> Any:
     array = np.asarray(value)
     if array.dtype.kind not in "iubf":
         return value
-    exact = (array == np.floor(array)) & (abs(array.astype(float)) < LARGEST_EXACT_INTEGER)
-    whole = name not in trace.lessons.reals and bool(exact.all())
-    trace.data[name] = array = array.astype(np.int64 if whole else float)
-    result = trace.arguments[name] = Traced(Name(name, type_of(array)), array.shape, Origin(frozenset([name])), array)
-    result.boolean, result.codes_of = np.asarray(value).dtype == bool, name
+    numbers, origin = as_held(array, Origin(frozenset([name])))
+    whole = numbers.dtype.kind != "f" and name not in trace.lessons.reals
+    trace.data[name] = numbers = numbers.astype(np.int64 if whole else float, copy=False)
+    result = trace.arguments[name] = Traced(Name(name, type_of(numbers)), numbers.shape, origin, numbers)
+    result.boolean, result.codes_of = array.dtype == bool, name
     return completed(name, result, trace.lessons.imputed[name]) if name in trace.lessons.imputed else result
 
 

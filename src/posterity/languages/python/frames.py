@@ -3,13 +3,15 @@
 import ctypes
 import dis
 import linecache
+import os
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate, takewhile
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,13 @@ from posterity.errors import Source, Span
 
 Site = tuple[CodeType, int]  # A place in the user's code: a function and an offset in its bytecode.
 
-LIBRARIES = (str(Path(__file__).parent), str(Path(np.__file__).parent))
+LIBRARIES = tuple(
+    f"{folder}{os.sep}"
+    for folder in (
+        Path(__file__).parent,
+        *(Path(np.__path__[0]).with_name(name) for name in ("numpy", "scipy", "pandas")),
+    )
+)
 STORES = ("STORE_FAST", "STORE_DEREF", "STORE_NAME")
 FILLERS = ("EXTENDED_ARG", "NOP", "PRECALL", "NOT_TAKEN")
 # A loop that holds one of these changes something other than its function's own names.
@@ -85,8 +93,13 @@ def assigned_next(frame: FrameType) -> tuple[FrameType, tuple[str, ...]]:
     return frame, ()
 
 
-def loop_ahead(frame: FrameType) -> set[str] | None:
-    """If the running call feeds a plain `for` statement, the names that its body assigns to."""
+def is_operator(frame: FrameType) -> bool:
+    """Whether what is running is an operator, such as `+=`, rather than a call."""
+    return _instructions(frame.f_code)[_running(frame.f_code, frame.f_lasti)].opname == "BINARY_OP"
+
+
+def loop_ahead(frame: FrameType) -> tuple[set[str], set[str]] | None:
+    """If the running call feeds a plain `for` statement, the names that its body mentions, and those it assigns to."""
     coming = _coming(frame)
     if next(coming).opname != "GET_ITER" or (head := next(coming)).opname != "FOR_ITER":
         return None
@@ -94,7 +107,30 @@ def loop_ahead(frame: FrameType) -> set[str] | None:
     body = list(takewhile(lambda instruction: instruction.offset < head.argval, coming))
     if not counter or any(instruction.opname in SIDE_EFFECTS for instruction in body):
         return None
-    return {name for instruction in body for name in _stored(instruction)} - set(counter)
+    mentioned: set[str] = set()
+    for instruction in body:
+        argument = instruction.argval
+        if isinstance(argument, CodeType):
+            mentioned |= names_in(argument)
+        elif instruction.opname != "LOAD_CONST":
+            mentioned.update(
+                name for name in (argument if type(argument) is tuple else [argument]) if type(name) is str
+            )
+    return mentioned - set(counter), {name for instruction in body for name in _stored(instruction)} - set(counter)
+
+
+def names_in(code: CodeType) -> set[str]:
+    """The global names and the attributes that a function mentions."""
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*map(names_in, inner))
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has no value yet.
+            found[name] = cell.cell_contents
+    return found
 
 
 def parameters(frame: FrameType) -> tuple[str, ...]:

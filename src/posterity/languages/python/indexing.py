@@ -1,6 +1,6 @@
 """NumPy's indexing of a model's values: integers, slices, masks, index arrays and new axes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -145,9 +145,8 @@ def read(base: Traced, key: Any) -> Traced:
         known = selection.of(base.known)
     result = result_of(selection.node(), shape, [base, *map(_value, selection.picks)], known)
     result.boolean, result.codes_of = base.boolean, base.codes_of
-    if any(_value(pick).shape for pick in selection.picks if not isinstance(pick, Run)):
-        result.site = None
-    else:
+    result.origin = replace(result.origin, floats=base.origin.floats)
+    if not selection.arrays:
         result.share_with(base)
     return result
 

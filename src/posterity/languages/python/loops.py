@@ -3,6 +3,7 @@
 import builtins
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
@@ -10,12 +11,10 @@ import numpy as np
 
 from posterity.ir.nodes import INT, Assign, Expression, For, Literal, Name, Type
 from posterity.languages.python.frames import Site, loop_ahead, set_locals, site_of, users_frame
+from posterity.languages.python.hidden_state import HiddenState
 from posterity.languages.python.operations import as_int
 from posterity.languages.python.trace import Again, Scope, current, tracing
 from posterity.languages.python.values import Origin, Traced, broadcast, origin_of, record, traced
-
-# Larger arrays and lists are not searched for changes that a round of a loop made behind our back.
-WATCHED_SIZE = 10_000
 
 
 @contextmanager
@@ -47,39 +46,81 @@ def rolled(low: Any, high: Any, site: Site | None = None, stem: str = "k") -> It
 def range(*ends: Any) -> Iterable:
     """Stands for Python's own in a model's function."""
     frame = users_frame()
-    assigned = loop_ahead(frame) if tracing() else None
-    if assigned is None or (site := site_of(frame)) in current().lessons.unrolled:
+    names = loop_ahead(frame) if tracing() else None
+    if names is None or (site := site_of(frame)) in current().lessons.unrolled:
         return builtins.range(*ends)
     if len(ends) in (1, 2) and any(isinstance(end, Traced) and not end.fixed for end in ends):
-        return _rounds(frame, site, assigned, ends[0] if len(ends) == 2 else 0, ends[-1], None)
+        return _rounds(frame, site, *names, ends[0] if len(ends) == 2 else 0, ends[-1])
     plain = builtins.range(*ends)
     if not plain:
         return plain
     if plain.step == 1:
-        return _rounds(frame, site, assigned, plain.start, plain.stop, None)
-    return _rounds(frame, site, assigned, 0, len(plain), plain)
+        return _rounds(frame, site, *names, plain.start, plain.stop)
+    return _rounds(frame, site, *names, 0, len(plain), plain)
 
 
-def _rounds(frame: FrameType, site: Site, assigned: set[str], low: Any, high: Any, steps: Any) -> Iterator[Traced]:
-    trace, names = current(), dict(frame.f_locals)
-    cells = {name: _cell(site, name, names[name]) for name in sorted(assigned) if _is_alive(names.get(name))}
-    watched = [(value, value.copy()) for value in names.values() if _is_small_container(value)]
+def _rounds(
+    frame: FrameType, site: Site, mentioned: set[str], assigned: set[str], low: Any, high: Any, steps: Any = None
+) -> Iterator[Traced]:
+    trace = current()
+    starts = {name: value for name, value in frame.f_locals.items() if name in assigned and _is_alive(value)}
+    cells = {name: _cell(site, name, starts[name]) for name in sorted(starts)}
+    hidden = HiddenState(frame, mentioned, assigned)
+    uses = {name: _uses(start) for name, start in starts.items()}
     with rolled(low, high, site, "i") as counter:
         entries = {name: _entry(cell, site) for name, cell in cells.items()}
         set_locals(frame, entries)
         yield counter if steps is None else steps.start + steps.step * counter
         if trace.scopes[-1].site == site:
-            if not all(_is_unchanged(*pair) for pair in watched):
-                trace.unroll([site], "it changes a list, a dictionary or a plain array")
-            finals = dict(frame.f_locals)
+            if hidden.may_have_changed:
+                trace.unroll([site], "it changes a list or another of Python's objects, or draws from a generator")
+            finals = {name: frame.f_locals.get(name) for name in cells}
+            for name in _changed_in_place(entries, finals):
+                _supersede(site, name, starts, uses[name])
+            if any(_uses(starts[name])[1] != changes for name, (_, changes) in uses.items()):
+                trace.unroll([site], "it changes an array under another name")
+            _note_shared(site, cells, entries, finals)
             cells = {name: cell for name, cell in cells.items() if _carry(site, name, cell, entries[name], finals)}
     set_locals(frame, cells)
 
 
 def _is_alive(value: Any) -> bool:
-    if isinstance(value, Traced):
-        return value.scope in current().scopes
-    return value is not None
+    return not isinstance(value, Traced) or value.scope in current().scopes
+
+
+def _uses(value: Any) -> tuple[int, int]:
+    return (value.reads, value.changes) if isinstance(value, Traced) else (0, 0)
+
+
+def _changed_in_place(entries: dict[str, Traced], finals: dict[str, Any]) -> set[str]:
+    """The names whose first arrays some round changes. A swap hands an array on to the name that is changed."""
+    changed = {name for name, entry in entries.items() if entry.changes}
+    while more := {name for name in entries if any(finals[one] is entries[name] for one in changed)} - changed:
+        changed |= more
+    return changed
+
+
+def _supersede(site: Site, name: str, starts: dict[str, Any], uses: tuple[int, int]) -> None:
+    """The loop changes its own copy of an array, so no other name may look at the original from now on."""
+    start = starts[name]
+    if not isinstance(start, Traced) or start.view_of or _uses(start) != uses:
+        current().unroll([site], f"it changes {name}, which may have another name")
+    if sum(other is start for other in starts.values()) > 1:
+        current().unroll([site], f"it changes {name}, which has another name")
+    start.superseded_in = site
+
+
+def _note_shared(site: Site, cells: dict[str, Traced], entries: dict[str, Traced], finals: dict[str, Any]) -> None:
+    """After `old = new`, two names hold one array and their cells hold two. That does no harm until one is changed."""
+    trace = current()
+    for name, final in finals.items():
+        if not isinstance(final, Traced) or not final.shape:
+            continue
+        outer = final.scope is not trace.scopes[-1]
+        if outer or sum(other is final for other in finals.values()) > 1:
+            if name in _changed_in_place(entries, finals) or (outer and final.changes):
+                trace.unroll([site], f"it changes {name}, which has another name")
+            cells[name].shared_in = final.shared_in = site
 
 
 def _cell(site: Site, name: str, value: Any) -> Traced:
@@ -107,7 +148,7 @@ def _carry(site: Site, name: str, cell: Traced, entry: Traced, finals: dict[str,
     if not isinstance(final, Traced | int | float | np.generic | np.ndarray):
         trace.unroll([site], f"it assigns to {name}, which does not hold numbers")
     final = traced(final)
-    if final.shape != cell.shape and not entry.read:
+    if final.shape != cell.shape and not entry.reads:
         return False
     if final.shape != cell.shape and cell.shape:
         trace.unroll([site], f"{name} changes its shape")
@@ -115,20 +156,6 @@ def _carry(site: Site, name: str, cell: Traced, entry: Traced, finals: dict[str,
         trace.lessons.carried[site, name] = ("int" if final.element == cell.element == "int" else "real", final.shape)
         raise Again
     trace.emit(Assign(cell.node, final.node, span=trace.span()))  # type: ignore[arg-type]
-    cell.origin |= Origin(final.origin.data, final.origin.random, frozenset([site]))
+    cell.origin |= replace(final.origin, loops=frozenset([site]))
     cell.boolean = final.boolean
     return True
-
-
-def _is_small_container(value: Any) -> bool:
-    if isinstance(value, np.ndarray):
-        return value.size <= WATCHED_SIZE
-    return isinstance(value, list | dict | set) and len(value) <= WATCHED_SIZE
-
-
-def _is_unchanged(now: Any, before: Any) -> bool:
-    if isinstance(now, np.ndarray):
-        return now.tobytes() == before.tobytes()
-    if isinstance(now, dict):
-        now, before = list(now.values()), list(before.values())
-    return list(map(id, now)) == list(map(id, before)) if isinstance(now, list) else len(now) == len(before)

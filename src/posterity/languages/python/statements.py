@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from posterity.ir.nodes import Assign, Expression, Term, Type
+from posterity.ir.nodes import Assign, Term, Type
 from posterity.languages.python.distributions import Distribution
 from posterity.languages.python.frames import assigned_next, parameters, receiver, users_frame
 from posterity.languages.python.indexing import Selection, select
+from posterity.languages.python.loops import rolled
+from posterity.languages.python.operations import where
 from posterity.languages.python.trace import Again, current
 from posterity.languages.python.unknowns import completed, count_writes, fill, new_unknown, observe_part, state
 from posterity.languages.python.values import Origin, Traced, broadcast, common_shape, traced
@@ -112,10 +114,14 @@ def factor(log_density: Any, jacobian: bool = False) -> None:
 
 def store(array: Traced, key: Any, value: Any) -> None:
     """`array[key] = value`"""
+    if _is_open_mask(key, array) and not isinstance(value, Draw) and not traced(value).shape:
+        return store(array, ..., where(key, value, array))
     trace, selection = current(), select(array, key)
-    if selection.base is not array or not selection.direct:
-        raise trace.error("an assignment takes integers, slices and at most one array of indices")
+    if selection.base is not array:
+        raise trace.error("an assignment takes no new axes")
     if isinstance(value, Draw) and "_node" not in vars(value):
+        if not selection.direct:
+            raise trace.error("a ~ takes integers, slices and at most one array of indices")
         trace.unused.pop(id(value))
         return _store_draw(selection, value.distribution)
     if array.site is None or array.given is not None:
@@ -129,10 +135,29 @@ def store(array: Traced, key: Any, value: Any) -> None:
     if array.known is not None and array.scope is not trace.scopes[-1]:
         trace.lessons.filled_in_loops.add(array.site)
         raise Again
-    place: Expression = selection.node()
-    trace.emit(Assign(place, broadcast(value, selection.shape).node, span=trace.span()))  # type: ignore[arg-type]
+    if selection.direct:
+        trace.emit(Assign(selection.node(), broadcast(value, selection.shape).node, span=trace.span()))
+    else:
+        _scatter(selection, value)
     _note_assignment(selection, value)
     return None
+
+
+def _is_open_mask(key: Any, array: Traced) -> bool:
+    return isinstance(key, Traced) and key.boolean and key.known is None and key.shape == array.shape
+
+
+def _scatter(selection: Selection, value: Traced) -> None:
+    """Several arrays of indices act together, which in a program takes a loop."""
+    trace, array = current(), selection.base
+    positions = selection.of(np.arange(array.size).reshape(array.shape))
+    if positions is None:
+        raise trace.error("with several arrays of indices, the data must settle which elements are assigned to")
+    indices = [traced(index) for index in np.unravel_index(positions.ravel(), array.shape)]
+    values = broadcast(value, selection.shape).flatten()
+    with rolled(0, positions.size) as at:
+        place = select(array, tuple(index[at] for index in indices))
+        trace.emit(Assign(place.node(), values[at].node, span=trace.span()))
 
 
 def _widen(array: Traced) -> None:
@@ -154,6 +179,7 @@ def _note_assignment(selection: Selection, value: Traced) -> None:
     count_writes(selection, positions)
     origin = value.origin | selection.origin
     array.origin |= Origin(origin.data, origin.random)
+    array.codes_of = None
 
 
 def _store_draw(selection: Selection, distribution: Distribution) -> None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from functools import wraps
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from posterity.languages.python import array_functions, loops
+from posterity.languages.python.frames import closure_of, names_in
+from posterity.languages.python.numpy_functions import FUNCTIONS, call_function
 from posterity.languages.python.operations import in_numpy
-from posterity.languages.python.values import has_traced
+from posterity.languages.python.values import Traced, has_traced, traced
 
 OWN_MAKERS = ("zeros", "ones", "empty", "full")
 CONSTANT_MAKERS = ("arange", "linspace", "eye", "identity")
@@ -21,33 +23,58 @@ def _array(value: Any, dtype: Any = None, **options: Any) -> Any:
     return array_functions.array(value, dtype)
 
 
+def _asarray(value: Any, dtype: Any = None, **options: Any) -> Any:
+    return value if isinstance(value, Traced) and dtype in (None, value.dtype) else _array(value, dtype, **options)
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    """A model's values are of the types that they stand for."""
+    if isinstance(value, Traced):
+        value = np.zeros(0) if value.shape else np.float64(0) if value.dtype == float else 0
+    return isinstance(value, kinds)
+
+
 def _constant(maker: Callable) -> Callable:
     return wraps(maker)(lambda *arguments, **options: in_numpy(maker, f"np.{maker.__name__}", arguments, options))
 
 
 MAKERS: dict[str, Callable] = {
     "array": _array,
-    "asarray": _array,
+    "asarray": _asarray,
+    "isscalar": lambda value: not value.shape if isinstance(value, Traced) else np.isscalar(value),
     **{name: getattr(array_functions, name) for name in OWN_MAKERS},
     **{name: _constant(getattr(np, name)) for name in CONSTANT_MAKERS},
 }
+
+
+class _Dispatching:
+    """One of NumPy's functions, made to notice a model's values in a list too, as in `np.sum([a, b])`."""
+
+    def __init__(self, function: Any):
+        self.function = function
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if not has_traced(arguments) or any(isinstance(argument, Traced) for argument in arguments):
+            return self.function(*arguments, **options)
+        if isinstance(self.function, np.ufunc):
+            return self.function(*map(traced, arguments), **options)
+        return call_function(self.function, arguments, options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.function, name)
 
 
 class _NumPy:
     """NumPy, except that the arrays it makes from nothing can hold unknowns and be indexed by them."""
 
     def __getattr__(self, name: str) -> Any:
-        return MAKERS.get(name) or getattr(np, name)
-
-
-def _names_in(code: CodeType) -> set[str]:
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*map(_names_in, inner))
+        found = MAKERS.get(name) or getattr(np, name)
+        return _Dispatching(found) if isinstance(found, np.ufunc) or name in FUNCTIONS else found
 
 
 def traceable(function: FunctionType) -> FunctionType:
     """A copy of the function, and of the helpers beside it that it calls. The user's own names are not touched."""
-    namespace = {"range": loops.range} | function.__globals__
+    namespace = {"range": loops.range, "isinstance": _isinstance} | function.__globals__
     makers = {id(getattr(np, name)): maker for name, maker in MAKERS.items()}
     copies: dict[int, Any] = {}
 
@@ -66,19 +93,12 @@ def traceable(function: FunctionType) -> FunctionType:
         cells = tuple(CellType() for _ in original.__closure__ or ())
         copy = copies[id(original)] = FunctionType(original.__code__, namespace, None, original.__defaults__, cells)
         copy.__kwdefaults__ = original.__kwdefaults__
-        for new, old in zip(cells, original.__closure__ or (), strict=True):
-            if _is_set(old):
-                new.cell_contents = stand_in(old.cell_contents)
-        for name in sorted(_names_in(original.__code__) & function.__globals__.keys()):
+        values = closure_of(original)
+        for name, cell in zip(original.__code__.co_freevars, cells, strict=True):
+            if name in values:
+                cell.cell_contents = stand_in(values[name])
+        for name in sorted(names_in(original.__code__) & function.__globals__.keys()):
             namespace[name] = stand_in(function.__globals__[name])
         return copy
 
     return copied(function)
-
-
-def _is_set(cell: CellType) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return False
-    return True

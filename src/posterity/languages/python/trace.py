@@ -30,9 +30,8 @@ class Lessons:
     filled_in_loops: set[Site] = field(default_factory=set)
     integers: set[Site] = field(default_factory=set)
     reals: set[str] = field(default_factory=set)
-    imputed: dict[str, str] = field(
-        default_factory=dict
-    )  # Data with gaps that are observed piece by piece: int or real.
+    whole: set[str] = field(default_factory=set)  # Data that came as floats, and that some function wants as integers.
+    imputed: dict[str, str] = field(default_factory=dict)  # Int or real, for data with gaps, observed piece by piece.
     carried: dict[tuple[Site, str], tuple[str, Shape]] = field(default_factory=dict)
 
 
@@ -99,6 +98,8 @@ class Trace:
         self.sized: set[tuple[str, tuple[str, int]]] = set()  # Data whose largest code gives an axis its length.
         self.largest_count = 0  # Of the observations whose number of trials is unknown.
         self.arguments: dict[str, Any] = {}
+        self.lent_as_floats: frozenset[str] = frozenset()  # The data that Python or a library was last given so.
+        self.refusal: ModelError | None = None  # Kept, since the function may catch it and go on by another way.
         self.code: Any = None  # That of the model's function.
         self.frame: Any = None  # Its frame, whose names outlive the call.
         self._numbers = count(1)

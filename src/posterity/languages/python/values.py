@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from math import prod
 from typing import Any
@@ -16,22 +16,31 @@ from posterity.ir.nodes import INT, Call, Expression, Index, Literal, Name, Tabu
 from posterity.languages.python.frames import Site, receiver, site_of, users_frame
 from posterity.languages.python.trace import Scope, Shape, Trace, current, sizes
 
+# Each is NumPy's function of the same name.
 METHODS = {
-    "sum", "prod", "mean", "std", "var", "min", "max", "cumsum", "dot", "ravel", "transpose", "squeeze", "clip", "copy",
-    "any", "all", "diagonal", "trace", "astype",
+    "sum", "prod", "mean", "std", "var", "min", "max", "cumsum", "cumprod", "dot", "ravel", "transpose", "squeeze",
+    "clip", "copy", "any", "all", "diagonal", "trace", "astype", "repeat", "take", "swapaxes",
 }  # fmt: skip
+LARGEST_EXACT_INTEGER = 2**53
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What a value depends on: data by name, any unknown, and the rounds of loops."""
+    """What a value depends on: data by name, any unknown, and the rounds of loops.
+
+    Data that are whole numbers are held as integers, to serve as indices and counts. With `floats`, NumPy would have
+    this value as floats all the same, and other libraries get it so.
+    """
 
     data: frozenset[str] = frozenset()
     random: bool = False
     loops: frozenset[Site] = frozenset()
+    floats: bool = False
 
     def __or__(self, other: Origin) -> Origin:
-        return Origin(self.data | other.data, self.random or other.random, self.loops | other.loops)
+        return Origin(
+            self.data | other.data, self.random or other.random, self.loops | other.loops, self.floats or other.floats
+        )
 
 
 def _module(name: str) -> Any:
@@ -53,16 +62,7 @@ def _operator(function: Callable, reflected: bool = False) -> Callable:
 def _in_place(function: Callable) -> Callable:
     def method(self: Traced, other: Any) -> Traced:
         result = function(self, other)
-        if self.view_of:
-            # In `a[i] += x` an assignment follows. Anywhere else, NumPy would change the array behind the view.
-            self.view_of[0].changed_through_view = result
-        if self.site is None or not self.shape or result.shape != self.shape:
-            return result
-        if self.blank or self.scope is not result.scope:
-            self[...] = result
-        else:  # Other names for this array see the change, and the program needs no assignment.
-            vars(self).update(vars(result), changes=self.changes + 1)
-        return self
+        return self.overwritten(result) if self.shape and result.shape == self.shape else result
 
     return method
 
@@ -76,7 +76,7 @@ class Traced:
     def __init__(self, node: Expression, shape: Shape, origin: Origin, known: NDArray | None = None):
         self.trace: Trace = current()
         self.scope: Scope = self.trace.scopes[-1]
-        self.shape = shape
+        self._shape = shape
         self.origin = origin
         self.known: Any = known
         self.site: Site | None = None  # Where it was made, if it may be assigned to.
@@ -85,17 +85,31 @@ class Traced:
         self.blank = False  # From `np.empty`.
         self.given: Traced | None = None  # For data whose gaps are unknowns, the data as they came.
         self.written: NDArray | None = None  # For a blank array, how often each element was assigned.
-        self.read = False  # Whether anything has used it, or its length.
+        self.reads = 0  # How often anything has used it, or its length.
         self.changes = 0
         self.view_of: tuple[Traced, int] | None = None  # What NumPy would share memory with, and its changes so far.
         self.changed_through_view: Traced | None = None
+        self.superseded_in: Site | None = None  # A loop that changed a copy in its place.
+        self.shared_in: Site | None = None  # A loop after which Python would have it under two names.
         self._node = node
+
+    def overwritten(self, values: Traced) -> Traced:
+        """After a change of all its elements in place. What cannot be changed gives way to `values`."""
+        if self.site is None:
+            # In `a[i] += x` an assignment follows. Anywhere else, other names would miss the change.
+            (self.view_of[0] if self.view_of else self).changed_through_view = values
+            return values
+        if self.blank or self.shared_in or self.scope is not values.scope:
+            self[...] = values
+        else:  # Other names for this array see the change, and the program needs no assignment.
+            vars(self).update(vars(values), changes=self.changes + 1, reads=self.reads)
+        return self
 
     def share_with(self, base: Traced) -> None:
         """Mark this copy as what NumPy would make a view, so that any use which could tell the two apart is refused."""
         self.site = None
         if self.shape:
-            self.view_of = base.view_of or ((base, base.changes) if base.site else None)
+            self.view_of = base.view_of or (base, base.changes)
 
     @property
     def node(self) -> Expression:
@@ -106,16 +120,23 @@ class Traced:
             trace.unroll([self.scope.site] if self.scope.site else [], "a value from inside it is used after it")
             raise trace.error("this value cannot be used outside the function that made it")
         self._refuse_if_stale()
-        self.read = True
+        self.reads += 1
         return self._node
 
     def _refuse_if_stale(self) -> None:
-        if self.changed_through_view is not None:
-            fix = "change the array itself, as in a[i] += x, or work on a .copy() of the part"
-            raise current().error("a part of this array was changed in place under another name", fix=fix)
+        base = self.view_of[0] if self.view_of else self
+        if base.superseded_in:
+            current().unroll([base.superseded_in], "it changes an array that has another name")
+        if base.changed_through_view is not None:
+            fix = "write a = a + x for a += x, or a[i] += x for a change of one part, or work on a .copy()"
+            raise current().error("this array, or a part of it, was changed in place under another name", fix=fix)
         if self.view_of and self.view_of[0].changes != self.view_of[1]:
             fix = "take the part again, or keep its old values with .copy()"
             raise current().error("this is a part of an array that has changed since the part was taken", fix=fix)
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
 
     @property
     def element(self) -> Any:
@@ -123,7 +144,7 @@ class Traced:
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(bool if self.boolean else int if self.element == "int" else float)
+        return np.dtype(bool if self.boolean else int if self.element == "int" and not self.origin.floats else float)
 
     @property
     def ndim(self) -> int:
@@ -141,21 +162,34 @@ class Traced:
     def concrete(self, use: str, fix: str) -> NDArray:
         """The numbers, for a `use` that Python or a library makes of them at once."""
         self._refuse_if_stale()
-        self.read = True
+        self.reads += 1
         if self.fixed:
             return self.known
         trace = current()
         if not self.origin.random:
             trace.unroll(self.origin.loops, f"{use} needs a value that changes from round to round")
         what = "an unknown" if self.origin.random else "a value that is computed only when the model runs"
-        raise trace.error(f"{use} cannot depend on {what}", "the function runs once, to write the model down", fix)
+        error = trace.error(f"{use} cannot depend on {what}", "the function runs once, to write the model down", fix)
+        if trace.site()[0].co_exceptiontable:
+            trace.refusal = error
+        raise error
+
+    def lent(self, use: str, fix: str) -> NDArray:
+        """A copy of the numbers, of the type that NumPy would have them in."""
+        numbers = self.concrete(use, fix)
+        if self.dtype == float and self.element == "int":
+            if self.origin.data <= self.trace.lessons.whole:
+                return np.array(numbers)
+            self.trace.lent_as_floats = self.origin.data
+        return np.array(numbers, self.dtype)
 
     def __bool__(self) -> bool:
         fix = "use np.where(condition, a, b), np.maximum or np.minimum, with & and | for `and` and `or`"
         return bool(self.concrete("a Python `if`, `while`, `and`, `or`, `min` or `max`", fix))
 
     def __index__(self) -> int:
-        return operator.index(self.concrete("a Python integer", "to pick from a list, make it an array with np.array"))
+        number = self.concrete("a Python integer", "to pick from a list, make it an array with np.array")
+        return int(number) if not number.ndim and number % 1 == 0 else operator.index(number)
 
     def __int__(self) -> int:
         return int(self.concrete("a Python integer", "use .astype(int)"))
@@ -164,13 +198,24 @@ class Traced:
         return float(self.concrete("a Python number", "use NumPy's functions, such as np.exp for math.exp"))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray:
-        fix = "make arrays with array, zeros or empty of posterity.functions"
-        return np.array(self.concrete("a plain NumPy array", fix), dtype)
+        fix = "use NumPy's functions or posterity.functions, which has softmax, logsumexp, array, zeros and empty"
+        return np.asarray(self.lent("a plain NumPy array", fix), dtype)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(float(self), digits)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.known[()], specification) if self.fixed else repr(self)
+
+    def __hash__(self) -> int:
+        if self.shape:
+            raise TypeError("an array cannot be a key")
+        return hash(self.concrete("a key of a dictionary", "put the values in an array, and index that").item())
 
     def __len__(self) -> int:
         if not self.shape:
             raise current().error("this is a single number, so it has no length")
-        self.read = True
+        self.reads += 1
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Traced]:
@@ -185,31 +230,39 @@ class Traced:
     def __setitem__(self, key: Any, value: Any) -> None:
         if value is self.changed_through_view:
             self.changed_through_view = None
+        if self.shared_in:
+            current().unroll([self.shared_in], "it gives a second name to an array that is changed")
         _module("statements").store(self, key, value)
         self.changes += 1
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        return _module("operations").call_ufunc(ufunc, method, operands, options)
+        return _module("numpy_functions").call_ufunc_method(ufunc, method, operands, options)
 
     def __array_function__(self, function: Callable, types: Any, arguments: tuple, options: dict) -> Any:
-        return _module("array_functions").call_function(function, arguments, options)
+        return _module("numpy_functions").call_function(function, arguments, options)
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
-            return lambda *arguments, **options: _module("array_functions").call_method(self, name, arguments, options)
+            return lambda *arguments, **options: _module("numpy_functions").call_method(self, name, arguments, options)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"the arrays of a model have no attribute {name!r}")
-        return getattr(np.array(self.concrete(f".{name}", "use a function of NumPy or posterity.functions")), name)
+        if callable(method := getattr(np.ndarray, name)):
+            return lambda *given, **options: _module("operations").in_numpy(method, f".{name}", (self, *given), options)
+        numbers = self.lent(f".{name}", "use a function of NumPy or posterity.functions")
+        numbers.flags.writeable = False  # A change of this copy would be lost.
+        return getattr(numbers, name)
 
     @property
     def T(self) -> Traced:
         return self.transpose()
 
-    def reshape(self, *shape: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
-    def flatten(self) -> Traced:
-        return self.ravel().copy()
+    def flatten(self, order: str = "C") -> Traced:
+        return self.ravel(order).copy()
+
+    __pandas_priority__ = 5000  # So that `column * unknown` comes here.
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)
     __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
@@ -221,11 +274,17 @@ class Traced:
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
     __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, True)
     __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, True)
+    __xor__, __rxor__ = _operator(np.bitwise_xor), _operator(np.bitwise_xor, True)
+    __iand__, __ior__, __ixor__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or), _in_place(np.bitwise_xor)
+    __ipow__, __ifloordiv__, __imod__ = _in_place(np.power), _in_place(np.floor_divide), _in_place(np.remainder)
     __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
     __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+
+    def __divmod__(self, other: Any) -> tuple[Traced, Traced]:
+        return self // other, self % other
 
     def __neg__(self) -> Any:
         return np.negative(self)
@@ -291,13 +350,24 @@ def traced(value: Any, origin: Origin | None = None) -> Traced:
     return record(table, table.type, array.shape, origin, array if array.dtype == bool else trace.data[table.name])
 
 
+def as_held(array: NDArray, origin: Origin) -> tuple[NDArray, Origin]:
+    """Numbers from the data, as integers if they are all whole and no earlier run found them to be measurements."""
+    floats = array.dtype.kind == "f"
+    if not origin.data or origin.data & current().lessons.reals:
+        return array, replace(origin, floats=False)
+    whole = floats and bool(((array == np.floor(array)) & (abs(array) < LARGEST_EXACT_INTEGER)).all())
+    return array.astype(np.int64) if whole else array, replace(origin, floats=floats)
+
+
 def stacked(items: list[Traced]) -> Traced:
     if len({item.shape for item in items}) != 1:
         raise current().error(f"arrays of shapes {shapes_in_words(items)} cannot be stacked")
     shape = (len(items), *items[0].shape)
     node = call("stack", common_element(items), len(shape), *(item.node for item in items))
     known = np.array([item.known for item in items]) if all(item.fixed for item in items) else None
-    return result_of(node, shape, items, known)
+    result = result_of(node, shape, items, known)
+    result.boolean = all(item.boolean for item in items)
+    return result
 
 
 def common_element(values: Iterable[Traced]) -> Any:
@@ -335,7 +405,7 @@ def broadcast(value: Traced, batch: Shape, event: int = 0) -> Traced:
     else:
         node = tabulated(batch, lambda indices: element_at(value, indices, event))
     result = result_of(node, shape, [value], np.broadcast_to(value.known, shape) if value.fixed else None)
-    result.codes_of = value.codes_of
+    result.boolean, result.codes_of = value.boolean, value.codes_of
     return result
 
 
