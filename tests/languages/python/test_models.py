@@ -252,6 +252,38 @@ def test_unused_data_are_pointed_out():
         forgetful.fit({"toss": [1, 0]}, seed=1, draws=500)
 
 
+def test_numbers_that_are_not_arguments_are_observed_or_pointed_out():
+    def likelihood(values, theta):
+        values = ~Bernoulli(theta)
+
+    @posterity.model
+    def by_a_helper():
+        theta = ~Beta(1, 1)
+        likelihood([1, 1, 0], theta)
+
+    @posterity.model
+    def by_a_name():
+        heads = 4
+        theta = ~Beta(1, 1)
+        heads = ~Binomial(10, theta)
+
+    assert str(by_a_helper.fit().posterior) == "theta ~ Beta(3, 2)"
+    with pytest.warns(UserWarning, match="observes nothing.*heads is an unknown"):
+        by_a_name.fit(seed=1)
+
+
+def test_a_loop_over_arrays_stays_a_loop_and_unique_keeps_labels():
+    @posterity.model
+    def groups(site, y):
+        labels, codes = np.unique(site, return_inverse=True)
+        rate = ~Gamma(1, 1, size=len(labels))
+        for code, count in zip(codes, y, strict=True):
+            observe(count, Poisson(rate[code]))
+
+    fit = groups.fit({"site": ["b", "a"] * 5000, "y": [3, 1] * 5000})
+    assert fit.summary()["rate[b]"]["mean"] == pytest.approx(15001 / 5001)
+
+
 HEAD = "import math, numpy as np, posterity\nfrom posterity.distributions import *\n@posterity.model\ndef m(y, g):\n"
 
 
@@ -269,6 +301,11 @@ HEAD = "import math, numpy as np, posterity\nfrom posterity.distributions import
         ("y = mu + ~Normal(0, 1)", "neither observes"),
         ("a, b = ~Normal(0, 1), ~Normal(0, 1)", "line of its own"),
         ("z = np.log(y); z = ~Normal(mu, 1)", "observe(z"),
+        ("z = [1, 2]; z = ~Normal(mu, 1)", "observe(z"),
+        ("z = np.array([1, 2]); z = ~Normal(mu, 1)", "observe(z"),
+        ("for i in range(3): z = y[i]; z = ~Normal(mu, 1)", "observe(z"),
+        ("y = np.log(y - 1); y = ~Normal(mu, 1)", "not missing"),
+        ("Normal('y', mu, 1, observed=y)", "an argument of the function"),
         ("y = ~Normal(mu * y[:, None], 1)", "does not fit"),
         ("y = ~Normal(mu, sigma=1)", "Normal(mean, sd)"),
         ("a = ~Normal(0, 1, size=3); y = ~Normal(a[g], 1)", "subtract 1"),

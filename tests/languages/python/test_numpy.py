@@ -96,6 +96,9 @@ def carried(v, m, t, g):
     for i in range(3):
         previous, total = total, total + previous * v[i]
         state = 0.5 * state + m[i]
+    for at, (row, weight) in enumerate(zip(m, g[:3], strict=True), 1):
+        for value in row:
+            total = 0.9 * total + at * weight * value
     return {"total": total, "previous": previous, "state": state}
 
 
@@ -137,6 +140,8 @@ def written_out(v, m, t, g):
         total += v[: i + 1].sum()
     for _ in range(4):
         counts["rounds"] += 1
+    for code in sorted(g):
+        total = 0.5 * total + code
     for k in range(2):
         last = v[k]
     return {"total": sum(parts) + total + sum(v[i] for i in range(4)) + counts["rounds"] + last + k}

@@ -51,6 +51,8 @@ def reduce(function: str, numbers: Any, value: Any, axis: Any = None, *, keepdim
 
     result = result_of(tabulated(shape, along), shape, [value], _known(numbers and partial(numbers, axis=axis), value))
     result.boolean = value.boolean and function in ("min", "max")
+    if result.fixed and not shape:
+        result.origin |= Origin(undefined=bool(np.isnan(result.known)))
     return reshape(result, [1 if at in axes else size for at, size in enumerate(value.shape)]) if keepdims else result
 
 

@@ -123,6 +123,10 @@ def sections(body: Body, holders: Mapping[str, bool], priors: Mapping[int, Prior
     return [renamed(definitions, {name: f"{name}'" for name in own}), model, generated]
 
 
+def observes(body: Body, priors: Mapping[int, Prior]) -> bool:
+    return any(id(statement) not in priors for statement, _ in _leaves(body) if isinstance(statement, Factor | Term))
+
+
 def _drawn_afterwards(body: Body, holders: Mapping[str, bool], priors: Mapping[int, Prior]) -> set[str]:
     def reads_of(owner: str | None) -> set[str]:
         """What the distribution of a holder reads or, for `None`, the observations."""
@@ -136,7 +140,7 @@ def _drawn_afterwards(body: Body, holders: Mapping[str, bool], priors: Mapping[i
 
         return _needed(_mapped(body, terms), lambda statement: isinstance(statement, Factor | Term | Unknown), ())
 
-    if all(id(statement) in priors for statement, _ in _leaves(body) if isinstance(statement, Factor | Term)):
+    if not observes(body, priors):
         return set()  # With no observations, the model is a density that the user wants sampled.
     sampled = (reads_of(None) & set(holders)) | {name for name, drawable in holders.items() if not drawable}
     parents = {name: reads_of(name) & set(holders) for name in holders}

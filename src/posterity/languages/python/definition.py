@@ -16,7 +16,7 @@ from posterity.ir.nodes import Body, Data, Declare, Name, Node, Program, Variabl
 from posterity.ir.traversal import mentioned_names, rewrite
 from posterity.languages.axes import Axes
 from posterity.languages.definition import Needs, Translation
-from posterity.languages.python.assembly import renamed, sections
+from posterity.languages.python.assembly import observes, renamed, sections
 from posterity.languages.python.frames import Places, is_users
 from posterity.languages.python.priors import read_prior
 from posterity.languages.python.surroundings import traceable
@@ -132,9 +132,19 @@ class PythonDefinition:
         picking = {index for index, _ in trace.indices}
         pairs = trace.indices | {pair for pair in trace.sized if pair[0] in picking}
         indices = {(index, (names.get(array, array), axis)) for index, (array, axis) in pairs}
-        unread = [name for name, value in trace.arguments.items() if name in data and not value.reads]
-        warnings = (PosterityWarning("data", f"the model takes {name} and never uses it") for name in unread)
-        return Translation(program, tables, tuple(warnings), _starts(trace)), Axes(indices=frozenset(indices))
+        return Translation(program, tables, _warnings(trace, data), _starts(trace)), Axes(indices=frozenset(indices))
+
+
+def _warnings(trace: Trace, data: Data) -> tuple[PosterityWarning, ...]:
+    unread = [name for name, value in trace.arguments.items() if name in data and not value.reads]
+    messages = [f"the model takes {name} and never uses it" for name in unread]
+    if trace.shadowing and not observes(tuple(trace.scopes[0].body), trace.priors_stated):
+        name = trace.shadowing[-1]
+        messages.append(
+            f"the model observes nothing, so this is its prior: {name} is an unknown, although a variable of that name "
+            "holds numbers. To observe them, make it an argument of the function"
+        )
+    return tuple(PosterityWarning("data", message) for message in messages)
 
 
 def _starts(trace: Trace) -> Data:
@@ -156,7 +166,7 @@ def _same(first: Program, second: Program) -> bool:
 
 def _argument(trace: Trace, name: str, value: Any) -> Any:
     """Numbers become data of the program. A default of another kind, such as `None`, stays what it is."""
-    if not isinstance(value, np.ndarray | np.generic | int | float | list | tuple):
+    if not isinstance(value, int | float | list | tuple) and not hasattr(value, "__array__"):
         return value
     array = np.asarray(value)
     if array.dtype.kind not in "iubf":
@@ -175,7 +185,7 @@ def _derived(trace: Trace, result: Any) -> dict[str, Traced]:
         return {}
     if not isinstance(result, Mapping):
         scope = trace.frame.f_locals if trace.frame else {}
-        values = result if isinstance(result, tuple) else (result,)
+        values = result if isinstance(result, tuple | list) else (result,)
         result = {next((name for name in scope if scope[name] is value), None): value for value in values}
     if not all(isinstance(name, str) and name.isidentifier() for name in result):
         place = trace.places.line((trace.frame.f_code, trace.frame.f_lasti) if trace.frame else (trace.code, 0))

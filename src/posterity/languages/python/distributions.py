@@ -31,6 +31,11 @@ CONSTRAINTS = {
     "ordered": 1, "positive_ordered": 1, "simplex": 1, "unit_vector": 1, "sum_to_zero_vector": 1,
     "cov_matrix": 2, "corr_matrix": 2, "cholesky_factor_cov": 2, "cholesky_factor_corr": 2,
 }  # fmt: skip
+# What other libraries' keywords are here.
+ELSEWHERE = {
+    **dict.fromkeys(["observed", "obs"], "make the data an argument of the function, and write y = ~Normal(...)"),
+    **dict.fromkeys(["shape", "dims"], "write size= for the number of values"),
+}
 
 
 class Distribution:
@@ -79,7 +84,8 @@ class Distribution:
             given = Signature(own).bind(*arguments, **named).arguments
         except TypeError as error:
             usage = f"{self.spelling}({', '.join(parameter.name for parameter in own)})"
-            raise current().error(f"the arguments do not fit {usage}", cause=str(error)) from None
+            fix = next((ELSEWHERE[name] for name in named if name in ELSEWHERE), None)
+            raise current().error(f"the arguments do not fit {usage}", str(error), fix) from None
         return [value for value in given.values() if value is not None]
 
     @property

@@ -93,19 +93,29 @@ def assigned_next(frame: FrameType) -> tuple[FrameType, tuple[str, ...]]:
     return frame, ()
 
 
-def is_operator(frame: FrameType) -> bool:
-    """Whether what is running is an operator, such as `+=`, rather than a call."""
-    return _instructions(frame.f_code)[_running(frame.f_code, frame.f_lasti)].opname == "BINARY_OP"
+def running(frame: FrameType) -> str:
+    """The name of the instruction, which tells `a += b` from a call of `np.add`."""
+    return _instructions(frame.f_code)[_running(frame.f_code, frame.f_lasti)].opname
 
 
 def loop_ahead(frame: FrameType) -> tuple[set[str], set[str]] | None:
-    """If the running call feeds a plain `for` statement, the names that its body mentions, and those it assigns to."""
+    """If what is running feeds a plain `for` statement, the names that its body mentions, and those it assigns to."""
     coming = _coming(frame)
-    if next(coming).opname != "GET_ITER" or (head := next(coming)).opname != "FOR_ITER":
+    if running(frame) != "GET_ITER" and next(coming).opname != "GET_ITER":
         return None
-    counter = _stored(next(coming))
+    if (head := next(coming)).opname != "FOR_ITER":
+        return None
+    counter: list[str] = []
+    targets = 1
+    while len(counter) < targets:
+        if (instruction := next(coming)).opname == "UNPACK_SEQUENCE":
+            targets += instruction.argval - 1
+        elif _stored(instruction):
+            counter += _stored(instruction)
+        else:
+            return None
     body = list(takewhile(lambda instruction: instruction.offset < head.argval, coming))
-    if not counter or any(instruction.opname in SIDE_EFFECTS for instruction in body):
+    if any(instruction.opname in SIDE_EFFECTS for instruction in body):
         return None
     mentioned: set[str] = set()
     for instruction in body:

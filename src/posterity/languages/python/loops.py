@@ -1,16 +1,15 @@
-"""`for i in range(n)` as one loop of the program, however long. A loop that cannot be one is written out instead."""
+"""A `for` over a range or an array as one loop of the program. A loop that cannot be one is written out instead."""
 
-import builtins
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from posterity.ir.nodes import INT, Assign, Expression, For, Literal, Name, Type
-from posterity.languages.python.frames import Site, loop_ahead, set_locals, site_of, users_frame
+from posterity.languages.python.frames import Site, loop_ahead, running, set_locals, site_of, users_frame
 from posterity.languages.python.hidden_state import HiddenState
 from posterity.languages.python.operations import as_int
 from posterity.languages.python.trace import Again, Scope, current, tracing
@@ -43,24 +42,63 @@ def rolled(low: Any, high: Any, site: Site | None = None, stem: str = "k") -> It
     trace.emit(For(name, first, last, tuple(scope.body), span=span))
 
 
-def range(*ends: Any) -> Iterable:
-    """Stands for Python's own in a model's function."""
+@dataclass(frozen=True)
+class Rows:
+    """What a loop goes over: `length` items, each a function of its index."""
+
+    length: int
+    item: Callable[[Any], Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        by_for = running(users_frame()) == "GET_ITER"  # Not by `sorted` or `list`, which need every item.
+        rounds = _as_one_loop(0, self.length, self.item) if self.length and by_for else None
+        return rounds or map(self.item, range(self.length))
+
+
+def _rows(value: Any) -> Rows | None:
+    if isinstance(value, Traced):
+        return Rows(len(value), value.__getitem__)
+    return value if isinstance(value, Rows) else None
+
+
+def _range(*ends: Any) -> Iterable:
+    if len(ends) in (1, 2) and any(isinstance(end, Traced) and not end.fixed for end in ends):
+        return _as_one_loop(ends[0] if len(ends) == 2 else 0, ends[-1]) or range(*ends)
+    if not (plain := range(*ends)):
+        return plain
+    if plain.step == 1:
+        return _as_one_loop(plain.start, plain.stop) or plain
+    return _as_one_loop(0, len(plain), lambda at: plain.start + plain.step * at) or plain
+
+
+def _zip(*values: Any, strict: bool = False) -> Iterable:
+    columns = list(filter(None, map(_rows, values)))
+    if len(columns) < len(values) or len({column.length for column in columns}) != 1:
+        return zip(*values, strict=strict)
+    return Rows(columns[0].length, lambda at: tuple(column.item(at) for column in columns))
+
+
+def _enumerate(values: Any, start: int = 0) -> Iterable:
+    if (rows := _rows(values)) is None:
+        return enumerate(values, start)
+    return Rows(rows.length, lambda at: (at + start if start else at, rows.item(at)))
+
+
+# These stand for Python's own in a model's function.
+BUILT_INS = {"range": _range, "zip": _zip, "enumerate": _enumerate}
+
+
+def _as_one_loop(low: Any, high: Any, item: Callable = lambda counter: counter) -> Iterator[Any] | None:
+    """Its single round, unless what is running is no plain `for`, or an earlier run found that it cannot be one."""
     frame = users_frame()
     names = loop_ahead(frame) if tracing() else None
     if names is None or (site := site_of(frame)) in current().lessons.unrolled:
-        return builtins.range(*ends)
-    if len(ends) in (1, 2) and any(isinstance(end, Traced) and not end.fixed for end in ends):
-        return _rounds(frame, site, *names, ends[0] if len(ends) == 2 else 0, ends[-1])
-    plain = builtins.range(*ends)
-    if not plain:
-        return plain
-    if plain.step == 1:
-        return _rounds(frame, site, *names, plain.start, plain.stop)
-    return _rounds(frame, site, *names, 0, len(plain), plain)
+        return None
+    return map(item, _round(frame, site, *names, low, high))
 
 
-def _rounds(
-    frame: FrameType, site: Site, mentioned: set[str], assigned: set[str], low: Any, high: Any, steps: Any = None
+def _round(
+    frame: FrameType, site: Site, mentioned: set[str], assigned: set[str], low: Any, high: Any
 ) -> Iterator[Traced]:
     trace = current()
     starts = {name: value for name, value in frame.f_locals.items() if name in assigned and _is_alive(value)}
@@ -70,7 +108,7 @@ def _rounds(
     with rolled(low, high, site, "i") as counter:
         entries = {name: _entry(cell, site) for name, cell in cells.items()}
         set_locals(frame, entries)
-        yield counter if steps is None else steps.start + steps.step * counter
+        yield counter
         if trace.scopes[-1].site == site:
             if hidden.may_have_changed:
                 trace.unroll([site], "it changes a list or another of Python's objects, or draws from a generator")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from posterity.ir.nodes import Literal
-from posterity.languages.python.frames import is_operator, users_frame
+from posterity.languages.python.frames import running, users_frame
 from posterity.languages.python.trace import current
 from posterity.languages.python.values import (
     LARGEST_EXACT_INTEGER,
@@ -63,7 +63,12 @@ def elementwise(function: str, element: str, operands: list[Traced], numbers: Ca
         known = numbers(
             *(np.asarray(operand.known, int if operand.element == "int" else float) for operand in operands)
         )
-    return result_of(call(function, element, len(shape), *nodes), shape, operands, known)
+    result = result_of(call(function, element, len(shape), *nodes), shape, operands, known)
+    if known is not None and element == "real" and (gaps := np.isnan(known)).any():
+        for operand in operands:
+            gaps = gaps & ~np.isnan(operand.known)
+        result.origin |= Origin(undefined=bool(gaps.any()))
+    return result
 
 
 def as_int(value: Traced) -> Traced:
@@ -167,7 +172,8 @@ def _written_to(target: Any, result: Traced) -> Traced:
     # `array += value` binds the name to the result, and any other name would keep the old values.
     frame = users_frame()
     frames = [frame, frame.f_back] if frame.f_back and frame is not current().frame else [frame]
-    if is_operator(frame) and sum(value is target for one in frames for value in one.f_locals.values()) <= 1:
+    names = sum(value is target for one in frames for value in one.f_locals.values())
+    if running(frame) == "BINARY_OP" and names <= 1:
         return result
     fix = "write a = a + x, or make the array with np.array in the model"
     raise current().error("a plain NumPy array cannot be changed in place by the values of a model", fix=fix)
@@ -189,7 +195,10 @@ def in_numpy(function: Callable, name: str, arguments: tuple, options: dict) -> 
     for value, numbers in lent:
         if not np.array_equal(numbers, value.known, equal_nan=True):  # As np.fill_diagonal does.
             value.overwritten(_wrapped(numbers, origin))
-    return _wrapped(result, origin)
+    result = _wrapped(result, origin)
+    if function is np.unique and options.get("return_inverse") and np.array_equal(result[1].known, lent[0][1]):
+        result[1].codes_of = lent[0][0].codes_of  # Codes of text are their own inverse, and keep their labels.
+    return result
 
 
 def _wrapped(result: Any, origin: Origin) -> Any:

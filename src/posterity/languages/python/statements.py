@@ -50,25 +50,40 @@ def draw(distribution: Distribution) -> Traced:
     return Draw(distribution, distribution.name or (f"{names[0]}_raw" if names else None))
 
 
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, Traced | int | float | list | tuple) or hasattr(value, "__array__")
+
+
 def _is_data(frame: FrameType, name: str) -> bool:
-    return name in parameters(frame) and isinstance(frame.f_locals.get(name), Traced | np.ndarray)
+    return name in parameters(frame) and _is_numbers(frame.f_locals.get(name))
+
+
+def _looks_like_data(value: Any) -> bool:
+    """A first value for a recurrence, which its distribution reads, does not."""
+    if not isinstance(value, Traced):
+        return _is_numbers(value) and np.ndim(value) > 0
+    origin = value.origin
+    return not origin.random and (
+        bool(origin.data and not origin.loops) or (value.known is not None and not value.reads)
+    )
 
 
 def _named_draw(distribution: Distribution, frame: FrameType, name: str) -> Traced:
     trace, held = current(), frame.f_locals.get(name)
     if isinstance(held, Traced) and held.scope not in trace.scopes:
         held = None
-    if _is_data(frame, name) and held is not None:
+    # A plain number that a helper is given might as well be where a recurrence starts.
+    if _is_data(frame, name) and not isinstance(held, int | float | None):
         held = traced(held)
         trace.unroll(held.origin.loops if held.site and held.known is None else [], f"it observes {name}")
         if not held.origin.random or held.given is not None:
             return _observe(name, held, distribution)
-    is_data = isinstance(held, np.ndarray) or (
-        isinstance(held, Traced) and held.origin.data and not held.origin.random and not held.origin.loops
-    )
-    if is_data or (_is_data(frame, name) and held is not None):
+    if _looks_like_data(held) or (_is_data(frame, name) and held is not None):
         fix = f"to observe it, write observe({name}, {distribution.spelling}(...)); for an unknown, use a new name"
         raise trace.error(f"{name} has a value already, and is not plain data of the function", fix=fix)
+    shadowed = frame.f_globals.get(name) if held is None else held
+    if _is_numbers(shadowed) and not isinstance(shadowed, Traced) and name not in parameters(frame):
+        trace.shadowing.append(name)
     name = distribution.name or name
     return new_unknown(name, _with_replaced_prior(name, distribution))
 
@@ -97,6 +112,10 @@ def observe(value: Any, distribution: Distribution) -> Traced:
 def _observe(name: str | None, value: Traced, distribution: Distribution) -> Traced:
     if value.given is None and value.known is not None and np.isnan(value.known).any():
         trace = current()
+        if value.origin.undefined:
+            cause = "as the logarithm of a negative number is, or the mean of data with gaps"
+            fix = "use np.nanmean and its like, and put np.nan in place of impossible values before transforming them"
+            raise trace.error("what is observed here is not a number, though it is not missing", cause, fix)
         trace.unroll([loop.site for loop in trace.loops if loop.site], "it observes missing values")
         value = completed(name or min(value.origin.data, default="missing"), value, distribution.element)
     if value.given is None:

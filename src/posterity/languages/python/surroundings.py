@@ -74,7 +74,7 @@ class _NumPy:
 
 def traceable(function: FunctionType) -> FunctionType:
     """A copy of the function, and of the helpers beside it that it calls. The user's own names are not touched."""
-    namespace = {"range": loops.range, "isinstance": _isinstance} | function.__globals__
+    namespace = loops.BUILT_INS | {"isinstance": _isinstance} | function.__globals__
     makers = {id(getattr(np, name)): maker for name, maker in MAKERS.items()}
     copies: dict[int, Any] = {}
 

@@ -100,6 +100,7 @@ class Trace:
         self.arguments: dict[str, Any] = {}
         self.lent_as_floats: frozenset[str] = frozenset()  # The data that Python or a library was last given so.
         self.refusal: ModelError | None = None  # Kept, since the function may catch it and go on by another way.
+        self.shadowing: list[str] = []  # Unknowns named as some numbers that are not the function's data.
         self.code: Any = None  # That of the model's function.
         self.frame: Any = None  # Its frame, whose names outlive the call.
         self._numbers = count(1)
@@ -142,7 +143,7 @@ class Trace:
     def emit(self, statement: Statement, scope: Scope | None = None) -> None:
         self._statements += 1
         if self._statements > MOST_STATEMENTS:
-            cause = "only a loop over range(...) stays a loop; others are written out round by round"
+            cause = "only a for statement over a range or an array stays a loop; others are written out round by round"
             for site, reason in self.lessons.unrolled.items():
                 cause = f"the loop on line {self.places.line(site).line} is written out round by round, as {reason}"
             fix = "loop over range(n) and fill an array, or use np.where, a mask or whole-array operations"

@@ -29,18 +29,18 @@ class Origin:
     """What a value depends on: data by name, any unknown, and the rounds of loops.
 
     Data that are whole numbers are held as integers, to serve as indices and counts. With `floats`, NumPy would have
-    this value as floats all the same, and other libraries get it so.
+    this value as floats all the same, and other libraries get it so. With `undefined`, a computation has made a NaN,
+    which must not pass for a missing value.
     """
 
     data: frozenset[str] = frozenset()
     random: bool = False
     loops: frozenset[Site] = frozenset()
     floats: bool = False
+    undefined: bool = False
 
     def __or__(self, other: Origin) -> Origin:
-        return Origin(
-            self.data | other.data, self.random or other.random, self.loops | other.loops, self.floats or other.floats
-        )
+        return Origin(*map(operator.or_, vars(self).values(), vars(other).values()))
 
 
 def _module(name: str) -> Any:
@@ -219,7 +219,7 @@ class Traced:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Traced]:
-        return (self[at] for at in range(len(self)))
+        return iter(_module("loops").Rows(len(self), self.__getitem__))
 
     def __repr__(self) -> str:
         return repr(self.known) if self.fixed else f"<{self.element} value of shape {self.shape} in a model>"
