@@ -123,6 +123,7 @@ def test_flat_priors_give_least_squares_even_far_from_zero(shift):
         ("real u;", "u ~ normal(0, 1); y ~ normal(v, 1);", "transformed parameters { real<upper=9> v = u; }"),
         ("real u;", "u ~ normal(0, 1); real v = u; for (n in 1:N) { y[n] ~ normal(v, 1); v = v * u; }", ""),
         ("simplex[3] p;", "1 ~ bernoulli(p[1]);", ""),
+        ("real m;", "m ~ normal(0, 100); 50 ~ normal(sqrt(square(m)), 1);", ""),
     ],
 )
 def test_a_near_miss_has_no_exact_answer(parameters, model, more):

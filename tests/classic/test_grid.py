@@ -46,6 +46,30 @@ def test_two_modes():
     assert fit.summary()["u"]["mean"] == pytest.approx(-5.3, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("parameters", "model", "mean", "sd"),
+    [
+        ("real u;", "u ~ normal(0, 100); 2500 ~ normal(u^2, 0.1);", 0, 50),
+        ("real u;", "target += log_mix(0.6, normal_lpdf(u | 0, 0.01), normal_lpdf(u | 1e4, 0.01));", 4000, 4898.98),
+        ("real u; real v;", "[u, v] ~ normal(0, 100); 900 ~ normal(u * v, 1); u - v ~ normal(0, 0.02);", 0, 30),
+    ],
+)
+def test_narrow_peaks_far_apart_are_all_found(parameters, model, mean, sd):
+    fit = on_grid(parameters, model)
+    found = fit.summary()["u"]
+    assert (found["mean"], found["sd"]) == pytest.approx((mean, sd), abs=1e-3 * sd) and not fit.warnings
+
+
+def test_a_second_peak_of_a_count_is_found():
+    model = posterity.bugs("model { k ~ dbern(0.5); n ~ dpois(5 + 495 * k) ; y ~ dnorm(n, 1e-12) }")
+    assert model.fit({"y": 0}, sampler="grid").summary()["n"]["mean"] == pytest.approx(252.5, abs=1e-3)
+
+
+def test_a_derived_quantity_with_a_pole_is_not_called_exact():
+    text = "parameters { real u; } model { u ~ normal(0.5, 1); } generated quantities { real inverse = 1 / u; }"
+    assert posterity.stan(text).fit(sampler="grid", seed=1).summary()["inverse"]["mcse_mean"] > 0
+
+
 @pytest.mark.parametrize("spread", [1, 0.1, 0.001])
 def test_a_ridge_is_right_or_warned_of(spread, recwarn):
     fit = on_grid("real a; real b;", f"a ~ normal(300, 2); b ~ normal(a, {spread});")
@@ -142,6 +166,21 @@ def test_rows_that_see_each_other_are_updated_as_one_table(mean):
     x, y = [1, 2, 7, 9], [0.5, 1, 4, 3]
     updated = model.fit({"x": x[:2], "y": y[:2], "N": 2}).update({"x": x[2:], "y": y[2:]})
     assert str(updated.posterior) == str(model.fit({"x": x, "y": y, "N": 4}).posterior)
+
+
+@pytest.mark.parametrize("statement", ["y[2:] ~ normal(b, 1);", "y ~ normal(b, size(y));", "y[1] ~ normal(b, 1);"])
+def test_rows_that_are_skipped_or_counted_are_updated_as_one_table(statement):
+    model = posterity.stan(
+        f"data {{ int N; vector[N] y; }} parameters {{ real b; }} model {{ b ~ normal(0, 5); {statement} }}"
+    )
+    updated = model.fit({"y": [1, 3]}).update({"y": [2, 4]}).update({"y": 5}).update({"y": 7})
+    assert str(updated.posterior) == str(model.fit({"y": [1, 3, 2, 4, 5, 7]}).posterior)
+
+
+def test_multinomial_counts_are_a_further_experiment():
+    model = posterity.stan("data { int K; array[K] int y; } parameters { simplex[K] p; } model { y ~ multinomial(p); }")
+    updated = model.fit({"y": [1, 0, 3]}, sampler="exact").update({"y": [1, 6, 2]})
+    assert str(updated.posterior) == "p ~ Dirichlet(3, 7, 6)"
 
 
 def test_a_saved_fit_is_updated_and_a_sampled_one_is_not(fit_coin, tmp_path):

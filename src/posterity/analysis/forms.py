@@ -20,6 +20,7 @@ class Power:
     """Each element is `c u^p (1 - u)^q` for one element `u` of an unknown. `pure` says that `c` is 1.
 
     `place` is the expression that picks `u`, where that is known, so that two powers of one element can be multiplied.
+    Once a root is taken, `u` may stand for its absolute value, and is no longer `signed`.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Power:
     q: float = 0
     pure: bool = True
     place: Node | None = None
+    signed: bool = True
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ PRODUCTS = {"matmul", "dot_product", "outer", "rows_dot_product", "columns_dot_p
 
 def affine_in(form: Form) -> frozenset[str] | None:
     if isinstance(form, Power):
-        return frozenset([form.name]) if (form.p, form.q) in ((1, 0), (0, 1)) else None
+        return frozenset([form.name]) if form.signed and (form.p, form.q) in ((1, 0), (0, 1)) else None
     return form.names if isinstance(form, Affine) else None
 
 
@@ -89,7 +91,7 @@ def _moved(form: Form) -> Form:
 
 def _raised(form: Form, exponent: float) -> Form:
     if isinstance(form, Power):
-        return replace(form, p=form.p * exponent, q=form.q * exponent)
+        return replace(form, p=form.p * exponent, q=form.q * exponent, signed=form.signed and exponent % 1 == 0)
     return form if form == FIXED else None
 
 
@@ -98,7 +100,8 @@ def _product(left: Form, right: Form) -> Form:
         other = right if left == FIXED else left
         return replace(other, pure=False) if isinstance(other, Power) else other
     if isinstance(left, Power) and isinstance(right, Power) and left.place and left.place == right.place:
-        return replace(left, p=left.p + right.p, q=left.q + right.q, pure=left.pure and right.pure)
+        both = {name: getattr(left, name) and getattr(right, name) for name in ("pure", "signed")}
+        return replace(left, p=left.p + right.p, q=left.q + right.q, **both)
     return None
 
 

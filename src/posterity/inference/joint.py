@@ -21,6 +21,11 @@ class Joint:
         self.counts = Counter(targets)
         self._entries: dict[Target, Entry] = {}
 
+    @property
+    def cost(self) -> float:
+        """A guess at the nanoseconds that one value takes."""
+        return sum(target.density_cost for target in self.counts)
+
     def values(self, positions: NDArray) -> NDArray:
         """At each row; minus infinity where the density is zero."""
         evaluate_rows = load_routines("posterity.inference.native.densities").evaluate_rows

@@ -178,7 +178,9 @@ def _integrated(
     inner, hdi = (weights > 1e-7 * weights.max(), mapped_hdi) if fine else (weights > 0, weighted_hdi)
     for column in filter(settled.__getitem__, columns):
         mean, sd = weighted_moments(values[:, column], weights)
-        inner_sd = weighted_moments(values[inner, column], weights[inner])[1]
-        if not inner_sd or math.isclose(sd, inner_sd, rel_tol=1e-3):
+        # A heavy tail shows when the outer nodes are left out, and a pole when every other node is.
+        parts = [inner, slice(None, None, 2)] if fine else [inner]
+        sds = [weighted_moments(values[part, column], weights[part])[1] for part in parts]
+        if not sds[0] or np.allclose(sds, sd, rtol=1e-3, atol=0):
             found[column] = (mean, sd, *hdi(values[:, column], weights))
     return found

@@ -18,7 +18,7 @@ from posterity.api.fit import Fit
 from posterity.api.problem import Problem
 from posterity.api.result import announced
 from posterity.api.study import Batch, Method, Study
-from posterity.errors import DataError, UsageError
+from posterity.errors import DataError, Error, UsageError
 from posterity.inference.joint import Joint
 from posterity.ir.nodes import Factor
 from posterity.ir.traversal import root
@@ -26,6 +26,7 @@ from posterity.maths.distributions import DISTRIBUTIONS
 
 # Each distinct batch is evaluated apart, so this many are put end to end.
 MOST_BATCHES = 48
+CHECKED_POINTS = 5
 
 
 def update(
@@ -42,14 +43,45 @@ def update(
     new, given = _new_problem(last, data, set, column, sheet)
     if absent := [name for name in study.split.observations if name not in given and name in last.data]:
         raise DataError(f"the new data have no {' or '.join(absent)}", cause="an update adds observations")
-    whole = study.problem and _joined(study.problem, new, given, given.intersection(study.split.observations))
-    distinct = dict.fromkeys(study.batches)
-    if whole and (len(distinct) >= MOST_BATCHES or not _is_alike_for_all(study.batches[-1], given)):
-        study = Study.of(whole, _method(whole, fit), seed)
+    observations = given.intersection(study.split.observations)
+    in_rows = observations and all(last.data[name].ndim > _value_rank(study, name) for name in observations)
+    whole = _joined(study.problem, new, given, observations) if study.problem and in_rows else None
+    if whole is None:
+        study = _with_batch(study, new, None, seed)
     else:
-        twin = next((batch for batch in distinct if _same_data(batch.problem.data, new.data)), None)
-        study = Study(study.method, (*study.batches, twin or _checked(study, study.method.batch(new, seed))), whole)
+        single = all(len(new.data[name]) == 1 for name in observations)
+        quick = _with_row(study, new, whole, given, seed) if single else None
+        study = quick or Study.of(whole, _method(whole, fit), seed)
     return announced(solved_fit(study, fit.settings, started))
+
+
+def _value_rank(study: Study, name: str) -> int:
+    """The axes that one observation has. The counts of a multinomial are no rows."""
+    factors = [part.statement for part in study.split.of("likelihood") if isinstance(part.statement, Factor)]
+    families = [one.law.family for one in factors if (left := root(one.value)) and users_name(left.name) == name]
+    return max((DISTRIBUTIONS[family].rank for family in families if isinstance(family, str)), default=0)
+
+
+def _with_batch(study: Study, new: Problem, whole: Problem | None, seed: int) -> Study:
+    twin = next((batch for batch in dict.fromkeys(study.batches) if _same_data(batch.problem.data, new.data)), None)
+    return Study(study.method, (*study.batches, twin or _checked(study, study.method.batch(new, seed))), whole)
+
+
+def _with_row(study: Study, new: Problem, whole: Problem, given: set[str], seed: int) -> Study | None:
+    """A row as a batch of its own needs no compiling. None if the model would treat it otherwise among the others."""
+    if len(set(study.batches)) >= MOST_BATCHES or not _is_alike_for_all(study.batches[-1], given):
+        return None
+    try:
+        longer = _with_batch(study, new, whole, seed)
+        if len(study.batches).bit_count() > 1:
+            return longer
+        # Whenever the batches have doubled, see that no row is skipped and that nothing depends on their number.
+        points = study.posterior.draw(CHECKED_POINTS, np.random.default_rng(0))
+        apart = Joint(batch.likelihood for batch in longer.batches).values(points)
+        together = Joint([study.method.batch(whole, seed).likelihood]).values(points)
+    except Error:  # The row alone is too short for the model.
+        return None
+    return longer if np.allclose(apart, together, rtol=1e-10) else None
 
 
 def _method(problem: Problem, fit: Fit) -> Method:
@@ -80,10 +112,8 @@ def _lengths(problem: Problem, values: Mapping[str, NDArray], changed: set[str])
     return {size: np.array(array.shape[axis]) for size, array, axis in pairs if size in values and axis < array.ndim}
 
 
-def _joined(old: Problem, new: Problem, given: set[str], observations: set[str]) -> Problem | None:
-    """The old rows and then the new ones, or None if the observations do not come in rows."""
-    if not observations or any(old.data[name].ndim == 0 for name in observations):
-        return None
+def _joined(old: Problem, new: Problem, given: set[str], observations: set[str]) -> Problem:
+    """The old rows and then the new ones."""
     lengths = {(len(old.data[name]), len(new.data[name])) for name in observations}
     arrays = {name for name in given & old.data.keys() if old.data[name].ndim}
     rows = {name for name in arrays if (len(old.data[name]), len(new.data[name])) in lengths}
@@ -123,7 +153,7 @@ def _checked(study: Study, batch: Batch) -> Batch:
     """The new data must leave the unknowns and their prior as they were."""
     old, new = study.batches[0].prior, batch.prior
     if (old.dimension, old.held) == (new.dimension, new.held):
-        points = study.posterior.draw(5, np.random.default_rng(0))
+        points = study.posterior.draw(CHECKED_POINTS, np.random.default_rng(0))
         if np.allclose(Joint([old]).values(points), Joint([new]).values(points), rtol=1e-10):
             return batch
     raise DataError("the new data change the model's unknowns or their prior", fix="give only new observations")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from posterity.errors import PosterityWarning, UsageError
 from posterity.inference.classic.grid_axes import Axis, Points, Stretched
+from posterity.inference.classic.grid_peaks import first_summits, with_missed_peaks
 from posterity.inference.classic.marginals import (
     PROBABILITY,
     Figures,
@@ -33,10 +34,6 @@ MOST_PASSES = 60
 # How far the masses may move when every other node is left out. Their own error is far smaller.
 WANTED_CHANGE, DOUBTFUL_CHANGE = 1e-4, 2e-2
 MOST_JSON_CELLS = 10_000
-
-
-class Diffuse(UsageError):
-    """The density does not fall away at the ends of an axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +194,7 @@ def node_count(axes: Sequence[Axis]) -> int:
     return math.prod(axis.count if isinstance(axis, Stretched) else len(axis.nodes) for axis in axes)
 
 
-def _evaluated(joint: Joint, coordinates: Coordinates, axes: Sequence[Axis], log_prior: Any) -> Grid:
+def _log_weights(joint: Joint, axes: Sequence[Axis], log_prior: Any) -> NDArray:
     count = node_count(axes)
     if count > MOST_NODES:
         cause = f"it would have {count:,} points, and the limit is {MOST_NODES:,}"
@@ -207,7 +204,7 @@ def _evaluated(joint: Joint, coordinates: Coordinates, axes: Sequence[Axis], log
     log_weights = log_weights.reshape([len(axis.nodes) for axis in axes]) + log_prior
     for at, axis in enumerate(axes):
         log_weights += axis.log_volumes.reshape(-1, *[1] * (len(axes) - at - 1))
-    return Grid(coordinates, axes, log_weights, joint)
+    return log_weights
 
 
 def _with_counts(axes: Sequence[Axis], count: Callable[[int], int]) -> list[Axis]:
@@ -219,9 +216,10 @@ def solve_on_grid(joint: Joint, coordinates: Coordinates, axes: Sequence[Axis], 
     """`log_prior` is added to the density at each node, where the axes all list their values."""
     reals = sum(isinstance(axis, Stretched) for axis in axes)
 
-    def settled(axes: Sequence[Axis]) -> Grid:
+    def settled(axes: Sequence[Axis], log_weights: NDArray | None = None) -> Grid:
         for _ in range(MOST_PASSES):
-            grid = _evaluated(joint, coordinates, axes, log_prior)
+            log_weights = _log_weights(joint, axes, log_prior) if log_weights is None else log_weights
+            grid, log_weights = Grid(coordinates, axes, log_weights, joint), None
             better = [marginal.axis.refitted(marginal.weights) for marginal in grid.marginals]
             if not any(better) or (grid.log_mass == -math.inf and node_count(axes) > MOST_NODES / 4):
                 break
@@ -230,15 +228,21 @@ def solve_on_grid(joint: Joint, coordinates: Coordinates, axes: Sequence[Axis], 
 
     # Many discrete values leave as little room as another real unknown does.
     crowd = min(reals + (node_count(_with_counts(axes, lambda _: 1)) > 30), MOST_REALS)
-    grid = settled(_with_counts(axes, lambda _: SEARCH_NODES[crowd]))
+    axes = _with_counts(axes, lambda _: SEARCH_NODES[crowd])
+    overview = _log_weights(joint, axes, log_prior)
+    grid, rugged = settled(axes, overview), False
     if crowd > 1 and node_count(finer := _with_counts(grid.axes, lambda _: FIRST_NODES[crowd])) <= MOST_NODES:
         grid = settled(finer)
+    if grid.log_mass > -math.inf and any(axis.is_open for axis in axes):
+        wider, rugged = with_missed_peaks(joint, grid.axes, grid.weights, grid.log_mass, first_summits(axes, overview))
+        if wider != grid.axes:
+            grid = settled(wider)
     while reals and (change := _change(grid)) > WANTED_CHANGE:
         finer = _with_counts(grid.axes, lambda count: 2 * count - 1)
         if node_count(finer) > (MOST_NODES if change > DOUBTFUL_CHANGE else MOST_NODES / 16):
             break
         grid = settled(finer)
-    _check(grid, change if reals else 0)
+    _check(grid, math.inf if rugged else change if reals else 0)
     return grid
 
 
@@ -267,10 +271,10 @@ def _check(grid: Grid, change: float) -> None:
         )
     for label, marginal in zip(labels, grid.marginals, strict=True):
         if marginal.axis.open_weight(marginal.weights) > 1e-3:
-            cause = "the distribution is improper, or nearly so"
-            raise Diffuse(
-                f"no grid holds all of the mass of {label}", cause=cause, fix=f"give {label} a narrower prior"
-            )
+            ridge = ", or lies along a narrow ridge, as with a covariate that is not centred" * (len(labels) > 1)
+            cause = f"the distribution is improper, or reaches further or nearer a bound than numbers can{ridge}"
+            fix = f"give {label} a narrower prior, or leave --sampler out"
+            raise UsageError(f"no grid holds all of the mass of {label}", cause=cause, fix=fix)
     if change > DOUBTFUL_CHANGE:
         message = (
             f"The grid is too coarse for the shape of this posterior of {', '.join(labels)}, so its figures are rough."

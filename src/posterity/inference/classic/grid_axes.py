@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ class Points:
 
     nodes: NDArray
     width: float | None = None
+    is_open = False  # Whether there may be mass where it has no node.
 
     @property
     def log_volumes(self) -> NDArray:
@@ -39,6 +41,10 @@ class Counts(Points):
 
     lower: float = -math.inf
     upper: float = math.inf
+
+    @property
+    def is_open(self) -> bool:  # type: ignore[override]
+        return math.isinf(self.upper - self.lower)
 
     @classmethod
     def between(cls, lower: float, upper: float) -> "Counts":
@@ -61,6 +67,7 @@ class Stretched:
     """Nodes at `z = centre + scale sinh(t)` for evenly spaced `t`, where `z` maps the unknown's range to the line.
 
     The plain sum over them converges geometrically for a smooth density, heavy tails and poles at a bound included.
+    Each of the `anchors` is the centre and scale of a further peak, whose `arcsinh` adds to `t` and so draws nodes.
     """
 
     lower: float
@@ -69,6 +76,8 @@ class Stretched:
     centre: float = 0.0
     scale: float = 1.0
     ends: tuple[float, float] = (-math.inf, math.inf)  # Of `z`.
+    anchors: tuple[tuple[float, float], ...] = ()
+    is_open = True
 
     @cached_property
     def limits(self) -> tuple[float, float]:
@@ -85,20 +94,46 @@ class Stretched:
             return nearest(self.lower), -nearest(self.upper)
         return (nearest(self.lower), FARTHEST_LOG) if low else (-FARTHEST_LOG, -nearest(self.upper))
 
+    @property
+    def _crowds(self) -> tuple[tuple[float, float], ...]:
+        return (self.centre, self.scale), *self.anchors
+
+    def _t(self, z: NDArray) -> Any:
+        return sum(np.arcsinh((z - centre) / scale) for centre, scale in self._crowds)
+
+    def _crowding(self, z: NDArray) -> Any:
+        """The derivative of `t`."""
+        return sum(1 / np.hypot(z - centre, scale) for centre, scale in self._crowds)
+
     @cached_property
     def steps(self) -> NDArray:
-        ends = np.clip(self.ends, *self.limits)
-        first, last = np.arcsinh((ends - self.centre) / self.scale)
-        return np.linspace(first, last, self.count)
+        return np.linspace(*self._t(np.clip(self.ends, *self.limits)), self.count)
+
+    @property
+    def _step(self) -> float:
+        return (self.steps[-1] - self.steps[0]) / (self.count - 1)
 
     def _line(self, places: NDArray) -> NDArray:
-        return self.centre + self.scale * np.sinh(
-            self.steps[0] + places * (self.steps[-1] - self.steps[0]) / (self.count - 1)
-        )
+        t = self.steps[0] + places * self._step
+        if not self.anchors:
+            return self.centre + self.scale * np.sinh(t)
+        shares = np.linspace(-1, 1, 4001)
+        table = [centre + scale * np.sinh(shares * np.log(10 * FARTHEST / scale)) for centre, scale in self._crowds]
+        known = np.unique(table)
+        z = np.interp(t, self._t(known), known)
+        for _ in range(3):  # Newton's method.
+            z = z - (self._t(z) - t) / self._crowding(z)
+        return z
+
+    @cached_property
+    def line(self) -> NDArray:
+        return self._line(np.arange(self.count))
 
     def at(self, places: NDArray) -> NDArray:
         """The unknown at fractional indices."""
-        z = self._line(np.clip(places, 0, self.count - 1))
+        return self.unknown(self._line(np.clip(places, 0, self.count - 1)))
+
+    def unknown(self, z: NDArray) -> NDArray:
         if math.isfinite(self.lower) and math.isfinite(self.upper):
             gap = (self.upper - self.lower) * np.exp(-np.logaddexp(0, abs(z)))
             return np.where(z > 0, self.upper - gap, self.lower + gap)
@@ -112,23 +147,34 @@ class Stretched:
         if math.isfinite(self.lower) or math.isfinite(self.upper):
             above = np.log(values - self.lower) if math.isfinite(self.lower) else 0
             z = above - (np.log(self.upper - values) if math.isfinite(self.upper) else 0)
-        return np.interp(np.arcsinh((z - self.centre) / self.scale), self.steps, np.arange(self.count))
+        return np.interp(self._t(z), self.steps, np.arange(self.count))
 
     @cached_property
     def nodes(self) -> NDArray:
-        return self.at(np.arange(self.count))
+        return self.unknown(self.line)
+
+    def log_slopes(self, z: NDArray) -> NDArray:
+        """Of the unknown, along `z`."""
+        if math.isfinite(self.lower) and math.isfinite(self.upper):
+            return math.log(self.upper - self.lower) - np.logaddexp(0, z) - np.logaddexp(0, -z)
+        return z if math.isfinite(self.lower) else -z if math.isfinite(self.upper) else np.zeros(len(z))
 
     @property
     def log_volumes(self) -> NDArray:
-        z = self._line(np.arange(self.count))
-        volumes = np.log(self.scale * np.cosh(self.steps) * (self.steps[-1] - self.steps[0]) / (self.count - 1))
-        if math.isfinite(self.lower) and math.isfinite(self.upper):
-            return volumes + math.log(self.upper - self.lower) - np.logaddexp(0, z) - np.logaddexp(0, -z)
-        return volumes + (z if math.isfinite(self.lower) else -z if math.isfinite(self.upper) else 0)
+        return np.log(self._step / self._crowding(self.line)) + self.log_slopes(self.line)
 
     def open_weight(self, weights: NDArray) -> float:
         """The density at the ends, for each unit of `t`."""
-        return weights[[0, -1]].max() * (self.count - 1) / (self.steps[-1] - self.steps[0])
+        return weights[[0, -1]].max() / self._step
+
+    def anchored(self, centres: NDArray, sds: NDArray) -> "Stretched":
+        """With room and nodes for these peaks too."""
+        anchors: list[tuple[float, float]] = []
+        for centre, sd in zip(centres, sds, strict=True):
+            if all(np.hypot(centre - other, scale) > 6 * sd for other, scale in anchors):
+                anchors.append((centre, 3 * sd))
+        ends = min(self.ends[0], *(centres - 20 * sds)), max(self.ends[1], *(centres + 20 * sds))
+        return replace(self, anchors=tuple(anchors), ends=ends)
 
     def refitted(self, weights: NDArray) -> "Stretched | None":
         """An axis that suits these weights of the nodes better, or `None` if this one suits them."""
@@ -148,7 +194,7 @@ class Stretched:
         new = replace(self, centre=centre, scale=scale, ends=(ends[0], ends[1]))
         old_ends = np.clip(self.ends, *self.limits)
         grown = (at_ends & (ends != old_ends)).any()
-        shrunk = np.ptp(np.arcsinh((old_ends - centre) / scale)) > 1.25 * np.ptp(new.steps)
+        shrunk = np.ptp(new._t(old_ends)) > 1.25 * np.ptp(new.steps)
         moved = abs(centre - self.centre) > 0.5 * scale or not 0.6 < scale / self.scale < 1.6
         return new if grown or shrunk or moved else None
 
