@@ -57,6 +57,12 @@ def test_includes_are_found_from_the_including_file_and_kept(write, tmp_path):
     assert stan.read(Source("elsewhere/m.stan", source.text), definition.includes).program == definition.program
 
 
+def test_an_include_may_start_with_a_slash(write):
+    part = write("part.stan", "data { int N; }")
+    for path in ("/part.stan", part):
+        assert stan.read(read_source(write("m.stan", f"#include {path}"))).needs().required == ("N",)
+
+
 def test_stored_includes_never_fall_back_on_files(write):
     write("part.stan", "model { }")
     with pytest.raises(ModelError, match="not saved with the model"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from posterity.errors import Source
+from posterity.errors import ModelError, Source
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import unknown_names, walk
 from posterity.languages import stan
@@ -73,6 +73,17 @@ OLD_AND_NEW = [
         "functions { real[] f(real[,] a, vector[] b) { return a[1]; } }",
         "functions { array[] real f(array[,] real a, array[] vector b) { return a[1]; } }",
     ),
+    ('model { if (1) print(1) else reject("no") print(2) }', 'model { if (1) print(1); else reject("no"); print(2); }'),
+    (
+        "functions { real f_lpdf(real y) { return y; } } model { 1 ~ f_lpdf(); }",
+        "functions { real f_lpdf(real y) { return y; } } model { 1 ~ f(); }",
+    ),
+    (
+        "functions { real g(real x, real c, real[] p, real[] r, int[] i) { return x; } "
+        "real f(real[] r) { return integrate_1d(g, 0, 1, r, r, {0}); } }",
+        "functions { real g(real x, real c, real[] p, real[] r, int[] i) { return x; } "
+        "real f(data real[] r) { return integrate_1d(g, 0, 1, r, r, {0}); } }",
+    ),
     ("model { real a; if (a) print(1); }", "model { real a; if (a != 0) print(1); }"),
 ]
 
@@ -88,6 +99,14 @@ def test_old_syntax_gives_the_same_program(old, new):
 def test_a_word_that_was_reserved_later_can_be_a_name(word):
     text = "transformed data { real NAME[2]; NAME[1] <- 1; real<lower=NAME[1], upper=3> a; }"
     assert program(text.replace("NAME", word)).setup[1].place.base.name == word
+
+
+def test_a_function_that_is_only_named_jacobian_can_be_called_anywhere():
+    text = "functions { real log_jacobian(real x) { BODY return x; } } model { target += log_jacobian(1); }"
+    assert isinstance(program(text.replace("BODY", "")).model[0].value, ir.Apply)
+    for body in ("jacobian += x;", "print(lower_bound_jacobian(x, 0));"):
+        with pytest.raises(ModelError, match="not allowed in the model block"):
+            program(text.replace("BODY", body))
 
 
 def test_a_programs_own_function_wins_over_one_that_stan_added_since():

@@ -73,6 +73,11 @@ def test_a_small_state_that_grows_keeps_the_relative_tolerance(absolute):
     check_gradient(ours, scipy_ode(epidemic), arguments, tolerance=1e-5, step=1e-3)
 
 
+def test_ckrk_sees_a_dose_at_an_output_time():
+    ours = staged_ode("ode_ckrk", lambda t, y, k: (select(abs(t - k[0]) < 0.05, 10.0, 0.0),))
+    assert run(ours, np.zeros(1), 0.0, np.arange(1.0, 49), np.array([31.0]))[-1] == pytest.approx([1], rel=1e-4)
+
+
 def test_robertsons_stiff_reactions():
     def rates(t, y, k):
         first, second, third = k[0] * y[0], k[1] * y[1] * y[2], k[2] * y[1] * y[1]

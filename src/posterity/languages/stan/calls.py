@@ -18,7 +18,6 @@ from posterity.languages.stan.scope import (
     USES_TARGET,
     Scope,
     UserFunction,
-    effect_of,
 )
 from posterity.languages.stan.signatures import (
     DISTRIBUTION_ROWS,
@@ -93,7 +92,7 @@ def check_form(scope: Scope, call: syntax.Call) -> None:
     """What can be judged of a call before its arguments are looked at."""
     name, span = call.function
     check_implemented(scope, call.function)
-    if effect := effect_of(name):
+    if effect := scope.effect_of(name):
         scope.allow(effect, f"'{name}'", span)
     if call.has_bar and not name.endswith((*_NEEDS_BAR, "_cdf")) and _is_known(scope, name):
         cause = "a bar follows the first argument only of functions that end in _lpdf, _lpmf, _cdf, _lcdf or _lccdf"

@@ -101,6 +101,8 @@ def sampling(
     """`arguments[0] ~ distribution(arguments[1:]) T[bounds]`."""
     name, given = distribution.name, tuple(argument.type for argument in arguments)
     own = [name + suffix for suffix in (*DENSITY_SUFFIXES, "_log") if name + suffix in scope.functions]
+    if name.endswith(DENSITY_SUFFIXES) and name in scope.functions:  # Old programs may write the suffix.
+        own.append(name)
     fitting = [chosen for candidate in own if (chosen := choose(scope, candidate, given, span))]
     builtin = resolve(DISTRIBUTION_ROWS[name], given) if name in DISTRIBUTION_ROWS else None
     if fitting:

@@ -9,7 +9,7 @@ from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan.distributions import user_density
-from posterity.languages.stan.scope import DENSITY_SUFFIXES, DROPS_CONSTANTS, Scope, UserFunction, effect_of
+from posterity.languages.stan.scope import DENSITY_SUFFIXES, DROPS_CONSTANTS, Scope, UserFunction
 from posterity.languages.stan.types import FUNCTION, INT, REAL, VECTOR, StanType, listing
 from posterity.languages.stan.user_functions import applied, choose, require_data
 from posterity.languages.stan.values import Site, Value, after, describe, expect, names_of
@@ -90,15 +90,16 @@ def call_higher_order(scope: Scope, name: str, arguments: Sequence[Value], span:
     return _reduce_sum(Site(scope, span, REAL), name, arguments[0], arguments[1:])
 
 
-def _fill(name: str, slots: Sequence[Slot], arguments: Sequence[Value], span: Span, open_ended: bool) -> list[Value]:
+def _fill(site: Site, name: str, slots: Sequence[Slot], arguments: Sequence[Value], open_ended: bool) -> list[Value]:
     """The arguments checked against their slots, and any others as they are."""
     if len(arguments) < len(slots) or (len(arguments) > len(slots) and not open_ended):
         cause = f"after the function it takes {', '.join(slot.role for slot in slots)}"
-        raise ModelError(f"{name} cannot take {len(arguments) + 1} arguments", span, cause)
+        raise ModelError(f"{name} cannot take {len(arguments) + 1} arguments", site.span, cause)
     filled = []
     for slot, argument in zip(slots, arguments, strict=False):
         filled.append(expect(argument, slot.type, f"{slot.role} of {name}", explicit=True))
-        if slot.data_only:
+        # Old functions could not mark an argument as data. One that is not data gets its derivative all the same.
+        if slot.data_only and not site.scope.function:
             require_data(argument, f"{slot.role} of {name}")
     return [*filled, *arguments[len(slots) :]]
 
@@ -112,7 +113,7 @@ def _callee(scope: Scope, caller: str, reference: Value, given: Sequence[Value],
         raise ModelError(f"{caller} cannot call '{written}'", span, cause, did_you_mean(name, scope.functions))
     if sums and name != written:
         scope.allow(DROPS_CONSTANTS, f"'{written}'", span)
-    elif effect_of(written) or (name.endswith(DENSITY_SUFFIXES) and not sums):
+    elif scope.effect_of(written) or (name.endswith(DENSITY_SUFFIXES) and not sums):
         raise ModelError(f"{caller} cannot call '{written}'", span, "it needs a plain function, with no special suffix")
     types = tuple(value.type for value in given)
     chosen = choose(scope, name, types, span)
@@ -128,12 +129,12 @@ def _solve(site: Site, name: str, reference: Value, arguments: Sequence[Value]) 
     count = len(solver.leading)
     controls: Sequence[Value | float]
     if solver.passed_on is None:
-        filled = _fill(name, solver.leading + solver.controls, arguments, site.span, open_ended=True)
+        filled = _fill(site, name, solver.leading + solver.controls, arguments, open_ended=True)
         controls, others = filled[count : count + len(solver.controls)], filled[count + len(solver.controls) :]
     else:
         slots = solver.leading + solver.passed_on
         tuned = len(arguments) > len(slots)
-        filled = _fill(name, slots + solver.controls if tuned else slots, arguments, site.span, open_ended=False)
+        filled = _fill(site, name, slots + solver.controls if tuned else slots, arguments, open_ended=False)
         controls, others = filled[len(slots) :] or solver.defaults, filled[count : len(slots)]
     bound = [site.variable("argument", type) for type in solver.bound]
     given = [*bound, *map(site.keep, others)]
@@ -149,7 +150,7 @@ def _reduce_sum(site: Site, name: str, reference: Value, arguments: Sequence[Val
     if arguments and not arguments[0].type.dims:
         raise ModelError(f"{name} slices an array", arguments[0].span, describe(arguments[0]))
     slots = Slot("the array to slice", arguments[0].type if arguments else REALS), Slot("the grain size", INT)
-    whole, _, *others = _fill(name, slots, arguments, site.span, open_ended=True)
+    whole, _, *others = _fill(site, name, slots, arguments, open_ended=True)
     whole = site.keep(whole)
     ends = (Value(INT, (end,), site.span) for end in (site.node(1), site.length(whole)))
     given = [whole, *ends, *(site.keep(other) if other.prelude else other for other in others)]
@@ -167,7 +168,7 @@ def _map_rect(site: Site, reference: Value, arguments: Sequence[Value]) -> Value
         *(slot._replace(type=slot.type.array()) for slot in _DATA),
     )
     span = site.span
-    shared, *per_job = map(site.keep, _fill("map_rect", slots, arguments, span, open_ended=False))
+    shared, *per_job = map(site.keep, _fill(site, "map_rect", slots, arguments, open_ended=False))
     job, end, joined, piece = (
         names_of(site.variable(stem, type))[0]
         for stem, type in (("job", INT), ("end", INT), ("joined", VECTOR), ("piece", VECTOR))

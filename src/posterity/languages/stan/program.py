@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -19,6 +20,7 @@ from posterity.languages.stan.types import REAL, VOID, listing
 from posterity.languages.stan.values import named, names_of
 
 _PROBABILITY_SUFFIXES = (*DENSITY_SUFFIXES, "_lcdf", "_lccdf")
+_JACOBIAN_USE = re.compile(r"\bjacobian(?=\s*\+=)|\b\w+_jacobian(?=\s*\()")
 
 
 def translate_program(scope: Scope, tree: syntax.Tree, priors: Sequence[syntax.Sampling], span: Span) -> ir.Program:
@@ -73,10 +75,18 @@ def _functions(scope: Scope, nodes: tuple[syntax.Function, ...]) -> None:
     for node in nodes:
         if node.body is None:
             _check_forward_declaration(scope, node)
+    scope.plain_functions = _only_named_jacobian(nodes)
     for node, function in defined:
         scope.translated.append(_definition(scope, node, function))
     scope.function = None
     scope.expired.clear()
+
+
+def _only_named_jacobian(nodes: tuple[syntax.Function, ...]) -> set[str]:
+    """As in Stan 2.36, a name such as `log_jacobian` is an ordinary one if no function adjusts the Jacobian."""
+    own = {node.name.name for node in nodes if node.name.name.endswith("_jacobian")}
+    uses = {use for node in nodes if own and node.body for use in _JACOBIAN_USE.findall(node.body.span.text)}
+    return own if uses <= own else set()
 
 
 def _signature(scope: Scope, node: syntax.Function) -> UserFunction:

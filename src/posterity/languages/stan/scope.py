@@ -64,14 +64,11 @@ SUFFIX_EFFECTS = {
 }
 
 
-def effect_of(name: str) -> Effect | None:
-    return SUFFIX_EFFECTS.get(name[name.rfind("_") :])
-
-
 class Scope:
     def __init__(self) -> None:
         self.variables: dict[str, Variable] = {}
         self.functions: dict[str, list[UserFunction]] = {}
+        self.plain_functions: set[str] = set()  # Those whose suffix had no meaning when they were written.
         self.translated: list[ir.Function] = []
         self.warnings: list[PosterityWarning] = []
         self.block = "functions"
@@ -81,6 +78,9 @@ class Scope:
         self.expired: dict[str, Span] = {}  # Variables whose braces have closed, for messages.
         self._depth = 0
         self._numbers = itertools.count(1)
+
+    def effect_of(self, function: str) -> Effect | None:
+        return None if function in self.plain_functions else SUFFIX_EFFECTS.get(function[function.rfind("_") :])
 
     def fresh(self, stem: str) -> str:
         """A name that no Stan program can spell."""

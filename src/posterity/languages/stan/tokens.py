@@ -92,7 +92,9 @@ class Lexer:
     def _find(self, written: str, span: Span, chain: tuple[str, ...]) -> tuple[str, str]:
         """The name, relative to the model's folder, and the text: from beside the including file, or the model."""
         folders = [posixpath.dirname(chain[-1]), ""] if chain else [""]
-        for name in (posixpath.normpath(posixpath.join(folder, written)) for folder in folders):
+        # R packages write `#include /parts/f.stan` for a path within their own folder.
+        paths = [*(posixpath.join(folder, written.lstrip("/")) for folder in folders), written]
+        for name in map(posixpath.normpath, paths):
             text = self._read(name, span) if self.stored is None else self.stored.get(name)
             if text is not None:
                 return name, text

@@ -167,8 +167,10 @@ class TreeBuilder:
         return syntax.Increment(parts[2], _extent(parts[:-1]))
 
     def message(self, parts: Parts) -> syntax.Message:
-        items = (part.text[1:-1] if isinstance(part, Token) else part for part in parts[2:-2:2])
-        return syntax.Message(parts[0].text, tuple(items), _extent(parts[:-1]))
+        """Old programs may leave out the semicolon."""
+        parts = parts[:-1] if parts[-1].text == ";" else parts
+        items = (part.text[1:-1] if isinstance(part, Token) else part for part in parts[2:-1:2])
+        return syntax.Message(parts[0].text, tuple(items), _extent(parts))
 
     def jump(self, parts: Parts) -> syntax.Jump:
         return syntax.Jump(parts[0].text, None, parts[0].span)

@@ -127,7 +127,9 @@ def solve_explicit(
     relative: Scalar = 1e-6,
     absolute: Scalar = 1e-6,
     most_steps: Scalar = 1_000_000,
+    stops_at_times: bool = False,
 ) -> Stored:
+    """Stan's `ode_ckrk` ends a step at each output time, and so sees a dose that the others may step over."""
     problem = Problem(name, rates, initial, start, times, relative, absolute, most_steps)
     first_rates = problem.rates(0.0, problem.initial).copy()
     trial = kept = _Step(problem, problem.initial.map(frozen), first_rates.map(frozen), differentiated=False)
@@ -136,28 +138,31 @@ def solve_explicit(
     clock, proposal, resting = Cell(0.0), Cell(_first_step(problem, trial)), Cell(True)
     reported, steps = Cell(0), Cell(0)
 
+    def next_time() -> Value:
+        return problem.times[minimum(reported.value, problem.count - 1)] - problem.start
+
     with repeat_while(lambda: reported.value < problem.count):
+        goal = frozen(next_time()) if stops_at_times else problem.span
         elapsed, taken, accepted = clock.value, Cell(0.0), Cell(False)
         with when(resting.value):
             _limit_while_resting(trial, elapsed, proposal, resting)
         with repeat_while(lambda: ~accepted.value):
             steps.set(steps.value + 1)
             problem.require_progress(steps.value, proposal.value, elapsed)
-            taken.set(minimum(proposal.value, problem.span - elapsed))
+            taken.set(minimum(proposal.value, goal - elapsed))
             trial.take(elapsed, taken.value)
             error = trial.error(taken.value)
             accepted.set(error <= 1)
             # Between the fourth root and the eighth, for the fifth at less cost.
             root = sqrt(sqrt(error))
-            proposal.set(taken.value * minimum(maximum(0.85 / (0.8 * root + 0.2), 0.2), 5.0))
+            factor = minimum(maximum(0.85 / (0.8 * root + 0.2), 0.2), 5.0)
+            # A step that was cut short to arrive says little against a longer one.
+            proposal.set(maximum(select(factor >= 1, proposal.value, 0.0), taken.value * factor))
         step = taken.value
-        clock.set(select(step == problem.span - elapsed, problem.span, elapsed + step))
+        clock.set(select(step == goal - elapsed, goal, elapsed + step))
         if kept is not trial:
             problem.require_tape_room(TAPED_PER_STATE * (problem.size + 1))
             kept.take(elapsed, step)
-
-        def next_time() -> Value:
-            return problem.times[minimum(reported.value, problem.count - 1)] - problem.start
 
         with repeat_while(lambda: (reported.value < problem.count) & (next_time() <= clock.value)):
             kept.interpolate(step, (next_time() - elapsed) / step, problem.solution[reported.value])
@@ -176,6 +181,6 @@ def ode_adams(rates: Any, initial: Array, start: Value, times: Array, *controls:
 
 ENTRIES = {
     "ode_rk45": partial(solve_explicit, "ode_rk45"),
-    "ode_ckrk": partial(solve_explicit, "ode_ckrk"),
+    "ode_ckrk": partial(solve_explicit, "ode_ckrk", stops_at_times=True),
     "ode_adams": ode_adams,
 }
