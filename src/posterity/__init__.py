@@ -21,6 +21,7 @@ _PUBLIC = {
     "ModelError": "errors",
     "DataError": "errors",
     "UsageError": "errors",
+    "WriteError": "errors",
     "PosterityWarning": "errors",
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 # A longer source line is cut to a window around the fault.
 SHOWN_COLUMNS = 160
@@ -82,6 +83,12 @@ class DataError(Error):
 
 class UsageError(Error):
     """An option or argument is wrong, or the method asked for does not suit the model."""
+
+
+class WriteError(UsageError):
+    """A file cannot be written. If it was to hold a `result`, that is kept here, so that the work is not lost."""
+
+    result: Any = None
 
 
 class PosterityWarning(UserWarning):

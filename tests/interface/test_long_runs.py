@@ -122,7 +122,15 @@ def test_a_write_that_fails_midway_keeps_the_earlier_files(name, run, line, tmp_
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert outcome.status == 2 and "cannot write" in outcome.err and "Traceback" not in outcome.err
+    assert "at_two" in outcome.out  # The summary is not lost with the file.
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no device that is always full")
+def test_a_full_disk_behind_standard_output_is_reported():
+    with open("/dev/full", "w") as full:
+        process = subprocess.run([sys.executable, "-m", "posterity"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (process.returncode, process.stderr.splitlines()[0]) == (2, "error: cannot write the output")
 
 
 @pytest.mark.parametrize("sampler", ["nuts", "exact"])

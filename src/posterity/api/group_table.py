@@ -16,7 +16,7 @@ from posterity.api.fit import Fit
 from posterity.api.result import Result, plain
 from posterity.api.summary import SAMPLED_HEADER, SHORT_ROWS, Summary, cells
 from posterity.errors import PosterityWarning, UsageError
-from posterity.files.atomic import check_writable, replacing
+from posterity.files.atomic import check_writable, keeping, replacing
 from posterity.files.cells import is_number
 from posterity.files.dataset import listed
 from posterity.files.workbook import MOST_ROWS, Sheet, headings, write_workbook
@@ -122,16 +122,20 @@ class GroupTable(Result, Mapping[str, Summary]):
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the table as `.csv` or `.xlsx`."""
-        check_output(path)
-        with replacing(path) as temporary:
+        _check_ending(path)
+        with keeping(self), replacing(path) as temporary:
             write = _write_csv if temporary.suffix.lower() == ".csv" else _write_sheets
             write(temporary, self._header(), map(plain, self._records()))
 
 
-def check_output(path: str | os.PathLike, inputs: Iterable[str] = ()) -> None:
+def check_output(path: str | os.PathLike, inputs: Iterable[str]) -> None:
+    _check_ending(path)
+    check_writable(path, inputs)
+
+
+def _check_ending(path: str | os.PathLike) -> None:
     if Path(path).suffix.lower() not in (".csv", ".xlsx"):
         raise UsageError(f"a table of groups cannot be saved as {path}", fix="end its name in .csv or .xlsx")
-    check_writable(path, inputs)
 
 
 def _write_csv(path: Path, header: list[str], rows: Iterator[list[Any]]) -> None:

@@ -1,11 +1,13 @@
 """`posterity fit`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from posterity.cli.options import All, Inputs, Json, Sampling, Scheduler
 from posterity.cli.output import show
 from posterity.cli.parsing import Option
+from posterity.errors import WriteError
 
 
 def command(
@@ -25,4 +27,11 @@ def command(
     """Sample or solve a model, and print the summary."""
     options = inputs.keywords() | sampling.keywords()
     outputs = {"out": out, "resume": resume, "coda": coda, "report": report}
-    show(inputs.load().fit(inputs.data, by=by, scheduler=scheduler, **outputs, **options), json, all)
+    try:
+        result = inputs.load().fit(inputs.data, by=by, scheduler=scheduler, **outputs, **options)
+    except WriteError as error:
+        if error.result is not None:
+            with suppress(KeyboardInterrupt):  # As `show` ends for a run that was stopped.
+                show(error.result, json, all)
+        raise
+    show(result, json, all)

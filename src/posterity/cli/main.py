@@ -1,6 +1,8 @@
 """The `posterity` command: finds the subcommand, runs it, and turns a fault into a message and a status."""
 
+import errno
 import gc
+import io
 import os
 import sys
 import warnings
@@ -10,7 +12,7 @@ import posterity
 from posterity.api.invocation import COMMAND
 from posterity.cli.parsing import HELP, invoke
 from posterity.cli.progress import clear_progress
-from posterity.errors import Error, PosterityWarning, UsageError
+from posterity.errors import Error, PosterityWarning, UsageError, WriteError
 
 # Each is the function `command` of the module with its name, which is imported only when it is run.
 COMMANDS = {
@@ -42,8 +44,10 @@ OBJECTS_PER_COLLECTION = 200_000
 def main() -> None:
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
     gc.set_threshold(OBJECTS_PER_COLLECTION)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed by the caller.
+            setattr(sys, name, io.TextIOWrapper(io.BytesIO()))
+        getattr(sys, name).reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
     gc.freeze()  # Spares the collections at exit.
     sys.exit(status)
@@ -66,9 +70,14 @@ def run(arguments: list[str]) -> int:
         return USER_FAULT
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return BROKEN_PIPE
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would try again at exit.
+        if error.errno == errno.EPIPE:
+            return BROKEN_PIPE
+        print(WriteError("cannot write the output", cause=error.strerror), file=sys.stderr)
+        return USER_FAULT
     finally:
         COMMAND.reset(running)
 

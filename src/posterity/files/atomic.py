@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from posterity.errors import UsageError
+from posterity.errors import UsageError, WriteError
 
 
 def check_writable(path: os.PathLike | str, inputs: Iterable[str] = ()) -> None:
@@ -21,7 +21,7 @@ def check_writable(path: os.PathLike | str, inputs: Iterable[str] = ()) -> None:
 @contextmanager
 def replacing(path: os.PathLike | str) -> Iterator[Path]:
     """A temporary file with the same suffix, which takes the place of `path` if the block succeeds."""
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     with _temporary_beside(path) as temporary:
         yield temporary
         with temporary.open("rb+") as written:
@@ -31,9 +31,19 @@ def replacing(path: os.PathLike | str) -> Iterator[Path]:
         temporary.replace(target)
 
 
+@contextmanager
+def keeping(result: object) -> Iterator[None]:
+    """A write that fails in this block hands `result` on with its error."""
+    try:
+        yield
+    except WriteError as error:
+        error.result = result
+        raise
+
+
 def remove_leftovers(path: Path) -> None:
     """Delete the temporary files of writes to `path` that were killed."""
-    target = path.resolve()
+    target = Path(os.path.realpath(path))
     for leftover in target.parent.glob(f"{_temporary_prefix(target)}*"):
         leftover.unlink(missing_ok=True)
 
@@ -44,11 +54,11 @@ def _temporary_prefix(target: Path) -> str:
 
 @contextmanager
 def _temporary_beside(path: os.PathLike | str) -> Iterator[Path]:
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     temporary = target.parent / f"{_temporary_prefix(target)}{os.urandom(4).hex()}{Path(path).suffix}"
     try:
-        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-            raise UsageError(f"cannot write {path}", cause="it is read-only, or is not an ordinary file")
+        if os.path.lexists(target) and not (target.is_file() and os.access(target, os.W_OK)):
+            raise WriteError(f"cannot write {path}", cause="it is read-only, or is not an ordinary file")
         temporary.touch(exist_ok=False)
         try:
             yield temporary
@@ -56,4 +66,4 @@ def _temporary_beside(path: os.PathLike | str) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
-        raise UsageError(f"cannot write {path}", cause=cause) from None
+        raise WriteError(f"cannot write {path}", cause=cause) from None

@@ -92,7 +92,8 @@ def _difference(
         if not same:
             return f"it is of other data: {name} differs"
     for name, value in now["settings"].items():
-        if options.get(name) is not None and name not in MAY_DIFFER and value != saved["settings"][name]:
-            earlier = "other values" if name == "inits" else saved["settings"][name]
+        if options.get(name) is not None and name not in MAY_DIFFER and value != saved["settings"].get(name):
+            earlier = "other values" if name == "inits" else saved["settings"].get(name)
+            earlier = "not given" if earlier is None else earlier
             return f"it has other settings: {name} was {earlier}"
     return None

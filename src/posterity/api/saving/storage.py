@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from posterity.api.features import feature
 from posterity.errors import UsageError
 from posterity.files import cmdstan, coda
-from posterity.files.atomic import check_writable, replacing
+from posterity.files.atomic import check_writable, keeping, replacing
 
 if TYPE_CHECKING:
     from posterity.api.fit import Fit
@@ -40,15 +40,17 @@ def check_outputs(out: Place | None, stem: Place | None, chains: int, inputs: It
 
 def save(fit: Fit, path: Place) -> None:
     """Write `.nc` (the whole fit, in ArviZ's layout), `.csv` (CmdStan's layout, a file for each chain) or `.xlsx`."""
-    if _ending(path) == ".csv":
-        return feature("saving.exchange", "save_cmdstan")(fit, Path(path))
-    with replacing(path) as temporary:
-        return feature(WRITERS[_ending(path)], "save")(fit, temporary)
+    with keeping(fit):
+        if _ending(path) == ".csv":
+            return feature("saving.exchange", "save_cmdstan")(fit, Path(path))
+        with replacing(path) as temporary:
+            return feature(WRITERS[_ending(path)], "save")(fit, temporary)
 
 
 def save_coda(fit: Fit, stem: Place) -> None:
     """Write `STEMindex.txt`, `STEMchain1.txt`, ..."""
-    feature("saving.exchange", "save_coda")(fit, os.fspath(stem))
+    with keeping(fit):
+        feature("saving.exchange", "save_coda")(fit, os.fspath(stem))
 
 
 def to_arviz(fit: Fit) -> Any:
