@@ -30,6 +30,11 @@ def test_any_array_gives_its_length_but_only_a_table_its_largest_index(name, tex
         bound(model, data)
 
 
+def test_arrays_of_different_lengths_do_not_settle_a_size(group_means):
+    with pytest.raises(posterity.Error, match="site"):
+        posterity.load(group_means).fit({"J": 2, "site": [1, 2], "y": [1, 2, 3]})
+
+
 def test_a_name_in_another_case_is_matched_with_a_warning(line):
     problem = bound(posterity.load(line[0]), {"n": 2, "X": [1, 2], "y": [3, 4], "Y": [0, 0]})
     assert (problem.data["N"], problem.data["x"].tolist(), problem.data["y"].tolist()) == (2, [1, 2], [3, 4])

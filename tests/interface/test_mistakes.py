@@ -39,6 +39,10 @@ def files(write):
         ({"target_accept": "0.9"}, "must be a number"),
         ({"set": "N=3"}, "must be a mapping"),
         ({"column": "x"}, "must be a mapping"),
+        ({"column": {"x": 0}}, "by its header"),
+        ({"by": ["x", "y"]}, "one column"),
+        ({"progress": True}, "must be a function"),
+        ({"prior": [3]}, "must be a statement"),
         ({"monitor": 3}, "by their names"),
         ({"inits": 0}, "each value by name"),
         ({"inits": {"slope": [1, 2]}}, "wrong size"),
@@ -89,12 +93,18 @@ def test_an_empty_cell_is_named_however_far_from_the_fault(column, model):
         COLUMNS,
         pandas.DataFrame(COLUMNS).set_index("x"),
         pandas.DataFrame(COLUMNS).to_dict(),
+        pandas.DataFrame(COLUMNS).to_dict("records"),
         COLUMNS | {"x": dict(enumerate(COLUMNS["x"])).values()},
         COLUMNS | {"x": scipy.sparse.coo_array(np.array(COLUMNS["x"]))},
     ],
 )
 def test_pythons_containers_read_alike(data, model):
     assert model.density(data, at=POINT).log_density == model.density(COLUMNS | {"N": 3}, at=POINT).log_density
+
+
+def test_other_headers_are_blamed_and_not_the_size_that_they_would_give(model):
+    with pytest.raises(posterity.DataError, match=r"(?s)no value for x.*have dose, area.*--column x="):
+        model.fit(pandas.DataFrame({"dose": [1, 2], "area": [3, 4]}))
 
 
 def test_a_path_given_as_text_is_sent_to_load():

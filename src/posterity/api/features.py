@@ -27,4 +27,4 @@ class Method:
         self.name = name
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else feature(self.module, self.name).__get__(instance, owner)
+        return feature(self.module, self.name).__get__(instance, owner)

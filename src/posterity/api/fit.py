@@ -131,6 +131,10 @@ class Fit(Result):
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
 
+    def keys(self) -> list[str]:
+        """So that `dict(fit)` gives the draws by name."""
+        return self.names
+
     def summary(self, monitor: str | Collection[str] | None = None, all: bool = False) -> Summary:
         """Of every variable, or of those in `monitor`. With `all`, a long table is printed whole."""
         names = [numbered(name, self.labels) for name in split_names(monitor)]

@@ -20,7 +20,7 @@ from posterity.api.matching import match
 from posterity.api.model import Model
 from posterity.api.problem import DATA_OPTIONS, bind, read_data
 from posterity.api.settings import Settings, settings_from
-from posterity.errors import DataError, Error
+from posterity.errors import DataError, Error, UsageError
 from posterity.files.dataset import Dataset, Entry
 
 # Groups of one size share a task, and so a compilation, up to these limits.
@@ -39,6 +39,8 @@ class Task:
 
 def fit_groups(model: Model, data: Any, by: str, scheduler: Any, options: Mapping[str, Any]) -> GroupTable:
     started = time.perf_counter()
+    if not isinstance(by, str):
+        raise UsageError(f"by must be the name of one column, but is {by!r:.60}", fix="join several into a new one")
     settings = settings_from(options, others=(*DATA_OPTIONS, "prior"))
     model = model.with_priors(options.get("prior") or ())
     columns = options.get("column") or {}

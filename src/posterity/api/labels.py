@@ -90,7 +90,7 @@ def numbered(element: str, labels: Mapping[Axis, tuple[str, ...]]) -> str:
         label = index[1:-1] if index not in names and index.startswith(("'", '"')) else index
         return str(names.index(label) + 1) if label in names else index
 
-    return _reindexed(element, labels, number)
+    return _reindexed(str(element), labels, number)
 
 
 def _shown(label: str) -> str:

@@ -88,7 +88,8 @@ def counted_sizes(
         shared = set().union(*(axes.sized_by(other) for other in absent if other != size))
         measured = [(name, axis) for name, axis in own - shared if name in entries and axis < entries[name].array.ndim]
         if measured:
-            name, axis = min(measured, key=lambda pair: (not entries[pair[0]].in_table, pair))
+            # The longest, so that if they differ it is an error, and no value is left unread.
+            name, axis = max(sorted(measured), key=lambda pair: entries[pair[0]].array.shape[pair[1]])
             sizes[size] = (entries[name].array.shape[axis], _length_of(name, entries[name], axis))
         elif indices := sorted(axes.indices_of(own) & columns):
             how = "the number of groups" if entries[indices[0]].labels else "the largest index"

@@ -67,14 +67,16 @@ class Model:
 
     def with_priors(self, statements: str | Sequence[str]) -> Model:
         """This model with some priors replaced, by statements such as `slope ~ normal(0, 1)` in its own language."""
-        statements = (statements,) if isinstance(statements, str) else tuple(statements)
+        given: tuple = tuple(statements) if isinstance(statements, list | tuple) else (statements,)
+        if wrong := [statement for statement in given if not isinstance(statement, str)]:
+            raise UsageError(f"a prior must be a statement such as 'slope ~ normal(0, 1)', but is {wrong[0]!r:.60}")
         definition: Any = self.definition
-        for statement in statements:
+        for statement in given:
             if not hasattr(definition, "with_prior"):
                 raise UsageError(f"a prior cannot be replaced in a {self.language} model", fix="edit the model")
             definition = definition.with_prior(statement)
         changed = Model(definition, self.source, self.name)
-        changed.priors = self.priors + statements
+        changed.priors = self.priors + given
         return changed
 
     def prepare(self, data: Any = None, **options: Any) -> tuple[Problem, Settings]:

@@ -126,7 +126,11 @@ def has_columns(dataset: Dataset, headers: str | Sequence[str]) -> bool:
 
 def _possible_headers(given: str | Sequence[str]) -> Sequence[str]:
     """`a,b` may be one header or two."""
-    return [given, *given.split(",")] if isinstance(given, str) else given
+    if isinstance(given, str):
+        return [given, *given.split(",")]
+    if not isinstance(given, Collection) or not len(given) or not all(isinstance(header, str) for header in given):
+        raise UsageError(f"a column is given by its header, or a list of them, and not by {given!r:.60}")
+    return given
 
 
 def read_data(
@@ -210,8 +214,13 @@ def _check_absent(problem: Problem, absent: list[str], spare: Dataset, sizes: Co
     from posterity.compiler.model import compile_model
     from posterity.languages.parsing import did_you_mean
 
+    # A size goes uncounted when its arrays are absent, and then they are what to ask for.
+    arrays = {size: {array for array, _ in problem.model.axes.sized_by(size)} for size in absent}
+    uncounted = [size for size, own in arrays.items() if own & set(absent) and not own & problem.data.keys()]
+    stand_ins = {size: np.array(1) for size in uncounted}
     try:
-        compile_model(problem.translation.program, problem.translation.data)
+        translation = problem.model.definition.translate(problem.data | stand_ins)
+        compile_model(translation.program, translation.data)
     except DataError as error:
         words = error.message.replace("'", " ").replace("[", " ").replace(",", " ").split()
         name = next((word for word in words if word in absent), None)

@@ -38,7 +38,7 @@ KINDS: dict[str, tuple[Any, str]] = {
     "target_accept": (Real, "a number"),
     "set": (Mapping, 'a mapping such as {"n": 10}'),
     "column": (Mapping, 'a mapping such as {"x": "Area ratio"}'),
-    "prior": (Sequence, "a statement such as 'slope ~ normal(0, 1)', or a list of them"),
+    "progress": (Callable, "a function of (stage, done, total)"),
     "out": (str | os.PathLike, "a path"),
 }
 

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from posterity.errors import DataError, UsageError
 from posterity.files import objects
 from posterity.files.dataset import Dataset
@@ -26,6 +28,8 @@ def gather(data: Any, sheet: str | int | None = None, wanted: Collection[str] = 
         return Dataset()
     if isinstance(data, Dataset):
         return data
+    if isinstance(data, str) and "\n" in data:
+        raise UsageError("data cannot be given as text", fix="give the path of a file, a mapping or a data frame")
     if isinstance(data, str | os.PathLike):
         return read_file(Path(data), sheet, wanted)
     if objects.is_by_row_number(data):
@@ -36,6 +40,8 @@ def gather(data: Any, sheet: str | int | None = None, wanted: Collection[str] = 
         return objects.from_mapping(named, "the data")
     if hasattr(data, "columns") or getattr(getattr(data, "dtype", None), "names", None):
         return objects.from_frame(data, "the data frame")
+    if objects.is_records(data) and len(data) > 1 and all(_is_row_like(data[0], record) for record in data):
+        return objects.from_records(data, "the data")
     if isinstance(data, list | tuple):
         merged = Dataset()
         for part in data:
@@ -43,6 +49,11 @@ def gather(data: Any, sheet: str | int | None = None, wanted: Collection[str] = 
         return merged
     fix = 'give a mapping such as {"y": values}, a data frame, the path of a file, or a list of those'
     raise UsageError(f"data cannot be read from a value of type {type(data).__name__}", fix=fix)
+
+
+def _is_row_like(first: Mapping, other: Mapping) -> bool:
+    """Mappings of single values under the same names are a table's rows, and not sources to merge."""
+    return other.keys() == first.keys() and all(value is None or np.isscalar(value) for value in other.values())
 
 
 def read_file(path: Path, sheet: str | int | None, wanted: Collection[str]) -> Dataset:

@@ -129,7 +129,7 @@ def _entry(name: str, value: Any, origin: str) -> Entry:
     if isinstance(value, ValuesView):
         value = list(value)
     if isinstance(value, np.ma.MaskedArray):
-        value = np.where(value.mask, np.nan, value.data)
+        value = np.where(value.mask, np.nan if value.dtype.kind in "biuf" else None, value.data)  # type: ignore[arg-type]
     with suppress(ValueError):  # Ragged lists get their message below.
         array = np.asarray(value)
         if array.dtype.kind == "c":
