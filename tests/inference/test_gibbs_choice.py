@@ -16,7 +16,7 @@ RIDGE = """model {
     for (g in 1:G) { effect[g] ~ dnorm(0, between); for (i in 1:5) { y[g, i] ~ dnorm(centre + effect[g], 1.0E4) } }
     centre ~ dnorm(0, 0.01); between ~ dgamma(2, 2)
 }"""
-COUNTS = "model { for (g in 1:G) { n[g] ~ dpois(exp(a)); seen[g] ~ dbin(0.5, n[g]) } a ~ dnorm(0, 1) }"
+COUNTS = "model { for (g in 1:G) { n[g] ~ dpois(exp(a)); seen[g] ~ dpois(n[g]) } a ~ dnorm(0, 1) }"
 GENERATOR = np.random.default_rng(0)
 DATA = {"G": 12, "y": GENERATOR.normal(size=(12, 1)) + GENERATOR.normal(size=(12, 5))}
 SEEN = {"G": 4, "seen": [1, 3, 0, 2]}
@@ -61,9 +61,7 @@ def test_draws_depend_on_neither_cores_nor_resuming(tmp_path, text, data, sample
 
 
 def test_the_output_names_each_update(run, write):
-    outcome = run(
-        "fit", write("counts.bug", COUNTS), "--set", "G=2", "--set", "seen=[1,3]", "--seed", 1, "--no-pass", "collapse"
-    )
+    outcome = run("fit", write("counts.bug", COUNTS), "--set", "G=2", "--set", "seen=[1,3]", "--seed", 1)
     assert "Updates: a (NUTS); n (slice)." in outcome.out
 
 

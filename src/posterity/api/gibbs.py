@@ -18,7 +18,7 @@ from posterity.ir.traversal import root, walk
 from posterity.languages.definition import Translation
 
 # These serve gradients, and would hide the conjugate pairs.
-UNUSED_PASSES = ("hold", "recentre", "marginalise")
+UNUSED_PASSES = ("pool", "abundance", "hold", "recentre", "cushion", "marginalise")
 LINKS = ("exp", "inv_logit", "inv_cloglog", "Phi")
 NUTS_OPTIONS = ("target_accept", "max_depth", "metric", "no_pass")
 

@@ -168,7 +168,7 @@ def test_the_components_of_a_mixture():
 @pytest.mark.parametrize("sampler", ["nuts", "gibbs"])
 def test_an_unbounded_count_beside_a_real(sampler):
     model, data, _ = translated("n ~ dpois(rate); rate ~ dgamma(4, 1); seen ~ dbin(0.3, n)", {"seen": 40})
-    fit = model.fit(data, sampler=sampler, seed=1, draws=4000, no_pass=["collapse"])
+    fit = model.fit(data, sampler=sampler, seed=1, draws=4000, no_pass=["collapse", "abundance"])
     assert fit.details["updates"] == {"n": "slice", "rate": "NUTS" if sampler == "nuts" else "conjugate gamma"}
     assert_law(fit, "rate", stats.gamma(44, scale=1 / 1.3))
     assert_mean(fit, "n", 40 + 0.7 * 44 / 1.3)

@@ -89,6 +89,39 @@ def test_shapes_too_small_for_floats_come_out_right(sampler):
     assert_moments(fit(text, {"sampler": sampler}, y=y), "a", mean, sd)
 
 
+@pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
+@pytest.mark.parametrize("sampler", ["nuts", "gibbs"])
+@pytest.mark.parametrize("chance", ["p[i]", "1 - (1 - p[i])"])
+def test_small_shapes_come_out_right_with_several_observations_of_each_value(sampler, chance):
+    y, grid = np.array([[0, 0]] * 8 + [[5, 5]] * 11 + [[1, 3]]), np.linspace(0.01, 0.2, 2000)
+    text = f"""for (i in 1:20) {{ p[i] ~ dbeta(a, a) for (j in 1:2) {{ y[i, j] ~ dbin({chance}, 5) }} }}
+    a ~ dunif(0.01, 0.2)"""
+    weights = stats.betabinom.pmf(y.sum(axis=1)[:, None], 10, grid, grid).prod(axis=0)
+    mean = np.average(grid, weights=weights)
+    sd = np.sqrt(np.average((grid - mean) ** 2, weights=weights))
+    assert_moments(fit(text, {"sampler": sampler}, y=y), "a", mean, sd)
+
+
+def test_gibbs_updates_get_a_gamma_shape_whose_values_underflow():
+    y, grid = np.array([[0, 0]] * 19 + [[1, 3]]), np.linspace(1e-4, 4e-3, 2000)
+    text = "for (i in 1:20) { x[i] ~ dgamma(a, 1) for (j in 1:2) { y[i, j] ~ dpois(x[i]) } } a ~ dunif(1e-4, 4e-3)"
+    weights = stats.nbinom.pmf(y.sum(axis=1)[:, None], grid, 1 / 3).prod(axis=0)
+    mean = np.average(grid, weights=weights)
+    sd = np.sqrt(np.average((grid - mean) ** 2, weights=weights))
+    assert_moments(fit(text, {"sampler": "gibbs", "draws": None}, y=y), "a", mean, sd)
+
+
+def test_shares_are_collapsed():
+    text = f"""model {{ for (i in 1:2) {{ p[i, 1:3] ~ ddirch(c(a, b, 1)); y[i,] ~ dmulti(p[i,], 6) }} {PRIORS} }}"""
+    y = [[1, 0, 5], [2, 2, 2]]
+    _, on = off_and_on("collapse", text, y=y)
+    right = (
+        stats.dirichlet_multinomial.logpmf(y, [2.5, 1.5, 1], 6).sum() + stats.gamma.logpdf([2.5, 1.5], 6, 0, 0.5).sum()
+    )
+    assert density(compiled(on, jacobian=False), a=2.5, b=1.5) == pytest.approx(right)
+    assert_same_posterior("collapse", text, ["a", "p[1,2]", "deviance"], y=y)
+
+
 @pytest.mark.filterwarnings("ignore:The likelihood does not settle")
 def test_the_mode_is_still_that_of_all_the_unknowns():
     model = posterity.bugs("model { x ~ dgamma(3, b); y ~ dpois(x); b ~ dgamma(2, 1) }")

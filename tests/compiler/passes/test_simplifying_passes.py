@@ -50,6 +50,16 @@ model {
 generated quantities { real twice = 2 * last; }"""
 
 
+@pytest.mark.filterwarnings("ignore:.*values that the model rejects")
+def test_censor_keeps_the_order_of_cuts_that_no_observation_lies_between():
+    text = "model { for (i in 1:2) { x[i] ~ dnorm(0, 1); y[i] ~ dinterval(x[i], c); c[i] ~ dnorm(0, 1) } }"
+    _, on = off_and_on("censor", text, y=[0, 2])
+    model = compiled(on, jacobian=False)
+    right = stats.norm.logpdf([-0.5, 1]).sum() + stats.norm.logcdf([-0.5, -1]).sum()
+    assert density(model, c=[-0.5, 1]) == pytest.approx(right)
+    assert density(model, c=[1, -0.5]) == -np.inf
+
+
 def test_prune_draws_forward_what_nothing_reads():
     _, on = off_and_on("prune", PREDICTIONS, x=[1, 2, 3], y=1)
     assert unknown_names(on.program) == ["m", "s"]

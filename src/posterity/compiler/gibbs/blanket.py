@@ -9,6 +9,7 @@ from typing import Any
 
 from posterity.analysis.graph.blankets import Reach
 from posterity.analysis.graph.sites import Confined
+from posterity.compiler.gibbs.edges import with_edges_averaged
 from posterity.compiler.gibbs.factorials import looked_up
 from posterity.compiler.gibbs.plan import Update
 from posterity.compiler.gibbs.tables import Tables
@@ -18,6 +19,7 @@ from posterity.compiler.lowering.variables import as_array
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import PURE, Block, Scalar, Value, is_read_only, staged
 from posterity.ir.kernel.staging import Cell, is_finite, select, to_real
+from posterity.ir.traversal import unknown_names
 from posterity.maths import constraints
 
 
@@ -171,7 +173,7 @@ class Unit:
                     statement.constraint.kind, arguments, as_array(lowering.evaluate(statement.place)), ""
                 )
             else:
-                lowering.run((statement,))
+                lowering.run(with_edges_averaged(statement, unknown_names(lowering.program)))
         return broken.value, weight.value
 
     def _is_steady(self, value: Value, trial: Block, known: dict[Value, bool]) -> bool:

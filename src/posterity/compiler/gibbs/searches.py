@@ -32,7 +32,8 @@ STEPPING_RATE = 0.1
 MOST_STEPS_OUT = 100
 MOST_TRIES = 400
 JUMP_RANGE = (1e-290, 1e100)
-LARGEST_COORDINATE = 700.0
+# A value that has rounded to its bound goes on from here, which is about one float away from a bound of 1.
+EDGE_COORDINATE = 37.0
 LARGEST_COUNT = 2.0**52
 
 LEVEL, LEFT, RIGHT, SHRINK, GIVE_UP, DONE = range(6)
@@ -143,7 +144,7 @@ def slice_reals(unit: Unit, jumps: Stored, rate: Value) -> None:
     length = sqrt(variates.chi_square(free.shape[0])) if constraint.kind == "unit_vector" else 1.0
     for coordinate in loop(free.shape[0]):
         value = free[coordinate] * length
-        edge = select(value > 0, LARGEST_COORDINATE, -LARGEST_COORDINATE)
+        edge = select(value > 0, EDGE_COORDINATE, -EDGE_COORDINATE)
         free[coordinate] = select(is_nan(value), 0.0, select(abs(value) == math.inf, edge, value))
 
     for coordinate in loop(free.shape[0]):

@@ -6,7 +6,6 @@ its interval becomes its bounds, so that the sampler meets no wall.
 """
 
 import math
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -38,22 +37,20 @@ def censor(translation: Translation) -> Translation:
     indicators = [factor for factor in pairing.factors if factor.statement.law.family == "interval"]
     if not indicators and not any(pairing.mentions[name] == 2 for name in pairing.variables):
         return translation
-    by_name: dict[str, list[Pair]] = defaultdict(list)
-    for pair in pairing.pairs():
-        by_name[pair.name].append(pair)
     changes: dict[Placed, ir.Body] = {}
     draws: list[ir.Statement] = []
     gone = set()
-    for name, pairs in by_name.items():
+    for name, pairs in pairing.pairs_by_name().items():
         observed = {pair: found for pair in pairs if (found := _observed_interval(pair, indicators, pairing))}
         alone = pairing.mentions[name] == 2 * len(pairs) + len(observed)
         for pair in pairs:
             indicator, lower, upper = observed.get(pair, (None, None, None))
-            if alone and (parts := _integrated(pair, lower, upper, pairing)):
+            order = indicator and _order_of_cuts(indicator, pair, pairing)
+            if alone and (parts := _integrated(pair, lower, upper, order, pairing)):
                 changes[pair.unknown], changes[pair.factor] = (), parts[0]
                 draws += parts[1]
                 gone.add(name)
-            elif bounded := indicator and _bounded(pair, lower, upper, pairing):
+            elif bounded := indicator and not order and _bounded(pair, lower, upper, pairing):
                 changes[pair.unknown] = (bounded,)
             else:
                 continue
@@ -90,6 +87,15 @@ def _observed_interval(pair: Pair, indicators: list[Placed], pairing: Pairing) -
     return None
 
 
+def _order_of_cuts(indicator: Placed, pair: Pair, pairing: Pairing) -> ir.Expression | None:
+    """A log density of 0 that rejects cuts which do not rise, as the indicator did, if they may fail to."""
+    law = substituted(indicator.statement.law, indicator.renaming_to(pair.factor) or {})
+    cuts = law.arguments[1]
+    if pairing.is_fixed(cuts) or _length(cuts, pairing) == ir.Literal(1):
+        return None
+    return ir.Density(ir.Literal(0), replace(law, arguments=(ir.Literal(-math.inf), cuts)), span=law.span)
+
+
 def _length(cuts: ir.Expression, pairing: Pairing) -> ir.Expression:
     if isinstance(cuts, ir.Call) and cuts.function == "concatenate" and not any(x.type.rank for x in cuts.arguments):  # type: ignore[union-attr]
         return ir.Literal(len(cuts.arguments))
@@ -108,7 +114,9 @@ def _cut(cuts: ir.Expression, position: ir.Expression, exists: ir.Expression, ex
     return cut if existing.all() else ir.Conditional(exists, cut, ir.Literal(beyond), ir.REAL, span=cuts.span)
 
 
-def _integrated(pair: Pair, lower: End, upper: End, pairing: Pairing) -> tuple[ir.Body, ir.Body] | None:
+def _integrated(
+    pair: Pair, lower: End, upper: End, order: ir.Expression | None, pairing: Pairing
+) -> tuple[ir.Body, ir.Body] | None:
     """What takes the factor's place, and the draws."""
     row, constraint = pair.row, pair.constraint
     if not row.log_tails or not row.draw or (constraint and constraint.kind != "bounds"):
@@ -128,8 +136,9 @@ def _integrated(pair: Pair, lower: End, upper: End, pairing: Pairing) -> tuple[i
         return None
     first = call("add", call("floor", lower), ir.Literal(1)) if lower and row.discrete else lower
     within = replace(law, lower=tighter("fmax", first, law.lower), upper=tighter("fmin", upper, law.upper))
-    mass = nested(loops[len(pair.factor.loops) :], (ir.Term(log_mass(law, lower, upper), span=law.span),))
-    return mass, drawn(loops, place, within)
+    mass = log_mass(law, lower, upper)
+    term = ir.Term(call("add", mass, order) if order else mass, span=law.span)
+    return nested(loops[len(pair.factor.loops) :], (term,)), drawn(loops, place, within)
 
 
 def _bounded(pair: Pair, lower: End, upper: End, pairing: Pairing) -> ir.Unknown | None:

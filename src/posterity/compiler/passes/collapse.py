@@ -1,12 +1,12 @@
 """A latent value with one conjugate observation is integrated out, and drawn back from its conditional distribution.
 
-Small shapes put a beta or gamma value nearer to the end of its range than a float can tell, and a latent count mixes
-slowly with its rate. The marginal distribution of the observation has neither fault.
+Small shapes put a beta, gamma or Dirichlet value nearer to the end of its range than a float can tell, and a latent
+count mixes slowly with its rate. The marginal distribution of the observation has neither fault.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 from posterity.analysis.graph.expressions import Unresolved, call, substituted
@@ -44,11 +44,9 @@ class Collapsed:
 def collapse(translation: Translation) -> Translation:
     """One variable at a time, since two may share an observation, or one may become the other's."""
     pairing = Pairing(translation)
-    by_name: dict[str, list[Pair]] = defaultdict(list)
-    if any(factor.statement.law.family in ("binomial", "bernoulli", "poisson") for factor in pairing.factors):
-        for pair in pairing.pairs():
-            by_name[pair.name].append(pair)
-    for name, pairs in by_name.items():
+    if not any(factor.statement.law.family in RULES for factor in pairing.factors):
+        return translation
+    for name, pairs in pairing.pairs_by_name().items():
         # The three mentions are the `Unknown`, its own factor and the observation's.
         if pairing.mentions[name] != 3 * len(pairs):
             continue
@@ -66,20 +64,20 @@ def collapse(translation: Translation) -> Translation:
 def _integrated(pair: Pair, pairing: Pairing) -> tuple[dict[Placed, ir.Body], ir.Body] | None:
     """What takes the places of the three statements, and the draws."""
     rule = RULES.get(str(pair.law.family))
-    if not rule or not pair.constraint or pair.constraint.kind != "bounds":
+    if not rule or not pair.constraint or pair.constraint.kind != (pair.row.support.constraint or "bounds"):
         return None
     if pair.row.discrete != (pair.place.type.element == "int") or not (observation := _observation(pair, pairing)):
         return None
     child, value, law = observation
     # A fixed prior has no shapes to get small and nothing to mix with.
-    if not mentioned_names(pair.law) & (pairing.visible - pairing.data_names):
+    if pairing.is_fixed(pair.law):
         return None
     if not (collapsed := rule(pair, value, law)):
         return None
     conditional = replace(pair.factor, statement=ir.Factor(pair.place, collapsed.conditional))
     try:
-        truncation = (pair.law.lower, pair.law.upper)
-        divided, kept = _cuts(pair, truncation), _cuts(pair, truncation, pair.constraint.arguments)  # type: ignore[arg-type]
+        truncation, declared = (pair.law.lower, pair.law.upper), pair.constraint.arguments or (None, None)
+        divided, kept = _cuts(pair, truncation), _cuts(pair, truncation, declared)  # type: ignore[arg-type]
         loops, place, single, _ = one_at_a_time(replace(pair, factor=conditional), pairing)
         prior = replace(one_at_a_time(pair, pairing)[2], lower=None, upper=None)
     except Unresolved:
@@ -129,6 +127,21 @@ def _factors(product: Any) -> list[ir.Expression]:
     return [product]
 
 
+def multiplier_of(place: ir.Expression, product: ir.Expression) -> ir.Expression | None:
+    """The rest of a product, if the place is one of its factors."""
+    factors = _factors(product)
+    rest = (factor for factor in factors if factor != place)
+    return reduce(partial(call, "multiply"), rest, ONE) if place in factors else None
+
+
+def _dirichlet_multinomial(pair: Pair, counts: ir.Expression, law: ir.Law) -> Collapsed | None:
+    (weights,), (shares, *total) = pair.law.arguments, law.arguments
+    if law.family not in ("multinomial", "multinomial_weights") or shares != pair.place:
+        return None
+    marginal = ir.Law("dirichlet_multinomial", (weights, *total))
+    return Collapsed(marginal, ir.Law("dirichlet", (call("add", weights, counts),)))
+
+
 def _beta_binomial(pair: Pair, hits: ir.Expression, law: ir.Law) -> Collapsed | None:
     if law.family not in ("binomial", "bernoulli") or law.arguments[-1] != pair.place:
         return None
@@ -139,12 +152,9 @@ def _beta_binomial(pair: Pair, hits: ir.Expression, law: ir.Law) -> Collapsed | 
 
 
 def _gamma_poisson(pair: Pair, count: ir.Expression, law: ir.Law) -> Collapsed | None:
-    if law.family != "poisson":
+    if law.family != "poisson" or not (exposure := multiplier_of(pair.place, law.arguments[0])):
         return None
     shape, rate = pair.law.arguments
-    exposure: ir.Expression = ONE
-    for factor in _factors(law.arguments[0]):
-        exposure = exposure if factor == pair.place else call("multiply", exposure, factor)
     total = call("add", rate, exposure)
     marginal = ir.Law("neg_binomial_prob", (shape, call("divide", rate, total)))
     return Collapsed(marginal, ir.Law("gamma", (call("add", shape, count), total)))
@@ -165,6 +175,7 @@ def _thinned_poisson(pair: Pair, seen: ir.Expression, law: ir.Law) -> Collapsed 
 
 RULES: dict[str, Callable[[Pair, ir.Expression, ir.Law], Collapsed | None]] = {
     "beta": _beta_binomial,
+    "dirichlet": _dirichlet_multinomial,
     "gamma": _gamma_poisson,
     "poisson": _thinned_poisson,
 }

@@ -25,8 +25,17 @@ ABSORBED = {
 
 def links(translation: Translation) -> Translation:
     program = translation.program
-    model = rewrite(program.model, _absorb)
-    return translation if model is program.model else replace(translation, program=replace(program, model=model))
+    definitions, model = rewrite(program.definitions, _complement), rewrite(program.model, _absorb)
+    if definitions is program.definitions and model is program.model:
+        return translation
+    return replace(translation, program=replace(program, definitions=definitions, model=model))
+
+
+def _complement(node: Any) -> Any:
+    match node:
+        case Call("log1m", (Call("inv_logit", arguments),)):
+            return replace(node, function="log1m_inv_logit", arguments=arguments)
+    return node
 
 
 def _absorb(node: Any) -> Any:

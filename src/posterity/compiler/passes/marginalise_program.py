@@ -20,6 +20,7 @@ from posterity.analysis.graph.rounds import Rounds
 from posterity.analysis.graph.sites import Site
 from posterity.analysis.graph.summable import Summation
 from posterity.compiler.passes.marginalise import DRAWN_STATES, HUBS, LEANINGS
+from posterity.compiler.passes.pairing import with_tables
 from posterity.ir.lists import as_nest, spread, starts_of
 from posterity.ir.nodes import (
     INT,
@@ -60,14 +61,6 @@ class _Writer:
         name = Name(f"sum:{len(self.tables)}", Type("real" if values.dtype.kind == "f" else "int", values.ndim))
         self.tables[name.name] = np.ascontiguousarray(values, float if values.dtype.kind == "f" else np.int64)
         return name
-
-    def variables(self) -> tuple[Variable, ...]:
-        return tuple(
-            Variable(
-                name, Type("real" if values.dtype == float else "int", values.ndim), tuple(map(Literal, values.shape))
-            )
-            for name, values in self.tables.items()
-        )
 
     def loops(self, rounds: Rounds, statement: Any) -> Body:
         if not rounds.count:
@@ -135,13 +128,12 @@ def summed_translation(translation: Translation, summation: Summation, counted: 
         starts[name].reshape(-1)[summation.numbers[name] >= 0] = np.nan
     program = replace(
         program,
-        data=program.data + writer.variables(),
         definitions=definitions,
         model=(*model, Block((*filling, total))),
         generated=(Block(drawing), *program.generated),
     )
     starts = {name: values for name, values in starts.items() if not np.isnan(values).all()}
-    return replace(translation, program=program, data={**translation.data, **writer.tables}, starts=starts)
+    return with_tables(replace(translation, starts=starts), program, writer.tables)
 
 
 def _if_counted(node: Any, counted: Callable[[Any], bool]) -> Any:

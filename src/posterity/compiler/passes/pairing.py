@@ -125,6 +125,16 @@ class Pairing:
                 if pair := next(filter(None, found), None):
                     yield pair
 
+    def pairs_by_name(self) -> dict[str, list[Pair]]:
+        found = defaultdict(list)
+        for pair in self.pairs():
+            found[pair.name].append(pair)
+        return found
+
+    def is_fixed(self, tree: Any) -> bool:
+        """Whether a portable tree reads nothing but data."""
+        return not mentioned_names(tree) & (self.visible - self.data_names)
+
     def is_portable(self, tree: Any, loops: tuple[ir.For, ...]) -> bool:
         """Whether it reads only top-level names and these loops' counters, and has no effects."""
         tree = (tree, *(end for loop in loops for end in (loop.low, loop.high)))
@@ -151,8 +161,12 @@ class Pairing:
     def rounds(self, loops: tuple[ir.For, ...]) -> Rounds:
         rounds = Rounds()
         for loop in loops:
-            rounds, _ = rounds.nested(loop.counter, *(np.array([self.size(end)]) for end in (loop.low, loop.high)))
+            rounds, _ = rounds.nested(loop.counter, self._end(loop.low, rounds), self._end(loop.high, rounds))
         return rounds
+
+    def _end(self, end: ir.Expression, outer: Rounds) -> NDArray:
+        values = self.fixed.attempt(end, outer)
+        return np.array([self.size(end)]) if values is None else values
 
     def with_literal_ends(self, loops: tuple[ir.For, ...]) -> tuple[ir.For, ...]:
         """As the loops around an `Unknown` may always be. Raises `Unresolved`."""
@@ -283,8 +297,11 @@ def drawn(loops: tuple[ir.For, ...], place: ir.Name | ir.Index, law: ir.Law) -> 
 
 
 def with_tables(translation: Translation, program: ir.Program, tables: Mapping[str, NDArray]) -> Translation:
-    """The translation with this program, which reads these arrays of reals besides its data."""
-    new = (ir.Variable(name, ir.Type("real", x.ndim), tuple(map(ir.Literal, x.shape))) for name, x in tables.items())
+    """The translation with this program, which reads these arrays besides its data."""
+    new = (
+        ir.Variable(name, ir.Type("real" if x.dtype.kind == "f" else "int", x.ndim), tuple(map(ir.Literal, x.shape)))
+        for name, x in tables.items()
+    )
     return replace(
         translation, program=replace(program, data=(*program.data, *new)), data={**translation.data, **tables}
     )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from posterity.analysis.graph.expressions import Unresolved
 from posterity.compiler.passes.pairing import Pair, Pairing, drawn, exchanged, name_of, one_at_a_time, without_starts
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import assigned_names, mentioned_names, walk
+from posterity.ir.traversal import assigned_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths import domains
 
@@ -66,14 +66,10 @@ def _is_outside(declared: ir.Expression, edge: ir.Expression | None, sign: int) 
 
 def _always_valid(pair: Pair, pairing: Pairing) -> bool:
     """A factor also rejects invalid arguments, and so confines the unknowns that they read."""
-
-    def fixed(expression: ir.Expression | None) -> bool:
-        return not expression or not mentioned_names(expression) & (pairing.visible - pairing.data_names)
-
-    if not (fixed(pair.law.lower) and fixed(pair.law.upper)):
+    if not pairing.is_fixed((pair.law.lower, pair.law.upper)):
         return False
     for argument, parameter in zip(pair.law.arguments, pair.row.parameters, strict=False):
-        if fixed(argument):
+        if pairing.is_fixed(argument):
             continue
         positive = parameter.domain in (domains.positive, domains.not_negative) and _is_positive(argument, pairing)
         finite = parameter.domain in (domains.FINITE, domains.CHECKED_FINITE) and _is_total(argument, pairing)

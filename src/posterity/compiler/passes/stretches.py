@@ -32,6 +32,7 @@ def in_stretches(pairing: Pairing) -> ir.Program:
             try:
                 loops, single = _one_number_a_round(factor, pairing)
                 elements = pairing.elements(single.value, pairing.rounds(loops))
+                even = pairing.with_literal_ends(loops)
             except Unresolved:
                 continue
             if np.all(np.diff(elements) == 1) and taken.isdisjoint(elements.tolist()):
@@ -39,7 +40,7 @@ def in_stretches(pairing: Pairing) -> ir.Program:
                 factors[factor] = nested(loops[len(factor.loops) :], (single,))
                 own = (replace(unknown.statement, place=single.value),)
                 walks = vector.name in mentioned_names(single.law)
-                stretches.append((walks, nested(pairing.with_literal_ends(loops), own)))
+                stretches.append((walks, nested(even, own)))
         if stretches:
             rest = np.setdiff1d(np.arange(pairing.shape(vector)[0]), list(taken)) + 1
             runs = [run for run in np.split(rest, np.flatnonzero(np.diff(rest) > 1) + 1) if len(run)]
