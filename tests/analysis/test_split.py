@@ -41,6 +41,11 @@ def roles(statements, observed=(), **more):
         ("y ~ normal(mu, 1); target += -normal_lccdf(0 | mu, 1); target += normal_lccdf(x[1] | mu, 2);", "lll"),
         ("a ~ normal(mu, 1); target += -normal_lccdf(x[1] | mu, 1);", "pp"),
         ("for (n in 1:N) { if (k[n] == 0) target += log(w); else k[n] ~ poisson(1 + w); }", "ll"),
+        ("for (n in 1:N) { y[n] ~ normal(mu, 1); target += -log(Phi(mu)); }", "ll"),
+        ("for (n in 1:N) target += log1m(w) + poisson_log_lpmf(k[n] | mu);", "ll"),
+        ("for (j in 1:2) { y[j] ~ normal(a[j], 1); target += -square(a[j]); }", "lp"),
+        ("for (j in 1:2) { y[j] ~ normal(a[j], 1); (a[j] / w) ~ normal(0, 1); target += -log(w); }", "lpp"),
+        ("y ~ normal(mu, 1); target += -N * log(Phi(mu)); target += -log(w) * size(y); target += -mu^2 / N;", "lllu"),
         ("vector[N] err = y - mu; err ~ normal(0, 1);", "u"),
         ("target += -dot_self(y - mu); target += a[g[1]]; for (n in 1:k[2]) target += log(w);", "uuu"),
         ("real s = 0; real t = 0; for (n in 1:N) { t = s; s = y[n]; } (mu - t) ~ normal(0, 1);", "u"),
@@ -56,6 +61,11 @@ def test_observed_settles_what_is_unclear():
     statements = "(y - mu) ~ normal(0, 1); (mu * x[1]) ~ normal(0, 1); target += -dot_self(y - mu);"
     assert roles(statements) == "uuu"
     assert roles(statements, observed=["y"]) == "lpl"
+
+
+def test_a_normaliser_of_each_row_goes_with_the_rows():
+    statements = "for (n in 1:N) { y[n] ~ normal(mu * x[n], 1); target += -log(Phi(mu * x[n])); }"
+    assert (roles(statements), roles(statements, observed=["y"])) == ("lu", "ll")
 
 
 def test_an_unclear_statement_is_named_with_the_fix():
@@ -84,6 +94,7 @@ def test_priors_and_bounds_that_read_observations():
 
     assert count("mu ~ normal(mean(x), 1);") == 0
     assert count("mu ~ normal(mean(y), 1);") == 1
+    assert count("if (mean(y) > 1) mu ~ normal(1, 1);") == 1
     assert count("", bound="<lower=max(y)>") == 1
 
 

@@ -86,13 +86,13 @@ FORMS = {
            for (j in 1:2) l[j] += normal_lpdf(y[n] | c[j], 1); target += log_sum_exp(l); }""",
         mixture,
         "y[1]",
-        "not a distribution",
+        lambda mu, p: p * mu + (1 - p) * 5,
     ),
     "truncated by hand": (
         "for (n in 1:N) { y[n] ~ normal(mu, 1); target += -normal_lccdf(0 | mu, 1); }",
         lambda mu, p: normal(Y, mu) - stats.norm.logsf(0, mu),
         "y[1]",
-        "more than one factor",
+        lambda mu, p: mu + stats.norm.pdf(mu) / stats.norm.cdf(mu),
     ),
     "two factors": (
         "y ~ normal(mu, 1); y ~ normal(p, 1);",
@@ -104,13 +104,13 @@ FORMS = {
         "for (n in 1:N) if (gone[n]) target += normal_lccdf(y[n] | mu, 1); else y[n] ~ normal(mu, 1);",
         lambda mu, p: np.where(GONE, stats.norm.logsf(Y, mu), normal(Y, mu)),
         "y[1]",
-        "censored",
+        lambda mu, p: mu,
     ),
     "hurdle": (
         "for (n in 1:N) if (k[n] == 0) target += log(p); else { target += log1m(p); k[n] ~ poisson(exp(mu)) T[1, ]; }",
         hurdle,
         "k[1]",
-        "more than one factor",
+        lambda mu, p: (1 - p) * np.exp(mu) / -np.expm1(-np.exp(mu)),
     ),
 }
 
@@ -176,7 +176,6 @@ def test_gaps_and_censoring_in_bugs():
     shape, rate = 2 + seen.sum() - seen, 1 + times.sum() - times
     exact = shape * np.log(rate / (rate + times)) + seen * np.log(shape / (rate + times))
     assert sorted(check.loo.pointwise) == pytest.approx(sorted(exact), abs=0.06)
-    assert "censored" in check.declined["posterior_predictive"]
 
 
 def test_the_zeros_trick_is_not_simulated():

@@ -108,6 +108,7 @@ class Sighting:
     arguments: Reads  # A factor's law, or an unknown's constraint.
     control: Reads  # What decides whether, and how often, it runs.
     summands: tuple[tuple[Term, Reads], ...] = ()
+    loops: tuple[For, ...] = ()  # Those that hold it, outermost first.
 
 
 class Provenance:
@@ -122,6 +123,7 @@ class Provenance:
         self.sizes = mentioned_names(shapes) & scalars
         self._statistical = functions_with(program, (Factor, Term, Density, CurrentTarget))
         self._running: list[str] = []
+        self._loops: list[For] = []
         self.scope: Scope = {variable.name: Reads(values=frozenset([variable.name])) for variable in program.data}
         for section in (program.setup, program.definitions):
             self._run(section, self.scope, NOTHING)
@@ -205,7 +207,10 @@ class Provenance:
             case For():
                 rounds = self._choosing(read(statement.low, statement.high), "indices")
                 scope[statement.counter] = rounds | COUNTER
-                return self._repeat(statement.body, scope, control | rounds, None)
+                self._loops.append(statement)
+                leaves = self._repeat(statement.body, scope, control | rounds, None)
+                self._loops.pop()
+                return leaves
             case While():
                 return self._repeat(statement.body, scope, control, statement.condition)
             case If():
@@ -232,7 +237,8 @@ class Provenance:
         return leaves if any(isinstance(node, Return) for node in walk(body)) else NOTHING
 
     def _see(self, sighting: Sighting) -> None:
-        self.sightings[id(sighting.statement)] = sighting  # A loop's last visit has seen the most.
+        """A loop's last visit has seen the most, and replaces the others."""
+        self.sightings[id(sighting.statement)] = replace(sighting, loops=tuple(self._loops))
 
 
 def _summands(term: Term) -> list[Term]:

@@ -1,13 +1,13 @@
 """Tell a program's prior from its likelihood, and derive a program for each."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal as OneOf
 
-from posterity.analysis.provenance import Provenance, Reading, Reads, Sighting, users_name
+from posterity.analysis.provenance import SIZE_FUNCTIONS, Provenance, Reading, Reads, Sighting, users_name
 from posterity.errors import ModelError, Span
-from posterity.ir.nodes import Factor, Law, Node, Program, Statement, Term, Unknown
-from posterity.ir.traversal import rewrite, root, walk
+from posterity.ir.nodes import Call, Factor, Index, Law, Name, Node, Program, Statement, Term, Unknown, Variable
+from posterity.ir.traversal import mentioned_names, rewrite, root, walk
 
 Role = OneOf["prior", "likelihood", "unclear"]
 
@@ -52,7 +52,13 @@ class Split:
         """Priors and bounds such as `lower=max(y)`. A model that has one has no evidence."""
         observations = set(self.observations)
         sightings = [*(part.sighting for part in self.of("prior")), *self.bounds]
-        return [seen.statement for seen in sightings if observations & set(map(users_name, seen.arguments.values))]
+
+        def data(seen: Sighting) -> frozenset[str]:
+            # Row by row, a branch on the observations may only be finding those that are missing.
+            chosen = frozenset() if seen.control.counter else seen.arguments.conditions | seen.control.conditions
+            return seen.arguments.values | chosen
+
+        return [seen.statement for seen in sightings if observations & set(map(users_name, data(seen)))]
 
     def rewritten(self, rule: Callable[[Part], Statement | tuple[Statement, ...]]) -> Program:
         """The program with each factor and term replaced by what `rule` makes of it."""
@@ -94,9 +100,9 @@ def split_program(program: Program, observed: Collection[str] = ()) -> Split:
     provenance = Provenance(program)
     judge = _Judge(provenance, set(observed))
     sightings = provenance.sightings.values()
-    parts = (part for seen in sightings if not isinstance(seen.statement, Unknown) for part in judge.parts(seen))
+    parts = [part for seen in sightings if not isinstance(seen.statement, Unknown) for part in judge.parts(seen)]
     bounds = (seen for seen in sightings if isinstance(seen.statement, Unknown))
-    return Split(provenance.program, tuple(parts), tuple(bounds))
+    return Split(provenance.program, judge.with_repeated_terms(parts), tuple(bounds))
 
 
 class _Judge:
@@ -113,6 +119,10 @@ class _Judge:
         self.known = observed | {
             users_name(name) for reading in densities if not reading.left.unknowns for name in reading.left.values
         }
+        declared = [node for node in walk(provenance.program) if isinstance(node, Variable)]
+        observed_shapes = tuple(size for each in declared if users_name(each.name) in self.known for size in each.shape)
+        unknown_shapes = tuple(size for each in declared if each.name in self.plain_unknowns for size in each.shape)
+        self.counts = {size for size in observed_shapes if isinstance(size, Name) and size not in unknown_shapes}
         self.roles_of_laws: dict[Law, set[Role]] = {}
         for reading in densities:
             self.roles_of_laws.setdefault(reading.law, set()).add(self._of_left_side(reading.left))
@@ -130,6 +140,48 @@ class _Judge:
             if all(part.role != "unclear" for part in apart):
                 return apart
         return [whole]
+
+    def with_repeated_terms(self, parts: list[Part]) -> tuple[Part, ...]:
+        """A bare term that is added once for each observation, as a normaliser or a Jacobian is, is likelihood."""
+        bare = [part for part in parts if self._is_bare(part)]
+        roles: dict[int, set[Role]] = {}
+        for part in parts:
+            for loop in part.sighting.loops if part not in bare else ():
+                roles.setdefault(id(loop), set()).add(part.role)
+
+        def is_repeated(part: Part) -> bool:
+            loops = part.sighting.loops
+            beside_likelihood = bool(loops) and roles.get(id(loops[-1])) == {"likelihood"} and part.role == "prior"
+            return beside_likelihood or self._is_counted(part.statement.value)
+
+        moved = [part for part in bare if is_repeated(part)]
+        return tuple(replace(part, role="likelihood", doubt=None) if part in moved else part for part in parts)
+
+    def _is_bare(self, part: Part) -> bool:
+        """A term with no distribution in it, and not one about each element of an unknown in turn."""
+        term, reads = part.statement, part.sighting.value
+        if not isinstance(term, Term) or term.jacobian or reads.target or part.role == "likelihood":
+            return False
+        if any(_is_density(reading) or reading.left.unknowns for reading in reads.densities):
+            return False
+        counters = {loop.counter for loop in part.sighting.loops}
+        elements = (node for node in walk(term) if isinstance(node, Index) and isinstance(node.base, Name))
+        own = any(
+            node.base.name in self.plain_unknowns and counters >= mentioned_names(node.indices) > set()  # type: ignore[union-attr]
+            for node in elements
+        )
+        return not own and not (reads.counter and not reads.data)
+
+    def _is_counted(self, value: Node) -> bool:
+        """Whether it is a multiple of the number of observations."""
+        match value:
+            case Call("negate" | "divide" | "to_real", (first, *_)):
+                return self._is_counted(first)
+            case Call("multiply", factors):
+                return any(map(self._is_counted, factors))
+            case Call(function, (Name(name), *_)) if function in SIZE_FUNCTIONS:
+                return users_name(name) in self.known
+        return value in self.counts
 
     def _factor(self, factor: Factor, seen: Sighting) -> Part:
         left, name = seen.value, root(factor.value)

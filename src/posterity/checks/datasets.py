@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.pointwise import given_unknowns, literal_variable
-from posterity.analysis.predictive_laws import cannot_simulate
 from posterity.checks.given import Values, positions_for, written
 from posterity.checks.likelihood import Likelihood
+from posterity.checks.pointwise.laws import cannot_simulate
+from posterity.checks.pointwise.programs import given_unknowns, literal_variable
 from posterity.compiler.model import compile_model
 from posterity.errors import DataError, ModelError
 from posterity.inference.joint import Joint
@@ -34,6 +34,7 @@ class Datasets:
 
     def __init__(self, likelihood: Likelihood):
         likelihood.require_simulable()
+        likelihood.require_uncensored()
         self.likelihood, program = likelihood, likelihood.translation.program
         if not assigned_names(program.generated) & set(unknown_names(program)):
             program = replace(program, generated=())

@@ -8,23 +8,25 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis import pointwise
-from posterity.analysis.pointwise_sites import ARITHMETIC, Site, declined, sites_of
-from posterity.analysis.predictive_laws import cannot_simulate
 from posterity.analysis.provenance import users_name
 from posterity.analysis.slicing import computed_from
 from posterity.analysis.split import Split, split_program
 from posterity.checks.given import Values, spaced, written
+from posterity.checks.pointwise import programs
+from posterity.checks.pointwise.compound import Compound
+from posterity.checks.pointwise.laws import cannot_simulate, censoring
+from posterity.checks.pointwise.sites import ARITHMETIC, Site, declined, enclosures, sites_of
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes.censor import censor
 from posterity.errors import ModelError
-from posterity.ir.nodes import Density, Factor, Law, Program
+from posterity.ir.nodes import Density, Factor, If, Law, Program
 from posterity.ir.traversal import mentioned_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
 # The value that the zeros and ones tricks give each of their families.
 TRICKS = {"poisson": 0, "poisson_log": 0, "bernoulli": 1}
+EXAMPLES, IMPUTED_DRAWS = 3, 100
 
 Indices = NDArray[np.intp]
 
@@ -57,8 +59,8 @@ class Observed:
 
     @property
     def discrete(self) -> bool:
-        families = (DISTRIBUTIONS[law.family] if isinstance(law.family, str) else law.family for law in self.laws)
-        return all(family.discrete for family in families)
+        families = [DISTRIBUTIONS[law.family] if isinstance(law.family, str) else law.family for law in self.laws]
+        return all(family.discrete for family in families) if families else self.sites[0].place.type.element == "int"
 
     def among(self, elements: Indices) -> NDArray[np.bool_]:
         return (elements >= self.start) & (elements < self.stop)
@@ -82,24 +84,27 @@ class Likelihood:
             self.arrays.append(Observed(name, self.fixed[name].shape, self.size, sites))
         self.shapes = {array.name: array.shape for array in self.arrays}
         self._programs: dict[tuple, Program] = {}
-        self._survey(example)
+        self.example = spaced(example, EXAMPLES)
+        self._survey()
 
     @property
     def size(self) -> int:
         return self.arrays[-1].stop if self.arrays else 0
 
-    def _survey(self, example: Values) -> None:
-        model = self._model("survey", pointwise.survey, np.arange(self.size))
-        record = written(model, spaced(example, 1), np.random.default_rng(0)).reshape(pointwise.VALUE + 1, self.size)
-        self.owners = record[pointwise.OWNER].astype(np.intp) - 1
+    def _survey(self) -> None:
+        model = self._model("survey", programs.survey, np.arange(self.size))
+        record = written(model, spaced(self.example, 1), np.random.default_rng(0)).reshape(
+            programs.VALUE + 1, self.size
+        )
+        self.owners = record[programs.OWNER].astype(np.intp) - 1
         self.elements: Indices = np.flatnonzero(self.owners >= 0)
         self.observations, self.sizes = np.unique(self.owners[self.elements], return_counts=True)
-        self.statements, self.values = record[pointwise.STATEMENTS], record[pointwise.VALUE]
+        self.statements, self.values = record[programs.STATEMENTS] + record[programs.CENSORINGS], record[programs.VALUE]
         if not self.elements.size:
             raise ModelError("the model explains no observations", cause="the data have no rows")
-        if record[pointwise.CLASHES].any():
+        if record[programs.CLASHES].any():
             raise declined("the statements about them overlap", self.sites[0].part.statement.span)
-        shared = (record[pointwise.CENSORINGS] > 1) & (self.statements == 0)
+        shared = (record[programs.CENSORINGS] > 1) & (record[programs.STATEMENTS] == 0)
         for array in self.arrays:
             if shared[array.start : array.stop].any():
                 cause = f"several censored observations share one value of {array.title}"
@@ -110,7 +115,7 @@ class Likelihood:
     def tables(self, slots: NDArray) -> dict[str, NDArray]:
         """The data that give each element its slot."""
         return {
-            pointwise.table_name(array.name): slots[array.start : array.stop].reshape(array.shape).astype(float)
+            programs.table_name(array.name): slots[array.start : array.stop].reshape(array.shape).astype(float)
             for array in self.arrays
         }
 
@@ -120,19 +125,26 @@ class Likelihood:
         slots[chosen] = np.arange(1, len(chosen) + 1)
         return slots[self.owners] if whole else slots[:-1]
 
-    def _model(self, kind: str, make: Callable[..., Program], chosen: Indices, whole: bool = False) -> CompiledModel:
+    def _model(
+        self,
+        kind: str,
+        make: Callable[..., Program],
+        chosen: Indices,
+        whole: bool = False,
+        sites: list[Site] | None = None,
+    ) -> CompiledModel:
         if (key := (kind, len(chosen))) not in self._programs:
-            self._programs[key] = make(self.split, self.sites, self.shapes, len(chosen))
+            self._programs[key] = make(self.split, sites or self.sites, self.shapes, len(chosen))
         data = {**self.translation.data, **self.tables(self.slots_of(chosen, whole))}
         return compile_model(self._programs[key], data, seed=self.seed)
 
     def scorer(self, observations: Indices) -> CompiledModel:
-        return self._model("log likelihood", pointwise.log_likelihoods, observations, whole=True)
+        return self._model("log likelihood", programs.log_likelihoods, observations, whole=True)
 
     def simulator(self, elements: Indices, means: bool = False) -> CompiledModel:
         """`elements` must hold whole observations."""
-        self.require_simulable()
-        return self._model("means" if means else "draws", partial(pointwise.predictions, means=means), elements)
+        make = partial(programs.predictions, compounds=self._compounds, means=means)
+        return self._model("means" if means else "draws", make, elements)
 
     def log_likelihoods(self, values: Values, observations: Indices) -> NDArray:
         """Shape (draw, observation)."""
@@ -147,7 +159,7 @@ class Likelihood:
 
     @cached_property
     def selected(self) -> Program:
-        return pointwise.selected(self.split, self.sites, self.shapes)
+        return programs.selected(self.split, self.sites, self.shapes)
 
     def without(self, observation: int) -> Translation:
         """The model with one observation left out. Whatever else was computed from the data is unchanged."""
@@ -190,20 +202,69 @@ class Likelihood:
                     return site
         return None
 
-    def require_simulable(self) -> None:
-        for array in self.arrays:
-            statements = [site.part.statement for site in array.sites]
-            for site, statement in zip(array.sites, statements, strict=True):
-                if not site.batched and pointwise.left_side(statement) not in (site.place, None):
-                    raise cannot_simulate(f"this statement does not give {array.title} a distribution", statement)
-            if (
-                len({site.transforms for site in array.sites}) > 1
-                or self.statements[array.start : array.stop].max(initial=0) > 1
-            ):
-                raise cannot_simulate(f"{array.title} has more than one factor", statements[-1])
+    def _is_compound(self, array: Observed) -> bool:
+        """A log CDF stands for a censored value, unless the observation itself decides where it is used."""
+        around = {id(statement): held for statement, held in enclosures(self.split.program.model)}
+
+        def is_plain(site: Site) -> bool:
+            statement, seen = site.part.statement, site.part.sighting
+            if isinstance(statement, Factor):
+                return site.batched and isinstance(statement.law.family, str)
+            conditions = tuple(each.condition for each in around[id(seen.statement)] if isinstance(each, If))
+            limits = (reading.left for reading in seen.value.densities)
+            fixed = not any(limit.unknowns for limit in limits)
+            return bool(censoring(statement)) and fixed and site.place not in walk(conditions)
+
+        return not all(map(is_plain, array.sites))
+
+    @cached_property
+    def _compounds(self) -> list[Compound]:
+        """Raises, with the reason, if the observations cannot be simulated."""
         if trick := self.trick():
             cause = f"every value of {users_name(trick.name)} is the same, as in the zeros or ones trick"
             raise cannot_simulate(cause, trick.part.statement)
+        compounds = []
+        for array in self.arrays:
+            if self._is_compound(array):
+                compounds.append(Compound(self.split, array.sites))
+            elif (
+                len({site.transforms for site in array.sites}) > 1
+                or self.statements[array.start : array.stop].max(initial=0) > 1
+            ):
+                raise cannot_simulate(f"{array.title} has more than one factor", array.sites[-1].part.statement)
+        if compounds:
+            self._require_whole(compounds)
+        return compounds
+
+    def _require_whole(self, compounds: list[Compound]) -> None:
+        make = partial(programs.predictions, compounds=compounds, means=False)
+        rows = written(self._model("draws", make, self.elements), self.example, np.random.default_rng(0))
+        for array, compound in ((array, each) for array in self.arrays for each in compounds):
+            if array.name == compound.site.name and np.isnan(rows[:, array.among(self.elements)]).all(axis=0).any():
+                cause = f"the probabilities that the model gives to the values of {array.title} do not add up to one"
+                raise cannot_simulate(cause, compound.site.part.statement)
+
+    def require_simulable(self) -> None:
+        self._compounds  # noqa: B018
+
+    @cached_property
+    def censored(self) -> list[Site]:
+        """The statements about values that are known only to lie within limits."""
+        plain = (site for array in self.arrays if not self._is_compound(array) for site in array.sites)
+        return [site for site in plain if censoring(site.part.statement)]
+
+    def require_uncensored(self) -> None:
+        for site in self.censored:
+            raise cannot_simulate("the model does not say how they come to be censored", site.part.statement)
+
+    def completed(self, values: Values, elements: Indices, generator: np.random.Generator) -> NDArray:
+        """The observed values. A censored one is replaced by a value within its limits, each at a draw of its own."""
+        if not self.censored:
+            return self.values[elements]
+        model = self._model("imputations", programs.imputations, elements, sites=self.censored)
+        rows = written(model, spaced(values, IMPUTED_DRAWS), generator).reshape(-1, 2, len(elements))
+        drawn, censored = rows[generator.integers(len(rows), size=len(elements)), :, np.arange(len(elements))].T
+        return np.where(censored == 0, self.values[elements], drawn)
 
     @cached_property
     def lagged(self) -> bool:
@@ -214,7 +275,7 @@ class Likelihood:
 
 def for_checking(translation: Translation) -> Translation:
     """It prints nothing, and a censored observation has the mass of its interval in place of a latent value."""
-    translation = replace(translation, program=pointwise.silent(translation.program))
+    translation = replace(translation, program=programs.silent(translation.program))
     factors = (node for node in walk(translation.program.model) if isinstance(node, Factor))
     if not any(factor.law.family == "interval" for factor in factors):
         return translation
@@ -225,5 +286,5 @@ def for_checking(translation: Translation) -> Translation:
 
 def fixed_values(translation: Translation, seed: int) -> dict[str, NDArray]:
     """The data, and the variables that the setup computes from them."""
-    program = pointwise.silent(replace(translation.program, definitions=(), model=(), generated=()))
+    program = programs.silent(replace(translation.program, definitions=(), model=(), generated=()))
     return dict(compile_model(program, translation.data, seed=seed).data)

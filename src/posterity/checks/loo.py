@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.pointwise import LEFT_OUT, all_but_one, given_unknowns
-from posterity.analysis.pointwise_sites import Site, declined
 from posterity.analysis.slicing import computed_from
 from posterity.checks.given import Values, draw_count, positions_for, values_of
 from posterity.checks.likelihood import Indices, Likelihood
+from posterity.checks.pointwise.programs import LEFT_OUT, all_but_one, given_unknowns
+from posterity.checks.pointwise.sites import Site, declined
 from posterity.checks.psis import log_sum, reliable_shape, smoothed
 from posterity.compiler.model import compile_model
 from posterity.compiler.passes.marginalise import marginalise
@@ -170,7 +170,7 @@ class _Scores:
     def ranks(self, values: Values, observations: Indices, generator: np.random.Generator) -> NDArray:
         """Whether each new draw is below its observation, with a half for a tie. NaN where that means nothing."""
         with suppress(ModelError):
-            if self.likelihood.sizes.max() == 1:
+            if self.likelihood.sizes.max() == 1 and not self.likelihood.censored:
                 replicates = self.likelihood.replicates(values, observations, generator)
                 observed = self.likelihood.values[observations]
                 return ((replicates < observed).astype(np.float32) + (replicates <= observed)) / 2

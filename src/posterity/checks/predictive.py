@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.checks.given import Values, spaced
-from posterity.checks.likelihood import Likelihood
+from posterity.checks.likelihood import Likelihood, Observed
+from posterity.checks.pointwise.laws import cannot_simulate
+from posterity.inference.sampler import random_stream
 
+STREAM = 25
 MOST_DRAWS, MOST_ELEMENTS = 1000, 4000
 # A statistic is surprising if none of at least this many simulated data sets reaches it.
 LEAST_TO_SURPRISE = 500
@@ -62,37 +65,49 @@ class Predictive:
         return int(((self.observed >= self.low) & (self.observed <= self.high)).sum())
 
 
-@np.errstate(all="ignore")
-def predictive_checks(likelihood: Likelihood, values: Values, generator: np.random.Generator) -> list[Predictive]:
+def predictive_checks(
+    likelihood: Likelihood, values: Values, posterior: Values, generator: np.random.Generator
+) -> list[Predictive]:
+    """Data are simulated at `values`, the draws of the prior or of the `posterior`, which fills in censored values."""
     elements = likelihood.elements_of(likelihood.subset(max(1, MOST_ELEMENTS // likelihood.sizes.max())))
-    rows = likelihood.replicates(spaced(values, MOST_DRAWS) or {"": np.empty(MOST_DRAWS)}, elements, generator)
+    rows = likelihood.replicates(spaced(values, MOST_DRAWS), elements, generator)
     whole = rows[np.isfinite(rows).all(axis=1)]
+    if not len(whole):
+        raise cannot_simulate("at every draw, some simulated value overflows or has no distribution")
+    # The same values for the prior's check as for the posterior's.
+    observed = likelihood.completed(posterior, elements, random_stream(likelihood.seed, STREAM))
     checks = []
-    for array in likelihood.arrays:
-        if not (own := array.among(elements)).any() or not len(whole):
-            continue
-        draws, observed = whole[:, own], likelihood.values[elements[own]]
-        names = _statistics_for(observed, draws, array.discrete)
-        statistics = {name: Statistic(float(STATISTICS[name](observed)), STATISTICS[name](draws)) for name in names}
-        ordered, tail = np.sort(draws, axis=0), int(0.025 * len(draws))
-        checks.append(
-            Predictive(
-                array.title,
-                likelihood.labels(elements[own]),
-                observed,
-                array.discrete,
-                draws,
-                low=ordered[tail].copy(),
-                high=ordered[-1 - tail].copy(),
-                mean=draws.mean(axis=0),
-                statistics=statistics,
-                lost=len(rows) - len(whole),
-            )
-        )
+    for arrays in _pooled(likelihood):
+        if (own := np.any([array.among(elements) for array in arrays], axis=0)).any():
+            labels = likelihood.labels(elements[own])
+            checks.append(_check(arrays[0], labels, observed[own], whole[:, own], len(rows) - len(whole)))
     return checks
+
+
+def _pooled(likelihood: Likelihood) -> list[list[Observed]]:
+    """Values that escaped censoring are no fair sample, so arrays of limits join the others of their family."""
+    limits = [array for array in likelihood.arrays if all(site in likelihood.censored for site in array.sites)]
+    families = {array.laws[0].family for array in limits}
+    pools: dict[object, list[Observed]] = {}
+    for array in sorted(likelihood.arrays, key=limits.__contains__):
+        family = array.laws[0].family if array.laws else None
+        pools.setdefault(family if family in families else array, []).append(array)
+    return list(pools.values())
+
+
+@np.errstate(all="ignore")
+def _check(array: Observed, labels: list[str], observed: NDArray, draws: NDArray, lost: int) -> Predictive:
+    names = _statistics_for(observed, draws, array.discrete)
+    statistics = {name: Statistic(float(STATISTICS[name](observed)), STATISTICS[name](draws)) for name in names}
+    ordered, tail = np.sort(draws, axis=0), int(0.025 * len(draws))
+    low, high = ordered[tail].copy(), ordered[-1 - tail].copy()
+    return Predictive(
+        array.title, labels, observed, array.discrete, draws, low, high, draws.mean(axis=0), statistics, lost
+    )
 
 
 def _statistics_for(observed: NDArray, draws: NDArray, discrete: bool) -> list[str]:
     if len(observed) == 1 or (discrete and draws.max() - draws.min() <= 1):
         return ["mean"]
-    return [name for name in STATISTICS if name != "zeros" or (discrete and min(observed.min(), draws.min()) <= 0)]
+    has_zeros = (discrete and min(observed.min(), draws.min()) <= 0) or (observed == 0).any() & (draws == 0).any()
+    return [name for name in STATISTICS if name != "zeros" or has_zeros]

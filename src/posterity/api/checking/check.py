@@ -10,7 +10,6 @@ from functools import cached_property, wraps
 from numbers import Integral
 from typing import Any
 
-from posterity.analysis.pointwise import given_unknowns
 from posterity.analysis.split import Split, split_program
 from posterity.api.checking import findings, tables
 from posterity.api.checking.pointwise import likelihood_of, unknowns_of
@@ -23,6 +22,7 @@ from posterity.api.summary import SHORT_ROWS
 from posterity.checks.given import draw_count, reason, small_variables_first, spaced, written
 from posterity.checks.likelihood import for_checking
 from posterity.checks.loo import Loo, leave_one_out
+from posterity.checks.pointwise.programs import given_unknowns
 from posterity.checks.predictive import Predictive, predictive_checks
 from posterity.checks.prior import PriorDraws, draw_prior
 from posterity.checks.sensitivity import Sensitivity, power_scaling
@@ -105,7 +105,8 @@ class Check(Result):
 
     @_part([])
     def posterior_predictive(self) -> list[Predictive]:
-        return predictive_checks(likelihood_of(self.fit), unknowns_of(self.fit), random_stream(self.seed, STREAM, 0))
+        values = unknowns_of(self.fit)
+        return predictive_checks(likelihood_of(self.fit), values, values, random_stream(self.seed, STREAM, 0))
 
     @cached_property
     def _prior(self) -> PriorDraws | Error:
@@ -142,7 +143,9 @@ class Check(Result):
     def prior_predictive(self) -> list[Predictive]:
         likelihood = likelihood_of(self.fit)
         likelihood.require_simulable()
-        return predictive_checks(likelihood, self.prior.values, random_stream(self.seed, STREAM, 3))
+        return predictive_checks(
+            likelihood, self.prior.values, unknowns_of(self.fit), random_stream(self.seed, STREAM, 3)
+        )
 
     @_part()
     def loo(self) -> Loo:

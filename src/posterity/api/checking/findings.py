@@ -113,6 +113,8 @@ def notes(check: Check) -> list[str]:
         likelihood = likelihood_of(check.fit)
         if likelihood.lagged:
             found.append("Each observation is predicted from the observed values of the others that it reads.")
+        if check.posterior_predictive and likelihood.censored:
+            found.append("In the predictive checks, each censored value is drawn from the fit, within its limits.")
         if check.loo and likelihood.trick():
             found.append("The elpd includes any constant that the zeros or ones trick adds.")
         if sum(len(each.labels) for each in check.posterior_predictive) not in (0, len(likelihood.elements)):

@@ -47,6 +47,7 @@ def add_groups(fit: Fit) -> None:
             return
         terms = likelihood.log_likelihoods(values, likelihood.observations)
         fit.groups["log_likelihood"] = _by_name(fit, likelihood, terms, likelihood.observations, gaps=False)
+        likelihood.require_uncensored()
         replicates = likelihood.replicates(values, likelihood.elements, random_stream(likelihood.seed, STREAM))
         fit.groups["posterior_predictive"] = _by_name(fit, likelihood, replicates, likelihood.elements, gaps=True)
 

@@ -70,6 +70,8 @@ def predict(
 def predicted(fit: Fit, rows: Rows, seed: int, most_draws: int = MOST_NUMBERS) -> Prediction:
     problem, old, generator = fit.problem, likelihood_of(fit), random_stream(seed, STREAM)
     old.require_simulable()
+    if any(all(site in old.censored for site in array.sites) for array in old.arrays):
+        old.require_uncensored()  # An array that holds only limits has no values to predict.
     responses = response_names(old, problem.data)
     count, most = rows.count if rows.columns else len(old.elements), MOST_NUMBERS // FEWEST_DRAWS
     if count > most:
@@ -81,6 +83,7 @@ def predicted(fit: Fit, rows: Rows, seed: int, most_draws: int = MOST_NUMBERS) -
     likelihood, elements, values = (new.likelihood, new.elements, new.values) if new else (old, old.elements, values)
     draws = _replicates(likelihood, elements, values, generator, new.faults if new else [])
     notes = ["Each row is predicted from the observed values of the others that it reads."] * likelihood.lagged
+    notes += ["The predictions are of the values themselves, with no censoring."] * bool(likelihood.censored)
     if new and new.drawn:
         notes.append(f"New elements of {listed(new.drawn)} were drawn from their prior, given the other unknowns.")
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, TypeGuard
 
 from posterity.analysis.provenance import users_name
@@ -18,7 +19,6 @@ from posterity.ir.nodes import (
     For,
     If,
     Index,
-    Law,
     Name,
     Node,
     Statement,
@@ -36,6 +36,12 @@ REARRANGING = (
 ONE_TO_ONE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "cbrt", "logit", "inv", "inv_Phi", "atanh", "asinh")
 ARITHMETIC = ("add", "subtract", "multiply", "divide", "pow", "negate")
 
+_numbers = count()
+
+
+def fresh(type: Type) -> Name:
+    return Name(f":local {next(_numbers)}", type)
+
 
 @dataclass(frozen=True, eq=False)
 class Site:
@@ -50,13 +56,6 @@ class Site:
     batched: bool
     transforms: tuple[str, ...] = ()  # What the left side applies to the data.
     bounds: tuple[Expression | None, ...] = (None, None)  # For a factor of the prior, the declared ones that cut it.
-
-    def within_bounds(self, law: Law) -> Law:
-        ends = zip(("fmax", "fmin"), (law.lower, law.upper), self.bounds, strict=True)
-        lower, upper = (
-            Call(pick, (own, bound), Type("real")) if own and bound else own or bound for pick, own, bound in ends
-        )
-        return replace(law, lower=lower, upper=upper)
 
     def within(self, table: str) -> Expression:
         """The same part of a real array that has the shape of the data."""
@@ -105,8 +104,8 @@ class _Finder:
         self.around = {id(statement): around for statement, around in enclosures(program.model)}
         self.uncertain = computed_from(program, unknown_names(program))
         lefts = [node.value for part in split.of("likelihood") for node in walk(part.statement) if _states(node)]
-        self.observed = {found[0] for left in lefts if (found := self._traced(left))}
-        self.observed |= {name for name in fixed if users_name(name) in split.observations}
+        self.stated = {found[0] for left in lefts if (found := self._traced(left))}
+        self.observed = self.stated | {name for name in fixed if users_name(name) in split.observations}
 
     def site(self, part: Part) -> Site:
         statement, around = part.statement, self.around.get(id(part.sighting.statement))
@@ -119,6 +118,8 @@ class _Finder:
             raise declined("this left side is computed from unknowns", statement.span, fix)
         counters = {loop.counter for loop in around if isinstance(loop, For)}
         stated = statement if isinstance(statement, Factor) else statement.value
+        if isinstance(stated, Density) and not _states(stated) and (place := self._deciding(around)):
+            return Site(part, array_name(place), place, False)
         direct = isinstance(stated, Factor | Density) and self._traced(stated.value)
         # One limit for many censored rows, as in `normal_lccdf(limit | mu[n], sd)`, is not what tells them apart.
         if direct and (_states(stated) or not counters or isinstance(direct[1], Index)):
@@ -128,6 +129,14 @@ class _Finder:
         if isinstance(statement, Term) and not counters and (value := self._single_value(statement)):
             return Site(part, array_name(value), value, False)
         raise declined("this part of the likelihood belongs to no single observation", statement.span)
+
+    def _deciding(self, around: tuple[Statement, ...]) -> Index | None:
+        """The observation that a branch is taken on, as in `if (y[n] <= limit[n])`."""
+        read = walk(tuple(each.condition for each in around if isinstance(each, If)))
+        places = {node for node in read if isinstance(node, Index) and array_name(node) in self.stated}
+        place = places.pop() if len(places) == 1 else None
+        # It is no earlier observation, on which the distribution of this round's depends.
+        return place if place and any(_states(node) and node.value == place for node in walk(around)) else None
 
     def _traced(self, left: Any) -> tuple[str, Expression, tuple[str, ...]] | None:
         """The array that a left side is taken from, the part of it, and the functions that are applied on the way."""
@@ -153,7 +162,7 @@ class _Finder:
             nodes = list(walk(scope))
             lefts = [found[1] for node in nodes if _states(node) and (found := self._traced(node.value))]
             for candidates in (lefts, nodes):
-                cut = (_known_part(node, known) for node in candidates if array_name(node) in self.observed)
+                cut = (known_part(node, known) for node in candidates if array_name(node) in self.observed)
                 places = {place for place in cut if place and mentioned_names(place) & counters}
                 if len(places) == 1:
                     return places.pop()
@@ -179,12 +188,12 @@ def array_name(place: Node) -> str:
     return variable.name if (variable := root(place)) else ""
 
 
-def _known_part(node: Node, known: set[str]) -> Index | None:
+def known_part(node: Node, known: set[str]) -> Index | None:
     """`y[i]` for `y[i, t]`, where `t` has no value."""
     if not isinstance(node, Index) or not mentioned_names(node.base) <= known:
         return None
-    count = next((at for at, index in enumerate(node.indices) if not mentioned_names(index) <= known), None)
-    if count is None:
+    kept = next((at for at, index in enumerate(node.indices) if not mentioned_names(index) <= known), None)
+    if kept is None:
         return node
-    dropped = sum(getattr(index, "type", None) == Type("int") for index in node.indices[count:])
-    return replace(node, indices=node.indices[:count], type=Type(node.type.element, node.type.rank + dropped))
+    dropped = sum(getattr(index, "type", None) == Type("int") for index in node.indices[kept:])
+    return replace(node, indices=node.indices[:kept], type=Type(node.type.element, node.type.rank + dropped))

@@ -5,14 +5,14 @@ Beside each observed array goes a table of the same shape, which gives each elem
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from posterity.analysis.graph.expressions import call
 from posterity.analysis.observations import members
-from posterity.analysis.pointwise_sites import Site
-from posterity.analysis.predictive_laws import drawn_value, mean_value
 from posterity.analysis.split import Part, Split
+from posterity.checks.pointwise.compound import Compound
+from posterity.checks.pointwise.laws import censoring, drawn_value, log_term, mean_value, narrowed, real
+from posterity.checks.pointwise.sites import Site, fresh
 from posterity.ir.nodes import (
     INT,
     REAL,
@@ -37,6 +37,7 @@ from posterity.ir.nodes import (
     Unknown,
     Unpack,
     Variable,
+    While,
 )
 from posterity.ir.traversal import rewrite, root, unknown_names, walk
 from posterity.maths.distributions import DISTRIBUTIONS
@@ -50,8 +51,6 @@ LEFT_OUT = Name(":left out", REAL)
 RECORD = Name(":record", Type("real", 2))
 # The rows of a survey's record. An observation is known by its first element, which owns the others.
 OWNER, CLASHES, STATEMENTS, CENSORINGS, VALUE = range(5)
-
-_numbers = count()
 
 
 def table_name(name: str) -> str:
@@ -105,25 +104,26 @@ def _by_observation(split: Split, sites: Sequence[Site], shapes: Shapes, each: E
 
 def _expanded(site: Site, each: Each) -> Body:
     statement, slots = site.part.statement, site.within(table_name(site.name))
+    if not site.batched:
+        return each(site, statement, slots)
+    return _each_member(statement, slots, lambda member, own: each(site, member, own))
+
+
+def _each_member(statement: Factor | Term, slots: Expression, each: Callable[[Any, Expression], Body]) -> Body:
+    """Of a factor or a log CDF that may be a batch, with the member's own slots."""
     stated: Any = statement if isinstance(statement, Factor) else statement.value
-    if not site.batched or not isinstance(stated.law.family, str):
-        return each(site, statement, slots)
-    if stated.value.type.rank == DISTRIBUTIONS[stated.law.family].rank:
-        return each(site, statement, slots)
-    whole = _fresh(slots.type)
+    if not isinstance(stated.law.family, str) or stated.value.type.rank == DISTRIBUTIONS[stated.law.family].rank:
+        return each(statement, slots)
+    whole = fresh(slots.type)
 
     def one(member: Factor) -> Body:
         assert isinstance(member.value, Index)
         own = Index(whole, member.value.indices, Type("real", member.value.type.rank))
         as_term = Term(replace(stated, value=member.value, law=member.law), span=statement.span)
-        return each(site, member if isinstance(statement, Factor) else as_term, own)
+        return each(member if isinstance(statement, Factor) else as_term, own)
 
     factor = Factor(stated.value, stated.law, span=statement.span)
-    return (Block((Unpack((whole,), slots), members(factor, one, f":member {next(_numbers)}"))),)
-
-
-def _fresh(type: Type) -> Name:
-    return Name(f":local {next(_numbers)}", type)
+    return (Block((Unpack((whole,), slots), members(factor, one, fresh(INT).name))),)
 
 
 def _first(slots: Expression) -> Expression:
@@ -146,7 +146,7 @@ def each_element(arrays: Sequence[Expression], body: Callable[..., Body]) -> Bod
     """`body` of the corresponding elements of arrays that have one shape."""
     if not arrays[0].type.rank:
         return body(*arrays)
-    flat, counter = [_fresh(Type(array.type.element, 1)) for array in arrays], _fresh(INT)
+    flat, counter = [fresh(Type(array.type.element, 1)) for array in arrays], fresh(INT)
     held = (Unpack((name,), Call("flatten", (array,), name.type)) for name, array in zip(flat, arrays, strict=True))
     elements = (Index(name, (counter,), Type(name.type.element)) for name in flat)
     return (Block((*held, For(counter.name, Literal(1), Call("length", (flat[0], Literal(0)), INT), body(*elements)))),)
@@ -170,7 +170,7 @@ def survey(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> P
     """With a slot for every element, its record says which are observations, and which go together."""
 
     def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
-        first, value = _fresh(REAL), left_side(statement)
+        first, value = fresh(REAL), left_side(statement)
 
         def owned(slot: Expression) -> Body:
             owner = _cell(slot, OWNER)
@@ -186,30 +186,71 @@ def survey(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> P
     return _recording(split, sites, shapes, each, (VALUE + 1, width))
 
 
-def _log_term(statement: Factor | Term, kind: Any) -> Expression:
-    if isinstance(statement, Factor):
-        return Density(statement.value, statement.law, kind, span=statement.span)
-    return Call("sum", (statement.value,), REAL) if statement.value.type.rank else statement.value
-
-
 def log_likelihoods(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> Program:
     def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
-        return (_if_wanted(_first(slots), (_added(_cell(_first(slots)), _log_term(statement, "log_density")),)),)
+        return (_if_wanted(_first(slots), (_added(_cell(_first(slots)), log_term(statement)),)),)
 
     return _recording(split, sites, shapes, each, (1, width))
 
 
-def predictions(split: Split, sites: Sequence[Site], shapes: Shapes, width: int, means: bool) -> Program:
-    """A new draw for each element, or else its mean. Raises where a site has none."""
+def _within(statement: Any, change: Callable[[Body], Body]) -> Any:
+    if isinstance(statement, If):
+        return replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
+    return replace(statement, body=change(statement.body)) if isinstance(statement, For | While | Block) else statement
+
+
+def predictions(
+    split: Split, sites: Sequence[Site], shapes: Shapes, width: int, compounds: Sequence[Compound], means: bool
+) -> Program:
+    """A new draw for each element, or else its mean. For a censored one, it is that of the value behind it."""
+
+    def stored(outcome: Expression | Factor, slots: Expression, weight: Expression) -> Body:
+        if isinstance(outcome, Factor):
+            outcome = mean_value(outcome) if means else drawn_value(outcome)
+        if outcome.type.rank < slots.type.rank:
+            return each_element([slots], lambda slot: (Assign(_cell(slot), outcome),))
+        return each_element([slots, outcome], lambda slot, x: (_added(_cell(slot), real("multiply", weight, x)),))
 
     def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
-        def stored(slot: Expression, element: Expression) -> Body:
-            return (Assign(_cell(slot), element),)
+        if found := censoring(statement):
+            statement = Factor(found[1] or found[2], found[0], span=statement.span)  # type: ignore[arg-type]
+        assert isinstance(statement, Factor)
+        return (_if_wanted(_first(slots), stored(statement, slots, Literal(1.0))),)
 
-        value = mean_value(statement) if means else drawn_value(statement)
-        return (_if_wanted(_first(slots), each_element([slots, value], stored)),)
+    def drawn(compound: Compound) -> If:
+        slots = compound.site.within(table_name(compound.site.name))
 
-    return _recording(split, sites, shapes, each, (1, width))
+        def store(outcome: Expression | Factor, weight: Expression) -> Body:
+            if isinstance(outcome, Factor):
+                return _each_member(outcome, slots, lambda member, own: stored(member, own, weight))
+            return stored(outcome, slots, weight)
+
+        return _if_wanted(_first(slots), compound.code(store, every=means))
+
+    def preceded(body: Body) -> Body:
+        return tuple(
+            new
+            for statement in body
+            for new in (*(drawn(each) for each in compounds if each.first is statement), _within(statement, preceded))
+        )
+
+    split = replace(split, program=replace(split.program, model=preceded(split.program.model)))
+    names = {compound.site.name for compound in compounds}
+    return _recording(split, [site for site in sites if site.name not in names], shapes, each, (1, width))
+
+
+def imputations(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> Program:
+    """For each censored element, a draw of the value behind it from within its limits, and below that a 1."""
+
+    def each(site: Site, statement: Factor | Term, slot: Expression) -> Body:
+        if not (found := censoring(statement)):
+            return ()
+        law, below, top = found
+        lowest = real("add", real("floor", below), 1) if below and DISTRIBUTIONS[str(law.family)].discrete else below
+        within = Factor(slot, narrowed(law, lowest, top) or law, span=statement.span)
+        return (_if_wanted(slot, (Assign(_cell(slot), drawn_value(within)), Assign(_cell(slot, 1), Literal(1.0)))),)
+
+    return _recording(split, sites, shapes, each, (2, width))
 
 
 def new_elements(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> Program:
@@ -219,9 +260,9 @@ def new_elements(split: Split, sites: Sequence[Site], shapes: Shapes, width: int
         def stored(slot: Expression, element: Expression) -> Body:
             return Assign(_cell(slot), element), _added(_cell(slot, 1), Literal(1.0))
 
-        law = site.within_bounds(factor.law)
+        law = narrowed(factor.law, *site.bounds) or factor.law
         value = drawn_value(replace(factor, law=law))
-        drawn = _fresh(value.type)
+        drawn = fresh(value.type)
         # A later round of the loop may read it, as in a random walk.
         kept = (Assign(factor.value, drawn),) if factor.value == site.place and root(site.place) else ()  # type: ignore[arg-type]
         return (_if_wanted(_first(slots), (Unpack((drawn,), value), *each_element([slots, drawn], stored), *kept)),)
@@ -234,7 +275,7 @@ def all_but_one(split: Split, sites: Sequence[Site], shapes: Shapes) -> Program:
 
     def each(site: Site, statement: Factor | Term, slots: Expression) -> Body:
         counts = Call("not_equal", (_first(slots), LEFT_OUT), INT)
-        term = Conditional(counts, _log_term(statement, "log_weight"), Literal(0.0), REAL)
+        term = Conditional(counts, log_term(statement, "log_weight"), Literal(0.0), REAL)
         return (Term(term, span=statement.span),)
 
     program = _by_observation(split, sites, shapes, each, priors=True)

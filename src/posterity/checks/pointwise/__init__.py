@@ -1,0 +1,1 @@
+"""Programs that take the likelihood of a model apart into its observations."""
