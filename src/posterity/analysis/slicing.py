@@ -55,15 +55,15 @@ def _written(statement: Statement) -> set[str]:
     return assigned_names(statement) if isinstance(statement, Assign) else set()
 
 
-def _trimmed(body: Body, stays: Wanted) -> Body:
+def trimmed(body: Body, stays: Wanted) -> Body:
     """Without the loops and branches that are left with nothing to do."""
     kept: list[Statement] = []
     for statement in body:
         if isinstance(statement, If):
-            then, otherwise = _trimmed(statement.then, stays), _trimmed(statement.otherwise, stays)
+            then, otherwise = trimmed(statement.then, stays), trimmed(statement.otherwise, stays)
             kept += [replace(statement, then=then, otherwise=otherwise)] if then or otherwise else []
         elif isinstance(statement, For | While | Block):
-            inner = _trimmed(statement.body, stays)
+            inner = trimmed(statement.body, stays)
             works = not all(isinstance(each, Break | Continue) for each, _ in _simple_statements(inner))
             kept += [replace(statement, body=inner)] if works or (inner and isinstance(statement, Block)) else []
         elif isinstance(statement, Break | Continue) or stays(statement):
@@ -80,7 +80,7 @@ def sliced(program: Program, wanted: Wanted) -> Program:
         return id(statement) in chosen or bool(_written(statement) & needed)
 
     while True:
-        definitions, model = _trimmed(program.definitions, stays), _trimmed(program.model, stays)
+        definitions, model = trimmed(program.definitions, stays), trimmed(program.model, stays)
         if (read := mentioned_names(definitions + model)) <= needed:
             return replace(program, definitions=definitions, model=model, generated=())
         needed.update(read)

@@ -186,7 +186,9 @@ class _Judge:
     def _factor(self, factor: Factor, seen: Sighting) -> Part:
         left, name = seen.value, root(factor.value)
         # An array that is partly observed reads data as a whole, but its observed elements are taken from the data.
-        if name and name.name in self.plain_unknowns and (factor.value.type.rank == 0 or _is_batch(factor)):
+        # What a pinned Dirichlet's value takes from the data are the zeros that its weights imply.
+        unobserved = factor.value.type.rank == 0 or _is_batch(factor) or factor.law.family == "dirichlet_pinned"
+        if name and name.name in self.plain_unknowns and unobserved:
             return Part(factor, "prior", seen)
         return self._part(factor, self._of_left_side(left), left.values, seen)
 

@@ -20,6 +20,7 @@ from posterity.api.settings import PARTICULAR, Settings
 from posterity.compiler.kernels import CLOCK
 from posterity.errors import PosterityWarning, UsageError
 from posterity.evidence.estimates import Estimate
+from posterity.evidence.gaps import gaps_of
 from posterity.evidence.integrand import Integrand, ProgramIntegrand
 from posterity.evidence.methods import Methods
 from posterity.evidence.nested import NestedRun
@@ -237,8 +238,11 @@ class Question:
     def __init__(self, problem: Problem, settings: Settings):
         self.problem, self.settings, self.name = problem, settings, problem.model.name
         self.split = split = split_program(problem.translation.program, problem.observed)
-        refuse_unsuitable(split, acyclic=problem.model.language == "bugs")
-        self.integrand = ProgramIntegrand(problem.translation, split, settings, settings.no_pass, settings.progress)
+        refuse_unsuitable(split, acyclic := problem.model.language == "bugs")
+        self.gaps = gaps_of(split, acyclic)
+        self.integrand = ProgramIntegrand(
+            problem.translation, split, self.gaps, settings, settings.no_pass, settings.progress
+        )
         refuse_tricks(split, lambda: self.integrand.joint.data, problem.data, problem.observed)
 
     @cached_property
@@ -250,7 +254,7 @@ class Question:
     def answer(self, method: str = "auto", error: float | None = None) -> Evidence:
         """With nothing announced."""
         watch = Stopwatch()
-        if method in ("auto", "exact") and (value := self._conjugate(method)) is not None:
+        if method in ("auto", "exact") and not self.gaps and (value := self._conjugate(method)) is not None:
             found = Estimate("exact", float(value))
             result = Evidence(found.value, 0.0, found.method, self.settings.seed, [], [found], watch.timing(), self)
         else:

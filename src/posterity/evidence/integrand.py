@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from posterity.analysis.slicing import bare_prior
-from posterity.analysis.split import Part, Split
+from posterity.analysis.split import Split
 from posterity.compiler.gibbs.target import sampling_target
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes import apply_passes
@@ -17,6 +17,7 @@ from posterity.compiler.passes.marginalise import marginalise
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning, Source, Span
 from posterity.evidence.estimates import Estimate
+from posterity.evidence.gaps import divided_by, lent_priors
 from posterity.evidence.nested import Progress
 from posterity.evidence.prior import Prior, refuse_flat_priors, study_prior
 from posterity.evidence.sampled import Sampled
@@ -86,6 +87,7 @@ class ProgramIntegrand(Integrand):
         self,
         translation: Translation,
         split: Split,
+        gaps: set[str],
         settings: Settings,
         no_pass: Collection[str] = (),
         progress: Progress | None = None,
@@ -94,19 +96,21 @@ class ProgramIntegrand(Integrand):
         self._observations, self._generated = split.observations, translation.program.generated
         # Passes copy statements but keep their spans, so each statement of the prior is known by a span of its own.
         self._prior_spans: dict[int, Span] = {}
-        self.stated = replace(translation, program=replace(split.rewritten(self._marked), generated=()))
+        program = split.rewritten(lambda part: self._marked(part.statement) if part.role == "prior" else part.statement)
+        lent = lent_priors(split, gaps, translation.data) if gaps else ()
+        marked = rewrite(lent, lambda node: self._marked(node) if isinstance(node, ir.Factor) else node)
+        program = replace(program, model=(*marked, *divided_by(lent), *program.model), generated=())
+        self.stated = replace(translation, program=program)
         self._recipe = Recipe(self._prior_of(self.stated).program)
         refuse_flat_priors(self._recipe, self._is_empty)
 
     def _is_empty(self, name: str) -> bool:
         return not any(each.size for each in self._compiled(self.stated).coordinates if each.name == name)
 
-    def _marked(self, part: Part) -> ir.Statement:
-        if part.role != "prior":
-            return part.statement
-        span = replace(part.statement.span or NOWHERE)
+    def _marked(self, statement: ir.Factor | ir.Term) -> ir.Statement:
+        span = replace(statement.span or NOWHERE)
         self._prior_spans[id(span)] = span
-        return replace(part.statement, span=span)
+        return replace(statement, span=span)
 
     def _is_prior(self, statement: ir.Factor | ir.Term) -> bool:
         return id(statement.span) in self._prior_spans
