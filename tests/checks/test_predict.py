@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import posterity
-from posterity.checks.pointwise.laws import MEANS, drawn_value, mean_value
+from posterity.analysis.pointwise.laws import MEANS, drawn_value, mean_value
 from posterity.compiler.model import evaluate
 from posterity.distributions import HalfNormal, Normal
 from posterity.ir import nodes

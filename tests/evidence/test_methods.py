@@ -76,6 +76,18 @@ def test_quadrature_takes_in_a_narrow_second_peak(size):
     assert result.method == "quadrature" and result.error < 0.002 and is_right(result, math.log(1.5))
 
 
+@pytest.mark.parametrize(
+    ("size", "at", "wide", "seeds"),
+    [(2, [-0.2, 0.25], 0.05, (1, 2, 4)), (2, [0, 0.2], 0.1, (7,)), (4, [0, 0.2], 0.1, (5,))],
+)
+def test_a_needle_with_half_of_the_mass_is_found(size, at, wide, seeds):
+    """It fills two millionths of the prior. With these seeds the levels miss it, or find it and lose it again."""
+    data = {"D": size, "weight": 1, "at": at, "sd": [wide, 2e-6 ** (1 / size) / math.sqrt(2 * math.pi)]}
+    for seed in seeds:
+        result = TWO_PEAKS.evidence(data, seed=seed)
+        assert is_right(result, math.log(2)) and result.error < 0.12 and not result.warnings
+
+
 @pytest.mark.parametrize("shift", [0, 0.031])
 def test_the_spike_in_the_slab_is_found(shift):
     data = {"D": 20, "weight": 100, "at": [0, shift], "sd": [0.1, 0.01]}

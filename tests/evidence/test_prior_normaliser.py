@@ -121,17 +121,35 @@ def plateaus(z, generator):
     return bugs("a ~ dnorm(0, 1); for (i in 1:6) { y[i] ~ dnorm(step(a - 1), 1) }"), normal(z[0] > 1), 1
 
 
+def mixture_with_a_narrow_distant_part(z, generator):
+    prior = "target += log_mix(0.9, normal_lpdf(a | 20, 0.01), normal_lpdf(a | 1, 1));"
+    a = np.where(special.ndtr(z[1]) < 0.9, 20, 1 + z[0])
+    return stan("real a;", f"{prior} y ~ normal(a, 1);"), normal(a), 1
+
+
+def spikes_and_slabs(z, generator):
+    prior = "for (k in 1:6) target += log_mix(p, normal_lpdf(c[k] | 0, 0.01), normal_lpdf(c[k] | 0, 1));"
+    c = z.T * np.where(generator.random((COUNT, 6)) < generator.random((COUNT, 1)), 0.01, 1)
+    return stan("real<lower=0, upper=1> p; vector[6] c;", f"{prior} y ~ normal(c, 1);"), normal(c), 1
+
+
+def mixture_whose_weights_are_too_small(z, generator):
+    prior = "target += log_sum_exp(-9 + normal_lpdf(a | 2, 1), -9 + normal_lpdf(a | 0, 1));"
+    return stan("real a;", f"{prior} y ~ normal(a, 1);"), normal(z[0] + 2 * (z[1] > 0)), 1
+
+
 CASES = [
     cut_by_another_unknown, truncated_in_bugs, bound_is_an_unknown, flat_on_a_triangle, ordered, ordered_one_by_one,
     positive_ordered, flat_simplex, unit_vector, correlation_factor, transformed_left_side_without_a_jacobian,
     bound_on_a_derived_value, scale_that_may_be_negative, prior_gathered_in_a_variable, walk_stated_backwards,
-    summed_indicators, unbounded_count, censored_value_that_is_used, plateaus,
+    summed_indicators, unbounded_count, censored_value_that_is_used, plateaus, mixture_with_a_narrow_distant_part,
+    spikes_and_slabs, mixture_whose_weights_are_too_small,
 ]  # fmt: skip
 
 
-def assert_right(model, data, truth, truth_error=0.0):
+def assert_right(model, data, truth, truth_error=0.0, **options):
     for method, error in (("auto", None), ("nested", 0.06)):
-        result = model.evidence(data, method=method, error=error, seed=1)
+        result = model.evidence(data, method=method, error=error, seed=1, **options)
         assert result.error <= 0.06
         assert abs(result.log_evidence - truth) < 4 * math.hypot(result.error, truth_error) + 1e-5, method
         assert "unreliable_evidence" not in {warning.kind for warning in result.warnings}
@@ -170,6 +188,25 @@ def test_censored_observations():
 def test_a_gap_in_a_series_follows_an_observation():
     model = bugs("y[1] ~ dnorm(0, 1); for (i in 2:3) { y[i] ~ dnorm(y[i - 1], 1) }")
     assert_right(model, {"y": [0.5, np.nan, 2.0]}, stats.norm.logpdf(0.5) + stats.norm.logpdf(2, 0.5, math.sqrt(2)))
+
+
+@pytest.mark.parametrize("bounds", ["", "<lower=-20, upper=20>"])
+def test_missing_values_beside_the_observed_ones(bounds):
+    filled = "vector[8] w; w[1:6] = y; w[7:8] = gaps; for (n in 1:8) w[n] ~ normal(m, 1);"
+    model = stan(f"real m; vector{bounds}[2] gaps;", f"m ~ normal(0, 1); {filled}")
+    assert_right(model, {"y": Y}, stats.multivariate_normal.logpdf(Y, cov=np.eye(6) + 1), observed="y")
+
+
+def test_a_gap_in_a_multivariate_observation():
+    model = bugs("m[1] ~ dnorm(0, 1); m[2] ~ dnorm(0, 1); y[1:2] ~ dmnorm(m[], P[, ])")
+    data = {"y": [0.7, np.nan], "P": np.linalg.inv([[2, 1], [1, 3]])}
+    assert_right(model, data, stats.norm.logpdf(0.7, 0, math.sqrt(3)), observed="y")
+
+
+def test_a_missing_value_that_no_statement_reaches_is_improper():
+    model = stan("vector[1] gap;", "vector[7] w = append_row(y, gap); w[1:6] ~ normal(w[7], 1);")
+    with pytest.raises(posterity.ModelError, match="the prior of gap is improper"):
+        model.evidence({"y": Y}, observed="y")
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise.grown import cannot_draw, parents_first, prior_sites
+from posterity.analysis.pointwise.programs import new_elements, table_name
 from posterity.analysis.split import Split
 from posterity.checks.given import Values, written
-from posterity.checks.pointwise.grown import cannot_draw, parents_first, prior_sites
-from posterity.checks.pointwise.programs import new_elements, table_name
 from posterity.compiler.model import compile_model
 from posterity.errors import ModelError
 from posterity.ir.nodes import Data

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise.laws import cannot_simulate
+from posterity.analysis.pointwise.programs import given_unknowns, literal_variable
 from posterity.checks.given import Values, positions_for, written
 from posterity.checks.likelihood import Likelihood
-from posterity.checks.pointwise.laws import cannot_simulate
-from posterity.checks.pointwise.programs import given_unknowns, literal_variable
 from posterity.compiler.model import compile_model
 from posterity.errors import DataError, ModelError
 from posterity.inference.joint import Joint

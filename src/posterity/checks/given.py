@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.checks.pointwise.programs import GIVEN, given_unknowns
+from posterity.analysis.pointwise.programs import GIVEN, given_unknowns
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.errors import Error, UsageError
 from posterity.inference.draws import Draws

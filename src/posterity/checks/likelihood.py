@@ -8,18 +8,18 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise import programs
+from posterity.analysis.pointwise.compound import Compound
+from posterity.analysis.pointwise.laws import cannot_simulate, censoring
+from posterity.analysis.pointwise.sites import ARITHMETIC, Site, declined, enclosures, sites_of
 from posterity.analysis.provenance import users_name
 from posterity.analysis.slicing import computed_from
 from posterity.analysis.split import Split, split_program
 from posterity.checks.given import Values, spaced, written
-from posterity.checks.pointwise import programs
-from posterity.checks.pointwise.compound import Compound
-from posterity.checks.pointwise.laws import cannot_simulate, censoring
-from posterity.checks.pointwise.sites import ARITHMETIC, Site, declined, enclosures, sites_of
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes.censor import censor
 from posterity.errors import ModelError
-from posterity.ir.nodes import Density, Factor, If, Law, Program
+from posterity.ir.nodes import Density, Factor, If, Law, Program, Term
 from posterity.ir.traversal import mentioned_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
@@ -218,31 +218,37 @@ class Likelihood:
         return not all(map(is_plain, array.sites))
 
     @cached_property
-    def _compounds(self) -> list[Compound]:
-        """Raises, with the reason, if the observations cannot be simulated."""
+    def _compounds(self) -> dict[Site, Compound]:
+        """Each under the first site of its array. Raises, with the reason, if the data cannot be simulated."""
         if trick := self.trick():
             cause = f"every value of {users_name(trick.name)} is the same, as in the zeros or ones trick"
             raise cannot_simulate(cause, trick.part.statement)
-        compounds = []
+        compounds = {}
         for array in self.arrays:
+            several = self.statements[array.start : array.stop].max(initial=0) > 1
             if self._is_compound(array):
-                compounds.append(Compound(self.split, array.sites))
-            elif (
-                len({site.transforms for site in array.sites}) > 1
-                or self.statements[array.start : array.stop].max(initial=0) > 1
-            ):
+                compounds[array.sites[0]] = self._compound(array.sites)
+            elif several or len({site.transforms for site in array.sites}) > 1:
                 raise cannot_simulate(f"{array.title} has more than one factor", array.sites[-1].part.statement)
         if compounds:
             self._require_whole(compounds)
         return compounds
 
-    def _require_whole(self, compounds: list[Compound]) -> None:
+    def _compound(self, sites: list[Site]) -> Compound:
+        statements: dict[int, list[Factor | Term]] = {}
+        for site in sites:
+            if site.place != sites[0].place:
+                raise cannot_simulate("this term is not a distribution to draw from", site.part.statement)
+            statements.setdefault(id(site.part.sighting.statement), []).append(site.part.statement)
+        return Compound(self.split.program, sites[0].place, statements)
+
+    def _require_whole(self, compounds: dict[Site, Compound]) -> None:
         make = partial(programs.predictions, compounds=compounds, means=False)
         rows = written(self._model("draws", make, self.elements), self.example, np.random.default_rng(0))
-        for array, compound in ((array, each) for array in self.arrays for each in compounds):
-            if array.name == compound.site.name and np.isnan(rows[:, array.among(self.elements)]).all(axis=0).any():
+        for array in self.arrays:
+            if array.sites[0] in compounds and np.isnan(rows[:, array.among(self.elements)]).all(axis=0).any():
                 cause = f"the probabilities that the model gives to the values of {array.title} do not add up to one"
-                raise cannot_simulate(cause, compound.site.part.statement)
+                raise cannot_simulate(cause, array.sites[0].part.statement)
 
     def require_simulable(self) -> None:
         self._compounds  # noqa: B018

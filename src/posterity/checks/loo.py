@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise.programs import LEFT_OUT, all_but_one, given_unknowns
+from posterity.analysis.pointwise.sites import Site, declined
 from posterity.analysis.slicing import computed_from
 from posterity.checks.given import Values, draw_count, positions_for, values_of
 from posterity.checks.likelihood import Indices, Likelihood
-from posterity.checks.pointwise.programs import LEFT_OUT, all_but_one, given_unknowns
-from posterity.checks.pointwise.sites import Site, declined
 from posterity.checks.psis import log_sum, reliable_shape, smoothed
 from posterity.compiler.model import compile_model
 from posterity.compiler.passes.marginalise import marginalise

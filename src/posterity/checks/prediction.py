@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise.grown import with_old_summaries
+from posterity.analysis.pointwise.programs import GIVEN, given_unknowns
 from posterity.analysis.provenance import users_name
 from posterity.checks.completion import completed
 from posterity.checks.given import Values, draw_count, shortest_interval, spaced
 from posterity.checks.likelihood import Indices, Likelihood, Observed, fixed_values
-from posterity.checks.pointwise.grown import with_old_summaries
-from posterity.checks.pointwise.programs import GIVEN, given_unknowns
 from posterity.compiler.model import compile_model
 from posterity.errors import ModelError
 from posterity.ir.nodes import Data

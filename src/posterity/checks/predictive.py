@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise.laws import cannot_simulate
 from posterity.checks.given import Values, spaced
 from posterity.checks.likelihood import Likelihood, Observed
-from posterity.checks.pointwise.laws import cannot_simulate
 from posterity.inference.sampler import random_stream
 
 STREAM = 25

@@ -13,14 +13,13 @@ from posterity.compiler.model import compile_model
 from posterity.compiler.passes import apply_passes
 from posterity.errors import ModelError
 from posterity.evidence.prior import refuse_flat_priors
-from posterity.evidence.simulation import Recipe, Simulator
+from posterity.evidence.recipe import Recipe
+from posterity.evidence.simulation import Simulator
 from posterity.inference.draws import Draws
-from posterity.inference.joint import Joint
 from posterity.inference.run import sample
 from posterity.inference.settings import Settings
 from posterity.ir.traversal import unknown_names
 from posterity.languages.definition import Translation
-from posterity.runtime.workspace import Status
 
 MOST_NUMBERS = 20_000_000
 FEWEST_TRIES, LEAST_SHARE_KEPT = 2000, 0.01
@@ -61,10 +60,9 @@ def _forward(
     simulator, tries = Simulator(recipe, target), max(count, FEWEST_TRIES)
     while tries * simulator.size <= max(MOST_NUMBERS, 2 * count * simulator.size):
         drawn = simulator.draw(tries, generator)
-        if (drawn.statuses > Status.REJECTED).any() or (drawn.undrawn & ~drawn.extreme).any():
+        if drawn.failed:
             return None
-        whole = (drawn.statuses == Status.OK) & np.isfinite(drawn.log_weights)
-        whole[whole] = Joint([target]).values(drawn.positions[whole]) > -np.inf
+        whole = drawn.possible(target)
         log_weights = np.where(whole, drawn.log_weights, -np.inf)
         kept = np.flatnonzero(log_weights + generator.exponential(size=tries) > log_weights.max())
         if len(kept) >= count:

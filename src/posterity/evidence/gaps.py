@@ -14,7 +14,7 @@ from posterity.analysis.slicing import computed_from, trimmed
 from posterity.analysis.split import Part, Split
 from posterity.compiler.passes.pairing import name_of
 from posterity.errors import ModelError
-from posterity.evidence.simulation import declared_bounds
+from posterity.evidence.recipe import declared_bounds
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import mentioned_names, rewrite, unknown_names, walk
 

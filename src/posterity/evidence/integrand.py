@@ -20,8 +20,8 @@ from posterity.evidence.estimates import Estimate
 from posterity.evidence.gaps import divided_by, lent_priors
 from posterity.evidence.nested import Progress
 from posterity.evidence.prior import Prior, refuse_flat_priors, study_prior
+from posterity.evidence.recipe import Recipe
 from posterity.evidence.sampled import Sampled
-from posterity.evidence.simulation import Recipe
 from posterity.evidence.space import Space, Standardising
 from posterity.inference.doubts import listed
 from posterity.inference.settings import Settings

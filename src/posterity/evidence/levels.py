@@ -70,6 +70,8 @@ class Levels:
         self.table = np.zeros((64, SCALES + self.charts * size * (1 + self.archive_size)))
         self.depth = min(MOST_DEPTH, LEAST_DEPTH + DEPTH_A_DIMENSION * size)
         self.count, self.best, self.spent = 0, -math.inf, 0.0
+        # The best likelihood in the top level, and the best particle ever. The population may have lost its peak.
+        self.reached, self.highest = -math.inf, np.zeros((0, POSITION + size))
         self.log_masses: list[float] = []
         self.log_shares: list[float] = []  # Of the evidence, between each level and the next.
         self.log_means: list[float] = []  # Of the likelihood there.
@@ -114,7 +116,9 @@ class Levels:
                 walkers[0, LEVEL] = 0
             samples = self._explore(level, walkers)
             likelihoods = samples[:, LOG_LIKELIHOOD]
-            self.best = max(self.best, likelihoods.max())
+            self.reached = likelihoods.max()
+            if self.reached > self.best:
+                self.best, self.highest = self.reached, samples[[likelihoods.argmax()]]
             whole = self.log_masses[-1] + float(log_sum(likelihoods)) - math.log(len(samples))
             depth = float(log_sum(np.array([*self.log_shares, whole]))) - self.log_masses[-1] - self.best
             if self.best == -math.inf and self.count > MOST_EMPTY_LEVELS:

@@ -24,7 +24,7 @@ BRIDGE_GOALS = ((0.02, 0.5), (0.1, 10.0), (0.25, 60.0))
 SECONDS_FOR_A_GIVEN_ERROR = 600.0
 # A check has to find mass, rather than measure it.
 CHECK_ERROR, CHECK_SECONDS, BRIDGE_CHECK_SECONDS = 0.3, 4.0, 1.5
-SEARCH_SECONDS = 0.1  # Spent in any case where narrow modes are to be expected.
+SEARCH_SECONDS = 0.05  # Spent in any case where narrow modes are to be expected.
 QUADRATURE_SECONDS = 2.0
 AUTO_QUADRATURE_DIMENSIONS = 3
 WITNESSES = 1000

@@ -16,6 +16,7 @@ from posterity.evidence.estimates import Estimate, log_sum, unreliable
 from posterity.evidence.lanes import STREAMS, Lanes
 from posterity.evidence.levels import Levels
 from posterity.evidence.native.layout import ENDS, JOURNEYS, LEVEL, LOG_LIKELIHOOD, PEAK, POSITION, RUNG, STARTS, SUM
+from posterity.evidence.peaks import other_peaks
 from posterity.evidence.space import Space
 from posterity.inference.sampler import random_stream
 from posterity.inference.threads import supervise
@@ -118,6 +119,7 @@ class NestedSampler:
         self.spent, self.rebuilds = 0.0, 0
         self._building: Levels | None = None
         self._planned = 0.0
+        self.peaks: list[NDArray] = []
 
     def run(self, goals: Goals, hints: NDArray | None = None) -> NestedRun:
         """`hints` are positions that the levels must take in. Raises `OverBudget` if no goal pays for the levels."""
@@ -137,9 +139,9 @@ class NestedSampler:
 
     @property
     def passed_through(self) -> NDArray:
-        """Positions from every level."""
+        """The peaks that the search found, and then positions from every level in no order."""
         assert self.levels
-        return np.concatenate(self.levels.stock)[:, POSITION:]
+        return np.vstack([*self.peaks, self.generator.permutation(np.concatenate(self.levels.stock)[:, POSITION:])])
 
     def _report(self) -> None:
         assert self.progress
@@ -198,10 +200,14 @@ class NestedSampler:
         self._steer(*_integrate(counts.sum(axis=0), peaks, self.levels, GUESS_VISITS * (1 + self.space.size / 4)))
 
     def _discovery(self) -> NDArray | None:
-        """Particles in a place that the levels missed, as a likelihood far above any that they saw shows."""
+        """Particles in a place that the levels missed, as a likelihood far above any in the top one shows."""
         assert self.levels
-        saved = self.rounds[-1].saved.reshape(-1, self.particles.shape[1])
-        found = saved[saved[:, LOG_LIKELIHOOD] > self.levels.best + DISCOVERY_NATS]
+        saved = np.vstack([*self.rounds[-1].saved, self.levels.highest])
+        if self.space.irregular and not self.peaks:
+            known = np.concatenate(self.levels.stock[self.lanes.records["posterior_level"][0] :] or self.levels.stock)
+            self.peaks.append(other_peaks(self.space, known[:, POSITION:], self.generator))
+            saved = np.vstack([saved, self.lanes.particles_at(self.peaks[0])])
+        found = saved[saved[:, LOG_LIKELIHOOD] > self.levels.reached + DISCOVERY_NATS]
         return found if len(found) else None
 
     def _kept(self) -> list[_Round]:

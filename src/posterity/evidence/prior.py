@@ -19,8 +19,9 @@ from posterity.compiler.target import Target
 from posterity.errors import ModelError, Span
 from posterity.evidence.estimates import Estimate, log_sum, unreliable
 from posterity.evidence.quadrature import quadrature
+from posterity.evidence.recipe import Recipe
 from posterity.evidence.sampled import FAR_OUT, Sampled, edge_doubts
-from posterity.evidence.simulation import Recipe, Simulated, Simulator
+from posterity.evidence.simulation import Simulated, Simulator
 from posterity.evidence.space import beyond, positions_in
 from posterity.inference.doubts import listed
 from posterity.inference.joint import Joint
@@ -116,7 +117,7 @@ def _simulated(recipe: Recipe, target: CompiledModel, generator: np.random.Gener
                 f"some element of {name} has no distribution, and a flat one over an unbounded range has infinite mass"
             )
             raise improper([name], declaration_of(recipe.program, name), cause)
-        if (drawn.statuses > Status.REJECTED).any() or (drawn.undrawn & ~drawn.extreme).any():
+        if drawn.failed:
             return None
         log_weights, lost, walls = _judged(drawn, target)
         possible = log_weights > -np.inf
@@ -154,7 +155,7 @@ def _judged(drawn: Simulated, target: CompiledModel) -> tuple[NDArray, NDArray, 
     whole = (drawn.statuses == Status.OK) & np.isfinite(drawn.log_weights)
     walls = _walls(drawn.positions[whole], target)
     outside = whole & beyond(walls, drawn.positions)
-    whole[whole] = Joint([target]).values(drawn.positions[whole]) > -np.inf
+    whole = drawn.possible(target)
     return np.where(whole & ~outside, drawn.log_weights, -np.inf), (~whole & drawn.extreme) | outside, walls
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from posterity.compiler.target import Target
 from posterity.evidence.estimates import Estimate, robust_scales, unreliable
+from posterity.evidence.peaks import climbed
 from posterity.inference.joint import Joint
 
 MOST_DIMENSIONS = 5
@@ -23,7 +24,7 @@ MOST_ROUNDS, MOST_SPLITS = 200, 4000
 MOST_WITNESSES = 1000
 REACH = 2.0  # In the draws' standard deviations: the scale of the map.
 UNSEEN_RISE, NEGLIGIBLE_DEPTH = 1.5, 40.0  # In nats.
-CLIMBERS, CLIMBING_STEPS = 500, 24
+CLIMBERS, CLIMBING_STEPS, FIRST_STEP = 500, 24, 0.02
 RULED_OUT = 40.0  # Nats below the least prior density of any draw, and of any point that led to them.
 EDGE = 1 - 1e-12
 
@@ -77,17 +78,6 @@ class _Mapped:
         z = np.linalg.solve(self.factor, (positions - self.centre).T).T
         z = z.clip(-1e11, 1e11)
         return 2 * z / (1 + np.sqrt(1 + 4 * z * z))
-
-
-def _climbed(mapped: _Mapped, points: NDArray, generator: np.random.Generator) -> NDArray:
-    """Each point is taken up its own hill, by random steps that lengthen when they succeed."""
-    points, heights, steps = points.copy(), mapped.log_density(points), np.full(len(points), 0.02)
-    for _ in range(CLIMBING_STEPS):
-        trials = (points + steps[:, None] * generator.standard_normal(points.shape)).clip(-EDGE, EDGE)
-        higher = (reached := mapped.log_density(trials)) > heights
-        points[higher], heights[higher] = trials[higher], reached[higher]
-        steps *= np.where(higher, 1.5, 0.7)
-    return points
 
 
 class _Cells:
@@ -182,7 +172,7 @@ def quadrature(
 ) -> Estimate:
     """The log integral of a target, given rows of draws from it, and `others` that may lie on hills that they missed.
 
-    The error is the gap between the two rules, summed over the cells.
+    The first of those are climbed from. The error is the gap between the two rules, summed over the cells.
     """
     size, mapped, generator = target.dimension, _Mapped(target, draws), np.random.default_rng(0)
     if prior:
@@ -190,7 +180,9 @@ def quadrature(
     cells = _Cells(mapped, size)
     cells.add_witnesses(mapped.in_cube(draws[:: 1 + len(draws) // MOST_WITNESSES]))
     if others is not None:
-        cells.add_witnesses(_climbed(mapped, mapped.in_cube(generator.permutation(others)[:CLIMBERS]), generator))
+        starts = mapped.in_cube(others[:CLIMBERS])
+        tops = climbed(lambda x: mapped.log_density(x.clip(-EDGE, EDGE)), starts, FIRST_STEP, CLIMBING_STEPS, generator)
+        cells.add_witnesses(tops.clip(-EDGE, EDGE))
     most = seconds * 1e9 / (target.density_cost + NODE_NANOSECONDS)
     wanted = min(wanted or 1, WANTED_ERRORS[size])
     for _ in range(MOST_ROUNDS):

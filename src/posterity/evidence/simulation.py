@@ -7,21 +7,22 @@ nothing is drawn.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.provenance import Provenance
 from posterity.compiler.lowering.indexing import Place
 from posterity.compiler.lowering.statements import Lowering
 from posterity.compiler.lowering.unknowns import Unconstraining, Unknowns
 from posterity.compiler.lowering.variables import as_array
 from posterity.compiler.model import CompiledModel
-from posterity.compiler.passes.pairing import left_side, name_of
+from posterity.compiler.passes.pairing import name_of
 from posterity.compiler.target import Entry
 from posterity.evidence.native.layout import EXTREME, LOG_WEIGHT, SPARE_RESULTS, UNDRAWN
+from posterity.evidence.recipe import ORDERED, Drawn, Recipe, constraint_kind, declared_bounds
+from posterity.inference.joint import Joint
 from posterity.ir import nodes as ir
 from posterity.ir.kernel.arrays import Array, Stored, element_of, empty, shape_of
 from posterity.ir.kernel.code import INT, REAL, RESULTS, Value, staged
@@ -38,132 +39,18 @@ from posterity.ir.kernel.staging import (
     to_real,
     when,
 )
-from posterity.ir.traversal import rewrite, walk
 from posterity.maths import domains
-from posterity.maths.distributions import DISTRIBUTIONS, laws
+from posterity.maths.distributions import laws
 from posterity.maths.distributions.family import Distribution
 from posterity.maths.distributions.tails import log_mass
 from posterity.maths.functions import FUNCTIONS
 from posterity.maths.special.gamma import lgamma
 from posterity.runtime.precompiled import load_routines
+from posterity.runtime.workspace import Status
 
 MOST_RUNS = 500
 # A draw beyond these may have left the range of floating point on its way, in itself or in what depends on it.
 TINY, HUGE, CLOSE = 1e-100, 1e100, 1e-15
-ORDERED = ("ordered", "positive_ordered")
-# The density of the first repeats along the whole line. The others are confined to a part of their constraint.
-NEVER_DRAWN = ("von_mises", "dirichlet_pinned", "sample", "hmm_latent")
-
-
-@dataclass(frozen=True)
-class _Drawn:
-    """A factor that gives `place` its values. `cut` says whether a declared lower and upper bound may cut its law."""
-
-    place: ir.Name | ir.Index
-    name: str
-    row: Distribution
-    law: ir.Law
-    cut: tuple[bool, bool]
-    kind: str | None
-
-
-def _kind(unknown: ir.Unknown) -> str | None:
-    return (
-        unknown.constraint.kind if unknown.constraint and unknown.constraint.kind not in ("affine", "bounds") else None
-    )
-
-
-def declared_bounds(unknown: ir.Unknown) -> tuple[Any, ...]:
-    if unknown.constraint and unknown.constraint.kind == "bounds":
-        return unknown.constraint.arguments
-    return (ir.Literal(0.0) if _kind(unknown) == "positive_ordered" else None), None
-
-
-def _last_length(place: ir.Expression) -> ir.Expression:
-    return ir.Call("length", (place, ir.Literal(place.type.rank - 1)), ir.INT)
-
-
-def _flat_law(unknown: ir.Unknown) -> ir.Law | None:
-    """A law over the whole range of an unknown, where that is bounded."""
-    lower, upper = declared_bounds(unknown)
-    if lower and upper:
-        return ir.Law("discrete_range" if unknown.place.type.element == "int" else "uniform", (lower, upper))
-    if _kind(unknown) == "simplex":
-        ones = ir.Call("fill", (ir.Literal(1.0), _last_length(unknown.place)), ir.Type("real", 1))
-        return ir.Law("dirichlet", (ones,))
-    return ir.Law("lkj_corr", (ir.Literal(1.0),)) if _kind(unknown) == "corr_matrix" else None
-
-
-def _with_flat_laws(program: ir.Program) -> ir.Program:
-    """An unknown with no factor gets one, and a term that takes its density away again."""
-    stated = {name_of(left_side(node)) for node in walk(program) if isinstance(node, ir.Factor)}
-
-    def rule(node: Any) -> Any:
-        if isinstance(node, ir.Unknown) and name_of(node.place) not in stated and (law := _flat_law(node)):
-            return node, ir.Factor(node.place, law), ir.Term(ir.Call("negate", (ir.Density(node.place, law),), ir.REAL))
-        return node
-
-    return replace(program, definitions=rewrite(program.definitions, rule))
-
-
-def _may_cut(declared: Any, edges: tuple[Any, Any], sign: int) -> bool:
-    """A wrong no costs only precision, as a draw outside its bounds is rejected in any case."""
-    literal = isinstance(declared, ir.Literal)
-    inside = (literal and isinstance(edge, ir.Literal) and sign * declared.value <= sign * edge.value for edge in edges)
-    return declared is not None and declared not in edges and not any(inside)
-
-
-def _as_drawn(factor: ir.Factor, unknowns: list[ir.Unknown]) -> _Drawn | None:
-    law, place = factor.law, left_side(factor)
-    row = DISTRIBUTIONS[law.family] if isinstance(law.family, str) else None
-    if not row or not row.draw or row.name in NEVER_DRAWN or len(kinds := set(map(_kind, unknowns))) != 1:
-        return None
-    (kind,) = kinds
-    if place.type.element != ("int" if row.discrete else "real") or place.type.rank < row.rank:
-        return None
-    if kind != row.support.constraint and not (kind in ORDERED and row.support.constraint is None):
-        return None
-    if len(law.arguments) < len(row.parameters):
-        if row.discrete:
-            return None
-        law = replace(law, arguments=(*law.arguments, _last_length(place)))
-    edges = list(zip(row.support.bounds(law.arguments), (law.lower, law.upper), strict=True))
-    lower, upper = (
-        any(_may_cut(declared_bounds(unknown)[side], edges[side], sign) for unknown in unknowns)
-        for side, sign in ((0, 1), (1, -1))
-    )
-    return _Drawn(place, name_of(place), row, law, (lower, upper), kind)
-
-
-class Recipe:
-    """Which factors of a prior draw which unknowns. The others, and all terms, go into the weight."""
-
-    def __init__(self, prior: ir.Program):
-        provenance = Provenance(_with_flat_laws(prior))
-        self.program = program = provenance.program
-        self.unknowns: dict[str, list[ir.Unknown]] = {}
-        for node in walk(program.definitions):
-            if isinstance(node, ir.Unknown):
-                self.unknowns.setdefault(name_of(node.place), []).append(node)
-        outside_functions = {id(node) for node in walk(program.definitions + program.model)}
-        self.drawn: dict[int, _Drawn] = {}
-        self.weighed: set[str] = set()  # The unknowns that other statements read, whose weights may have no bound.
-        self.dependent: set[str] = set()  # Those whose laws read unknowns.
-        for seen in provenance.sightings.values():
-            statement, drawn = seen.statement, None
-            if isinstance(statement, ir.Factor) and id(statement) in outside_functions:
-                name = name_of(left_side(statement))
-                if name in self.unknowns and name not in seen.control.unknowns:
-                    drawn = _as_drawn(statement, self.unknowns[name])
-            if drawn:
-                self.drawn[id(statement)] = drawn
-                self.dependent |= {drawn.name} if seen.arguments.unknowns else set()
-            elif not isinstance(statement, ir.Unknown):
-                self.weighed |= (seen.value | seen.arguments | seen.control).unknowns
-
-    @property
-    def complete(self) -> bool:
-        return {drawn.name for drawn in self.drawn.values()} == set(self.unknowns)
 
 
 class _Forward(Lowering):
@@ -203,7 +90,10 @@ class _Forward(Lowering):
                 )
                 with when((shadows["free"].at(*indices) > 0) & ~drawn):
                     self.missing.set(1)
-                    if name not in self.recipe.weighed and _kind(self.recipe.unknowns[name][0]) in (None, *ORDERED):
+                    if name not in self.recipe.weighed and constraint_kind(self.recipe.unknowns[name][0]) in (
+                        None,
+                        *ORDERED,
+                    ):
                         unbounded = ~is_finite(shadows["upper"].at(*indices) - shadows["lower"].at(*indices))
                         with when(unbounded & (shadows["visited"].at(*indices) == 0)):
                             flat.set(number)
@@ -257,7 +147,7 @@ class _Forward(Lowering):
                 with when(self.changes.value > changes):
                     place.part(*indices).assign(FUNCTIONS["sort_asc"](place.part(*indices).copy()).copy())
 
-    def _member(self, drawn: _Drawn, place: Any, shadows: dict[str, Any], operands: list[Any]) -> None:
+    def _member(self, drawn: Drawn, place: Any, shadows: dict[str, Any], operands: list[Any]) -> None:
         row, (*arguments, lower, upper) = drawn.row, operands
         first = [staged(0)] * row.rank
         narrows = any(drawn.cut) and not row.discrete and not row.rank and not any(map(shape_of, arguments))
@@ -329,6 +219,18 @@ class Simulated:
     extreme: NDArray[np.bool_]
     flat: str | None
 
+    @property
+    def failed(self) -> bool:
+        """Whether the recipe has turned out not to fit the prior."""
+        undrawn = (self.undrawn | (self.log_weights == np.inf)) & ~self.extreme
+        return bool((self.statuses > Status.REJECTED).any() or undrawn.any())
+
+    def possible(self, target: CompiledModel) -> NDArray[np.bool_]:
+        """The draws at which the prior is not zero."""
+        possible = (self.statuses == Status.OK) & np.isfinite(self.log_weights)
+        possible[possible] = Joint([target]).values(self.positions[possible]) > -np.inf
+        return possible
+
 
 class Simulator:
     """Gives positions of `target`, whose program is the recipe's prior after any passes."""
@@ -355,7 +257,8 @@ class Simulator:
         rows, statuses = call_on_rows(self.entry(generator), np.zeros((1, self.size + 1)), count, self.size)
         figures = rows[:, self.size :]
         undrawn, extreme = figures[:, UNDRAWN], figures[:, EXTREME] > 0
-        flat = list(self.recipe.unknowns)[-1 - int(undrawn[0])] if (undrawn < 0).all() else None
+        never_drawn = (undrawn < 0).all() and not (figures[:, LOG_WEIGHT] == np.inf).any()
+        flat = list(self.recipe.unknowns)[-1 - int(undrawn[0])] if never_drawn else None
         return Simulated(rows[:, : self.size], figures[:, LOG_WEIGHT], statuses, undrawn != 0, extreme, flat)
 
 

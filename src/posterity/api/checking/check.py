@@ -10,6 +10,7 @@ from functools import cached_property, wraps
 from numbers import Integral
 from typing import Any
 
+from posterity.analysis.pointwise.programs import given_unknowns
 from posterity.analysis.split import Split, split_program
 from posterity.api.checking import findings, tables
 from posterity.api.checking.pointwise import likelihood_of, unknowns_of
@@ -22,7 +23,6 @@ from posterity.api.summary import SHORT_ROWS
 from posterity.checks.given import draw_count, reason, small_variables_first, spaced, written
 from posterity.checks.likelihood import for_checking
 from posterity.checks.loo import Loo, leave_one_out
-from posterity.checks.pointwise.programs import given_unknowns
 from posterity.checks.predictive import Predictive, predictive_checks
 from posterity.checks.prior import PriorDraws, draw_prior
 from posterity.checks.sensitivity import Sensitivity, power_scaling

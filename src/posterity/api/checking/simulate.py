@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise.laws import cannot_simulate
 from posterity.analysis.provenance import users_name
 from posterity.api.checking.refits import fit_translation, reseeded, run_all, troubled
 from posterity.api.fit import Fit
@@ -16,7 +17,6 @@ from posterity.checks.completion import completed
 from posterity.checks.datasets import Datasets
 from posterity.checks.given import Values, draw_count, small_variables_first, spaced, values_of
 from posterity.checks.likelihood import Likelihood
-from posterity.checks.pointwise.laws import cannot_simulate
 from posterity.checks.prior import draw_prior
 from posterity.checks.simulation import RANKED_DRAWS, Simulation, posterior_figures, rank_among
 from posterity.compiler.lowering.variables import UNASSIGNED_INT

@@ -9,10 +9,10 @@ from typing import Any
 
 from posterity.analysis.graph.expressions import call
 from posterity.analysis.observations import members
+from posterity.analysis.pointwise.compound import UNIFORM, Compound, with_draws
+from posterity.analysis.pointwise.laws import censoring, drawn_value, log_term, mean_value, narrowed, real
+from posterity.analysis.pointwise.sites import Site, fresh
 from posterity.analysis.split import Part, Split
-from posterity.checks.pointwise.compound import Compound
-from posterity.checks.pointwise.laws import censoring, drawn_value, log_term, mean_value, narrowed, real
-from posterity.checks.pointwise.sites import Site, fresh
 from posterity.ir.nodes import (
     INT,
     REAL,
@@ -23,6 +23,7 @@ from posterity.ir.nodes import (
     Conditional,
     Declare,
     Density,
+    Draw,
     Expression,
     Factor,
     For,
@@ -37,7 +38,6 @@ from posterity.ir.nodes import (
     Unknown,
     Unpack,
     Variable,
-    While,
 )
 from posterity.ir.traversal import rewrite, root, unknown_names, walk
 from posterity.maths.distributions import DISTRIBUTIONS
@@ -193,14 +193,8 @@ def log_likelihoods(split: Split, sites: Sequence[Site], shapes: Shapes, width: 
     return _recording(split, sites, shapes, each, (1, width))
 
 
-def _within(statement: Any, change: Callable[[Body], Body]) -> Any:
-    if isinstance(statement, If):
-        return replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
-    return replace(statement, body=change(statement.body)) if isinstance(statement, For | While | Block) else statement
-
-
 def predictions(
-    split: Split, sites: Sequence[Site], shapes: Shapes, width: int, compounds: Sequence[Compound], means: bool
+    split: Split, sites: Sequence[Site], shapes: Shapes, width: int, compounds: Mapping[Site, Compound], means: bool
 ) -> Program:
     """A new draw for each element, or else its mean. For a censored one, it is that of the value behind it."""
 
@@ -217,25 +211,20 @@ def predictions(
         assert isinstance(statement, Factor)
         return (_if_wanted(_first(slots), stored(statement, slots, Literal(1.0))),)
 
-    def drawn(compound: Compound) -> If:
-        slots = compound.site.within(table_name(compound.site.name))
+    def drawn(site: Site, compound: Compound) -> If:
+        slots = site.within(table_name(site.name))
 
         def store(outcome: Expression | Factor, weight: Expression) -> Body:
             if isinstance(outcome, Factor):
                 return _each_member(outcome, slots, lambda member, own: stored(member, own, weight))
             return stored(outcome, slots, weight)
 
-        return _if_wanted(_first(slots), compound.code(store, every=means))
+        return _if_wanted(_first(slots), compound.code(store, None if means else Draw(UNIFORM, REAL)))
 
-    def preceded(body: Body) -> Body:
-        return tuple(
-            new
-            for statement in body
-            for new in (*(drawn(each) for each in compounds if each.first is statement), _within(statement, preceded))
-        )
-
-    split = replace(split, program=replace(split.program, model=preceded(split.program.model)))
-    names = {compound.site.name for compound in compounds}
+    model = with_draws(
+        split.program.model, {compound: (drawn(site, compound),) for site, compound in compounds.items()}
+    )
+    split, names = replace(split, program=replace(split.program, model=model)), {site.name for site in compounds}
     return _recording(split, [site for site in sites if site.name not in names], shapes, each, (1, width))
 
 

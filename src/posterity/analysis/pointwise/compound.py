@@ -1,4 +1,4 @@
-"""Draws of an observation whose distribution is put together by hand: a mixture, a hurdle, a truncation, an `_lpdf`.
+"""Draws of a value whose distribution is put together by hand: a mixture, a hurdle, a truncation, an `_lpdf`.
 
 Its probability is a weighted sum of built-in densities, with weights that change only at the values that it is
 compared with. Those values cut the line into points and stretches. The statements are run once for each point, and
@@ -7,15 +7,13 @@ the probability of every outcome, however the code reaches it. Unless they add u
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from posterity.analysis.split import Split
-from posterity.checks.pointwise.laws import cannot_simulate, log_term, narrowed, real
-from posterity.checks.pointwise.sites import Site, array_name, enclosures, fresh, known_part
-from posterity.compiler.passes.pairing import log_mass
+from posterity.analysis.pointwise.laws import cannot_simulate, log_term, narrowed, real
+from posterity.analysis.pointwise.sites import array_name, enclosures, fresh, known_part
 from posterity.errors import ModelError
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import assigned_names, children, mentioned_names, rewrite, walk
@@ -26,7 +24,8 @@ LOGIC = ("logical_not", "logical_and", "logical_or")
 TOLERANCE = 1e-6
 # Each mass is scaled by this and the result is scaled back, which spoils the total if a density is raised to a power.
 LOG_SCALE = math.log(0.5)
-IMPOSSIBLE, ONE = ir.Literal(-math.inf), ir.Literal(1.0)
+IMPOSSIBLE, UNDEFINED, ONE = ir.Literal(-math.inf), ir.Literal(math.nan), ir.Literal(1.0)
+UNIFORM = ir.Law("uniform", (ir.Literal(0.0), ONE))
 
 End = ir.Expression | None
 # What to do with an outcome, which is a value or a factor to draw from, and with its weight.
@@ -68,15 +67,17 @@ def _bound_names(tree: ir.Node | tuple) -> set[str]:
 
 
 class Compound:
-    """The `sites` of one array. `first` is the statement of the model before which the draw is to be made."""
+    """The distribution of `place`. `first` is the statement of the model before which the draw is to be made.
 
-    def __init__(self, split: Split, sites: Sequence[Site]):
-        self.site, self.place = sites[0], sites[0].place
-        self.functions = {function.name: function for function in split.program.functions}
-        self.statements: dict[int, list[ir.Factor | ir.Term]] = {}
-        for site in sites:
-            self.statements.setdefault(id(site.part.sighting.statement), []).append(site.part.statement)
-        span = self._span(split.program.model, sites)
+    `statements` has, by the id of each statement of the model that is about the place, the parts of it that are.
+    """
+
+    def __init__(
+        self, program: ir.Program, place: ir.Expression, statements: Mapping[int, Sequence[ir.Factor | ir.Term]]
+    ):
+        self.place, self.statements, self.statement = place, statements, next(iter(statements.values()))[0]
+        self.functions = {function.name: function for function in program.functions}
+        span = self._span(program.model)
         self.first = span[0]
         self.changing = _bound_names(span) | assigned_names(span)
         self.total, self.inlining = fresh(ir.REAL), list[str]()
@@ -92,17 +93,16 @@ class Compound:
         self.stretches = list(self._between(self.points)) if self.points else [self._truncation(laws)]
 
     def refusal(self) -> ModelError:
-        return cannot_simulate("this term is not a distribution to draw from", self.site.part.statement)
+        return cannot_simulate("this term is not a distribution to draw from", self.statement)
 
-    def _span(self, model: ir.Body, sites: Sequence[Site]) -> ir.Body:
+    def _span(self, model: ir.Body) -> ir.Body:
         """In one round of the loops over the observations: the statements from the first about it to the last."""
         found = [around for statement, around in enclosures(model) if id(statement) in self.statements]
         counters = mentioned_names(self.place)
         loops = [[each for each in around if isinstance(each, ir.For)] for around in found]
         own = [[loop for loop in each if loop.counter in counters] for each in loops]
         nested = [id(loop) for loop in own[0]]
-        apart = any([id(loop) for loop in each[: len(nested)]] != nested for each in loops)
-        if apart or any(site.place != self.place for site in sites):
+        if any([id(loop) for loop in each[: len(nested)]] != nested for each in loops):
             raise self.refusal()
         body = own[0][-1].body if own[0] else model
         about = [
@@ -257,8 +257,12 @@ class Compound:
         below, top = ends or (None, None)
         return Stretch(below, top, self.place)
 
-    def code(self, store: Store, every: bool) -> ir.Body:
-        """Stores one outcome, chosen at random, with a weight of 1; or `every` one, with its probability."""
+    def code(self, store: Store, uniform: ir.Expression | None) -> ir.Body:
+        """Stores the outcome that a `uniform` variate chooses, with a weight of 1; or each, with its probability.
+
+        If the probabilities do not add up to one, it then stores `UNDEFINED`.
+        """
+        every = uniform is None
         mass, reached, threshold = fresh(ir.REAL), fresh(ir.REAL), fresh(ir.REAL)
 
         def offered(log_probability: ir.Expression, stored: Callable[[ir.Expression], ir.Body]) -> ir.Body:
@@ -270,16 +274,15 @@ class Compound:
                 ir.Assign(reached, after),
             )
 
-        uniform = ir.Draw(ir.Law("uniform", (ir.Literal(0.0), ir.Literal(1 - TOLERANCE))), ir.REAL)
         body: list[ir.Statement] = [_declared(mass), _declared(reached, ir.Literal(0.0)), _declared(self.total)]
-        body.append(_declared(threshold, uniform))
+        body.append(_declared(threshold, uniform and real("multiply", 1 - TOLERANCE, uniform)))
         for point in self.points:
             body += self._at_point(point)
             body += offered(self.total, lambda weight, point=point: store(point, weight))  # type: ignore[misc]
         for stretch in self.stretches:
             body += self._within(stretch, store, offered)
         whole = _is("less", real("abs", real("subtract", reached, 1)), ir.Literal(TOLERANCE))
-        return (ir.Block((*body, ir.If(whole, (), store(ir.Literal(math.nan), ONE)))),)
+        return (ir.Block((*body, ir.If(whole, (), store(UNDEFINED, ONE)))),)
 
     def _run(self, value: ir.Expression, component: Callable[[ir.Name, ir.Law], ir.Body]) -> ir.Body:
         """Leaves in `total` what the statements add if the observation is `value`, and changes nothing else."""
@@ -321,14 +324,32 @@ class Compound:
             return ir.Assign(seen, ir.Literal(0)), *self._run(stretch.inside, component)
 
         def weighed(name: ir.Name, law: ir.Law, cut: ir.Law) -> ir.Body:
-            mass = ir.Literal(0.0) if cut == law else log_mass(law, stretch.below, stretch.top)
+            mass: ir.Expression = ir.Literal(0.0)
+            if stretch.below and cut.lower != law.lower:
+                mass = ir.Density(stretch.below, law, "log_ccdf")
+            if stretch.top and cut.upper != law.upper:
+                mass = real("add", mass, ir.Density(stretch.top, replace(cut, upper=law.upper), "log_cdf"))
             return ir.Assign(own, mass), ir.Assign(name, real("add", own, LOG_SCALE))
 
         def stored(weight: ir.Expression) -> ir.Body:
-            span = self.site.part.statement.span
+            span = self.statement.span
             return run(lambda name, law, cut: store(ir.Factor(self.place, cut, span=span), weight))
 
         step = ir.Assign(turn, _plus(turn, 1)), _declared(own, IMPOSSIBLE), *run(weighed)
         offer = ir.If(_is("greater", own, IMPOSSIBLE), offered(real("subtract", self.total, LOG_SCALE), stored))
         loop = ir.While(_is("less", turn, seen), (*step, offer))
         return _declared(turn, ir.Literal(0)), _declared(seen, ir.Literal(1)), loop
+
+
+def with_draws(body: ir.Body, draws: Mapping[Compound, ir.Body]) -> ir.Body:
+    """The model, with each of these before the first statement of its compound."""
+    result: list[ir.Statement] = []
+    for statement in body:
+        result += [each for compound, code in draws.items() if compound.first is statement for each in code]
+        if isinstance(statement, ir.If):
+            sides = (with_draws(side, draws) for side in (statement.then, statement.otherwise))
+            statement = ir.If(statement.condition, *sides, span=statement.span)
+        elif isinstance(statement, ir.For | ir.While | ir.Block):
+            statement = replace(statement, body=with_draws(statement.body, draws))
+        result.append(statement)
+    return tuple(result)

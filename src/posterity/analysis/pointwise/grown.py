@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from posterity.analysis.pointwise.programs import literal_variable
+from posterity.analysis.pointwise.sites import Site, array_name
 from posterity.analysis.split import Part, Split
-from posterity.checks.pointwise.programs import literal_variable
-from posterity.checks.pointwise.sites import Site, array_name
 from posterity.errors import ModelError
 from posterity.ir.nodes import (
     INT,
