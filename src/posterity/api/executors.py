@@ -3,16 +3,18 @@
 import gc
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
 from posterity.api.features import import_extra
+from posterity.api.settings import Settings
 from posterity.errors import UsageError
-from posterity.inference.settings import Settings
 
 CONNECT_SECONDS = 10
 # Enough to keep a cluster busy, and few enough that waiting tasks take little memory.
@@ -38,6 +40,23 @@ def executor(cores: int | None = None, scheduler: Any = None) -> Iterator[Execut
         with ExitStack() as stack:
             client = scheduler if hasattr(scheduler, "get_executor") else stack.enter_context(_connect(scheduler))
             yield client.get_executor(pure=False)
+
+
+@contextmanager
+def many_fits(settings: Settings, scheduler: Any = None) -> Iterator[tuple[Executor, Settings]]:
+    """An executor, and the settings for one fit among many. Those in threads stop when the block is left."""
+    stopped = threading.Event()
+
+    def heed_stop(*_: object) -> None:  # Ctrl-C reaches only the main thread; this passes it on to the others.
+        if stopped.is_set():
+            raise KeyboardInterrupt
+
+    each = replace(settings, cores=1, out=None, resume=False, progress=heed_stop if scheduler is None else None)
+    with executor(settings.cores, scheduler) as pool:
+        try:
+            yield pool, each
+        finally:
+            stopped.set()
 
 
 def _connect(scheduler: Any) -> Any:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -14,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.api.executors import as_finished, executor
+from posterity.api.executors import as_finished, many_fits
 from posterity.api.group_table import GroupResult, GroupTable, check_output
 from posterity.api.matching import match
 from posterity.api.model import Model
@@ -56,22 +54,12 @@ def fit_groups(model: Model, data: Any, by: str, scheduler: Any, options: Mappin
     first = next(iter(rows.values()))
     bind(model, Dataset(shared | _slice(split, first)), observed=options.get("observed"))
 
-    stopped = threading.Event()
-
-    def heed_stop(*_: object) -> None:  # Ctrl-C reaches only the main thread; this passes it on to the others.
-        if stopped.is_set():
-            raise KeyboardInterrupt
-
-    each = replace(settings, cores=1, out=None, progress=heed_stop if scheduler is None else None)
-    tasks = (
-        Task(model, each, options.get("observed"), shared, {label: _slice(split, rows[label]) for label in labels})
-        for labels in _batches(rows)
-    )
     results: dict[str, GroupResult] = {}
     interrupted = False
     try:
-        with executor(settings.cores, scheduler) as pool, ExitStack() as ending:
-            ending.callback(stopped.set)
+        with many_fits(settings, scheduler) as (pool, each):
+            batches = ({label: _slice(split, rows[label]) for label in labels} for labels in _batches(rows))
+            tasks = (Task(model, each, options.get("observed"), shared, groups) for groups in batches)
             for task, future in as_finished(pool, fit_task, tasks):
                 lost = future.exception()
                 results |= dict.fromkeys(task.groups, GroupResult(error=repr(lost))) if lost else future.result()

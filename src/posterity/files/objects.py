@@ -128,7 +128,7 @@ def _entry(name: str, value: Any, origin: str) -> Entry:
         value = value.toarray()
     if isinstance(value, ValuesView):
         value = list(value)
-    if isinstance(value, np.ma.MaskedArray):
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):  # Naming `np.ma` would import it.
         value = np.where(value.mask, np.nan if value.dtype.kind in "biuf" else None, value.data)  # type: ignore[arg-type]
     with suppress(ValueError):  # Ragged lists get their message below.
         array = np.asarray(value)
