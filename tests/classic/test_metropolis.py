@@ -199,3 +199,20 @@ def test_draws_depend_on_the_seed_alone(fit_coin, tmp_path):
     fit_coin(sampler="metropolis", draws=300, cores=1, out=tmp_path / "fit.nc")
     resumed = fit_coin(sampler="metropolis", draws=600, out=tmp_path / "fit.nc", resume=True)
     assert np.array_equal(whole["theta"], resumed["theta"])
+
+
+def test_a_walk_that_cannot_move_or_cannot_stop_is_warned_of():
+    with pytest.warns(UserWarning, match="never moved"):
+        posterity.sample(lambda count: -count if count % 1 == 0 else -np.inf, 1, draws=100, seed=1)
+    with pytest.warns(UserWarning, match="no finite integral"):
+        posterity.sample(lambda x: -np.log(x), 1, bounds=(0, None), draws=500, seed=1)
+
+
+def test_starts_bounds_and_proposals_in_their_usual_forms():
+    fit = posterity.sample(
+        lambda x: 0.0, [1, 2, 3], bounds=([0, 1, 2], [2, 3, 4]), inits=[[1, 2, 3], [1.5, 1.5, 2.5]], chains=2, seed=1
+    )
+    assert fit["x"].mean(axis=(0, 1)) == pytest.approx([1, 2, 3], abs=0.15)
+    noise = np.random.default_rng(1)
+    fit = posterity.sample(lambda x: -x * x / 2, 0.0, proposal=lambda x, width=2: x + width * noise.normal(), seed=1)
+    assert fit["x"].std() == pytest.approx(1, abs=0.15)

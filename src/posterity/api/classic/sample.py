@@ -1,5 +1,6 @@
 """`posterity.sample`: draws from any density that is known up to a constant."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -39,7 +40,8 @@ def sample(
     unless `proposal_log_density(new, old)` is given. `bounds` is a pair (lower, upper), with None for an open end,
     or one pair for each element or name. The other keywords are those of `Model.fit`.
     """
-    started, settings = time.perf_counter(), settings_from(options)
+    started = time.perf_counter()
+    settings = settings_from(options | {"inits": _named_starts(options.get("inits"), start, split_names(names))})
     if not callable(log_density):
         raise UsageError("sample takes a function that returns a log density", fix="for a model, use model.fit(data)")
     if settings.sampler not in ("auto", "nuts", "metropolis"):
@@ -62,15 +64,31 @@ def sample(
     )
     if not target.native or settings.proposal is not None:
         settings = replace(settings, cores=1)  # Python runs one thread at a time, and the function may keep state.
-    if settings.sampler == "nuts" or (settings.sampler == "auto" and gradient and not target.held):
-        doubts = _gradient_doubts(target)
+    by_nuts = settings.sampler == "nuts" or (settings.sampler == "auto" and gradient and not target.held)
+    doubts = _gradient_doubts(target) if by_nuts else []
+    if by_nuts and (settings.sampler == "nuts" or not doubts):  # On a wrong gradient, NUTS spends its whole budget.
         fit = run(None, settings, target, started=started)
-        fit.warnings[:0] = doubts
     else:
         fit = walk(None, settings, target, layout, leaps=settings.sampler == "auto", started=started)
+    fit.warnings[:0] = doubts
     if settings.out:
         fit.save(settings.out)
     return announced(fit)
+
+
+def _named_starts(inits: Any, start: Any, labels: Sequence[str]) -> Any:
+    """A list of starts may have them in the form of the first."""
+    if isinstance(start, Mapping) or not isinstance(inits, list | tuple | np.ndarray):
+        return inits
+
+    def named(state: Any) -> Any:
+        if isinstance(state, Mapping | str | os.PathLike):
+            return state
+        if np.shape(state) != np.shape(start):
+            raise UsageError(f"inits has one start for each chain, of shape {np.shape(start)}, but holds {state!r:.60}")
+        return dict(zip(labels, np.ravel(state), strict=False)) if len(labels) > 1 else {(*labels, "x")[0]: state}
+
+    return list(map(named, inits))
 
 
 def state_space(
@@ -96,8 +114,8 @@ def _start_values(start: Any, labels: list[str]) -> dict[str, NDArray]:
         values = {}
     if not values or any(value.dtype.kind not in "iubf" or not value.size for value in values.values()):
         raise UsageError(f"the start must be a number, an array or a dictionary of those, but is {start!r:.80}")
-    if len(labels) > 1 and len(set(labels)) != values["x"].size:
-        raise UsageError(f"there are {len(set(labels))} different names for {values['x'].size} unknowns")
+    if len(labels) > 1 and not len(set(labels)) == len(labels) == values["x"].size:
+        raise UsageError(f"{values['x'].size} unknowns need as many different names, not {', '.join(labels)}")
     return values
 
 
@@ -146,7 +164,10 @@ def _bounds(bounds: Any, layout: Layout, labels: list[str]) -> tuple[NDArray, ND
         given = [] if bounds is None else [(np.concatenate([np.ravel(place) for place in places.values()]), bounds)]
     for place, pairs in given:
         try:
-            numbers = np.broadcast_to(np.array(pairs, float).reshape(-1, 2), (np.size(place), 2))
+            numbers = np.array(pairs, float, ndmin=2)
+            numbers = numbers if numbers.shape[-1] == 2 else np.moveaxis(numbers, 0, -1)  # Lower bounds, then upper.
+            lower, upper = np.moveaxis(numbers, -1, 0)
+            numbers = np.broadcast_to(np.column_stack([lower.ravel(), upper.ravel()]), (np.size(place), 2))
         except (TypeError, ValueError):
             fix = "give one pair (lower, upper), or one for each unknown, with None for an open end"
             raise UsageError(f"cannot read the bounds {pairs!r:.80}", fix=fix) from None

@@ -81,7 +81,7 @@ class CallbackTarget(Target):
         self._addresses: dict[bool, Any] = {}
         functions = (log_density, gradient) if callable(gradient) else (log_density,)
         self.native = layout.bare and all(type(function).__module__.startswith("numba.") for function in functions)
-        self._first = self._free(start)
+        self.first = self._free(start)
         self._check_start(start)
 
     @property
@@ -94,11 +94,11 @@ class CallbackTarget(Target):
 
     def _check_start(self, start: NDArray) -> None:
         state = self.layout.unpack(start)
-        if not ((self.lower <= start) & (start <= self.upper)).all() or not np.isfinite(self._first).all():
+        if not ((self.lower <= start) & (start <= self.upper)).all() or not np.isfinite(self.first).all():
             raise UsageError("the start must be finite and lie strictly between the bounds", cause=f"it is {state!r}")
         with np.errstate(all="ignore"):
             if not math.isfinite(self._evaluate(start, np.zeros(self.size) if self.gradient else None)):
-                raise self.explain(self._first)
+                raise self.explain(self.first)
 
     def _evaluate(self, state: NDArray, gradient: NDArray | None) -> float:
         value = self.log_density(self.layout.unpack(state))
@@ -171,14 +171,15 @@ class CallbackTarget(Target):
         return self._entry(True)
 
     def start(self, generator: np.random.Generator) -> NDArray:
-        return self._first.copy()
+        return self.first.copy()
 
     @property
     def starts(self) -> dict[str, NDArray]:  # type: ignore[override]
-        row = iter(self.write(self._first[None], np.random.default_rng(0))[0])
+        row = iter(self.write(self.first[None], np.random.default_rng(0))[0])
         return {one.name: np.fromiter(row, float, math.prod(one.shape)).reshape(one.shape) for one in self.outputs}
 
-    def _states(self, positions: NDArray) -> NDArray:
+    @np.errstate(over="ignore")
+    def states(self, positions: NDArray) -> NDArray:
         states = np.array(positions, float)
         for at in np.flatnonzero(self.transformed):
             lower, upper, free = self.lower[at], self.upper[at], positions[:, at]
@@ -196,7 +197,7 @@ class CallbackTarget(Target):
         return np.where(self.transformed, np.where(np.isfinite(self.lower), above - below, below), state)
 
     def write(self, positions: NDArray, generator: np.random.Generator) -> NDArray:
-        return self._states(positions)[:, self.columns]
+        return self.states(positions)[:, self.columns]
 
     def unconstrain(self, values: dict[str, NDArray], position: NDArray) -> NDArray:
         state, first = np.full(self.size, np.nan), 0
@@ -214,7 +215,7 @@ class CallbackTarget(Target):
         """An exception in the user's function is raised again here, as itself."""
         if error := vars(self._failure).pop("error", None):
             raise error
-        state = self._states(position[None])[0]
+        state = self.states(position[None])[0]
         with np.errstate(all="ignore"):
             value = self._evaluate(state, np.zeros(self.size) if self.gradient else None)
         what = "the gradient is not finite" if math.isfinite(value) else f"the log density is {value}"

@@ -20,11 +20,10 @@ def with_generator(proposal: Callable) -> Callable:
     """A proposal takes the state and a NumPy generator, or the state alone."""
     if not callable(proposal):
         raise UsageError("a proposal is a function of the state and a random generator, which returns a new state")
-    try:
-        signature(proposal).bind(None, None)
-    except TypeError:
-        return lambda state, generator: proposal(state)
-    return proposal
+    others = list(signature(proposal).parameters.values())[1:]
+    if others and (others[0].default is others[0].empty or others[0].name in ("generator", "rng")):
+        return proposal
+    return lambda state, generator: proposal(state)  # A second argument with a default, such as a width, keeps it.
 
 
 class Hastings(BurningIn):

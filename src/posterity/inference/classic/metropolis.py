@@ -22,6 +22,7 @@ FEWEST_WINDOWS, MOST_WINDOWS = 3, 14
 WINDOW_GROWTH = 1.5
 SETTLED_RATIO = 2.0  # Of the variances that two windows in a row find, in any direction.
 RUNAWAY = 1e50
+RUNAWAY_LOG = 600  # For a coordinate that is a logarithm, which overflows soon after.
 FEWEST_LEAPS, MOST_LEAPS = 0.3, 0.8  # As shares of all steps.
 WIDE_SHARE = 0.25  # Of the leaps.
 
@@ -88,7 +89,18 @@ class BurningIn(Sampler):
         assert draws.positions is not None
         modes = self.modes or other_modes(self.target, draws.positions, self.settings.seed)
         missed = missed_mode_doubt(self.target, draws, modes) if modes else None
-        return [*([missed] if missed else []), *self._burn_in_doubts(draws)]
+        return [*([missed] if missed else []), *self._burn_in_doubts(draws), *self._standstill(draws.positions)]
+
+    def _standstill(self, positions: NDArray) -> list[PosterityWarning]:
+        """Chains that share a start and never leave it agree perfectly, which no test of convergence can see."""
+        reals = positions[:, :, : self.target.dimension]
+        if reals.shape[1] < 2 or not (reals == reals[0, 0]).all(axis=(0, 1)).any():
+            return []
+        message = (
+            "An unknown never moved from its start, so its figures mean nothing. If it takes only whole numbers, "
+            "say so with discrete=; if the proposal is your own, see that it changes every unknown."
+        )
+        return [PosterityWarning("not_converged", message)]
 
     def _burn_in_doubts(self, draws: Draws) -> list[PosterityWarning]:
         kept, needed = draws.statistics["lp"], self.burn_in_needed(draws)
@@ -248,8 +260,11 @@ class Metropolis(BurningIn):
 
     def doubts(self, draws: Draws) -> list[PosterityWarning]:
         doubts, rate = super().doubts(draws), float(draws.statistics["acceptance_rate"].mean())
-        if draws.positions is not None and not (abs(draws.positions[:, -1]) < RUNAWAY).all():
-            message = "The chains ran off towards infinity, so the density seems to have no finite integral."
+        assert draws.positions is not None
+        furthest = abs(draws.positions[:, :, : self.dimension]).max(axis=(0, 1))
+        on_log_scale = self.target.bounded if self.widths is None else False
+        if not (furthest < np.where(on_log_scale, RUNAWAY_LOG, RUNAWAY)).all():
+            message = "The chains ran off towards infinity or a bound, so the density seems to have no finite integral."
             doubts.append(PosterityWarning("improper", f"{message} Give every unknown a proper prior or bounds."))
         if self.widths is not None and self.dimension and not LOW_RATE <= rate <= HIGH_RATE:
             fault = "wide, so the chains stand still" if rate < LOW_RATE else "narrow, so the chains crawl"

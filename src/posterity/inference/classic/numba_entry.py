@@ -21,9 +21,7 @@ def compiled_entry(target: CallbackTarget, with_gradient: bool) -> Any:
     field = next(iter(target.layout.fields.values()))
     size, shape, bounds = target.size, field.places.shape, target.bounds
     scalar, integer, paired, bounded = not shape, field.integer, target.gradient is True, len(bounds) > 0
-    array_result = (
-        np.ndim(log_density(target.layout.unpack(target._states(target._first[None])[0]))) if not paired else 0
-    )
+    array_result = np.ndim(log_density(target.layout.unpack(target.states(target.first[None])[0]))) if not paired else 0
 
     @cfunc(types.int64(INTEGERS, DOUBLES, DOUBLES, DOUBLES), error_model="numpy")
     def entry(context: Any, position: Any, gradient: Any, results: Any) -> int:
