@@ -45,6 +45,7 @@ def test_a_prior_summed_into_a_variable_is_found():
     ("before", "prior", "words"),
     [
         ("target += -square(a);", "a ~ normal(0, 1)", "cannot be replaced"),
+        ("target += normal_lpdf(b | a, 1) - 2 * normal_lccdf(0 | a, 1);", "b ~ normal(0, 1)", "cannot be replaced"),
         ("exp(a) ~ gamma(2, 1);", "a ~ normal(0, 1)", "cannot be replaced"),
         ("target += log_mix(.5, normal_lpdf(a | 0, 1), normal_lpdf(a | 3, 1));", "a ~ normal(0, 1)", "be replaced"),
         ("b ~ normal(0, 9);", "b[1] ~ normal(0, 1)", "cannot be replaced"),

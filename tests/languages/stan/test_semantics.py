@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import posterity
 from posterity.errors import ModelError
 from posterity.languages.stan.types import INT, MATRIX, REAL, ROW_VECTOR, VECTOR
 from tests.languages.stan.oracle import Snippet, disagreements, ours, theirs
@@ -203,6 +204,13 @@ def test_jacobian_terms_count_only_when_jacobians_do():
     transformed parameters { real b = positive_jacobian(a); jacobian += a^2; } model { target += b; }"""
     assert ours(text).log_density_gradient([2.0])[0] == pytest.approx(np.exp(2) + 6)
     assert ours(text, jacobian=False).log_density_gradient([2.0])[0] == pytest.approx(np.exp(2))
+
+
+def test_a_transforms_jacobian_counts_under_a_sampler_that_reads_the_graph():
+    text = """parameters { real u; } transformed parameters { real rate = lower_bound_jacobian(u, 0); }
+    model { rate ~ gamma(3, 2); 3 ~ poisson(rate); }"""
+    fit = posterity.stan(text).fit({}, seed=1, sampler="gibbs")
+    assert fit["rate"].mean() == pytest.approx(2, abs=0.1)  # Without it, 5 / 3. The standard error is 0.02.
 
 
 def test_an_old_style_density_can_be_sampled_from():

@@ -55,7 +55,9 @@ def call_builtin(scope: Scope, name: str, match: Match, arguments: Sequence[Valu
     site = Site(scope, span, match.result)
     if name in SPELT_OUT:
         node = SPELT_OUT[name](site, *operands)
-    elif name.endswith(("_constrain", "_unconstrain", "_jacobian")):
+    elif name.endswith("_jacobian"):
+        node = _adjusting(site, name, operands, match.mapped)
+    elif name.endswith(("_constrain", "_unconstrain")):
         node = _transform(site, name, operands, match.mapped)
     else:
         node = site.call(RENAMED.get(name, name), *operands)
@@ -63,6 +65,16 @@ def call_builtin(scope: Scope, name: str, match: Match, arguments: Sequence[Valu
         cause = f"'{arguments[0].span.text}' may depend on parameters, and an int has no gradient"
         raise ModelError("to_int takes only data", arguments[0].span, cause, "in a function, mark the argument 'data'")
     return site.value(node, all(argument.data for argument in arguments))
+
+
+def _adjusting(site: Site, name: str, operands: list[Value], mapped: int) -> ir.Apply:
+    """As a function of the program's own, since analyses look for terms there and not within expressions."""
+    inner, key = Site(site.scope, site.span, site.result), site.scope.fresh(name)
+    parameters = [inner.variable("argument", operand.type) for operand in operands]
+    result = ir.Return((_transform(inner, name, parameters, mapped),), span=site.span)
+    names = tuple(name for parameter in parameters for name in names_of(parameter))
+    site.scope.translated.append(ir.Function(key, names, (site.result.plain,), (*inner.kept, result), span=site.span))
+    return ir.Apply(key, parts_of(operands), site.result.plain, span=site.span)
 
 
 def _transform(site: Site, name: str, operands: list[Value], mapped: int) -> ir.Expression:

@@ -46,13 +46,13 @@ def replace_prior(program: ir.Program, prior: ir.Body) -> ir.Program:
     name = getattr(root(place), "name", "")
     # The output of brms sums its priors in a variable, and adds that to the target.
     totals = {node.value for node in program.model if isinstance(node, ir.Term) and isinstance(node.value, ir.Name)}
-    dropped = []
+    dropped: list[ir.Law] = []
 
     def is_old(node: ir.Node) -> bool:
         if isinstance(node, ir.Factor) or (isinstance(node, ir.Density) and node.kind == "log_density"):
             subject = _subject(node.value)
             if subject and _within(subject, place):
-                dropped.append(node)
+                dropped.append(node.law)
                 return True
         return False
 
@@ -70,7 +70,7 @@ def replace_prior(program: ir.Program, prior: ir.Body) -> ir.Program:
         cause = f"the parameters are {', '.join(unknown_names(program)) or 'none'}"
         raise ModelError(f"'{name}' is not a parameter", place.span, cause)
     program = replace(program, definitions=definitions, model=model)
-    _check_nothing_left(program, place, name, bool(dropped))
+    _check_nothing_left(program, place, name, dropped)
     return replace(program, model=model + prior)
 
 
@@ -87,11 +87,13 @@ def _within(part: ir.Name | ir.Index, whole: ir.Name | ir.Index) -> bool:
     return root(part) == whole
 
 
-def _check_nothing_left(program: ir.Program, place: ir.Name | ir.Index, name: str, had_prior: bool) -> None:
+def _check_nothing_left(program: ir.Program, place: ir.Name | ir.Index, name: str, dropped: list[ir.Law]) -> None:
     data = {variable.name for variable in program.data}
     data |= {node.variable.name for node in program.setup if isinstance(node, ir.Declare)}
     for node in walk(program.definitions + program.model):
-        if isinstance(node, ir.Factor | ir.Density):
+        if isinstance(node, ir.Density) and node.kind != "log_density" and node.law in dropped:
+            doubtful = not mentioned_names(node) <= data  # The old prior's truncation, which is no constant.
+        elif isinstance(node, ir.Factor | ir.Density):
             subject, read = _subject(node.value), mentioned_names(node.value)
             if subject:
                 doubtful = getattr(root(subject), "name", "") == name and not are_apart(subject, place)
@@ -99,9 +101,9 @@ def _check_nothing_left(program: ir.Program, place: ir.Name | ir.Index, name: st
                 doubtful = name in read and read.isdisjoint(data)
         elif isinstance(node, ir.Term) and not node.jacobian:
             read = mentioned_names(rewrite(node.value, _without_densities))
-            doubtful = name in read and (read.isdisjoint(data) or not had_prior)
+            doubtful = name in read and (read.isdisjoint(data) or not dropped)
         elif isinstance(node, ir.Apply) and node.function.partition("#")[0].endswith("_lp"):
-            doubtful = name in mentioned_names(node) and not had_prior
+            doubtful = name in mentioned_names(node) and not dropped
         else:
             continue
         if doubtful:
