@@ -116,6 +116,26 @@ def test_a_conflict_is_found_and_other_priors_are_tried():
     assert check.to_json()["refits"][0]["variables"]["mu"]["mean"] == pytest.approx(20 / 4.01, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    ("mean", "diagnosis"), [(0.0, ""), (1.2, "prior counts"), (2.6, "conflict"), (-9.0, "conflict")]
+)
+def test_a_prior_that_counts_is_no_conflict_unless_it_is_surprised(mean, diagnosis):
+    """Under the prior, the mean of the data has an sd of 0.71."""
+    model = posterity.bugs("model { mu ~ dnorm(0, 4); for (i in 1:4) { y[i] ~ dnorm(mu, 1) } }")
+    check = model.fit({"y": mean + np.array([-1, -0.5, 0.5, 1])}, seed=1).check(refits=0)
+    assert check.sensitivity.diagnoses == [diagnosis]
+    assert ("prior_conflict" in [each.kind for each in check.warnings]) == (diagnosis == "conflict")
+
+
+def test_an_influential_point_is_warned_of_only_if_the_others_do_not_predict_it():
+    model = posterity.stan("""data { vector[9] x; vector[9] y; } parameters { real a; real b; }
+      model { a ~ normal(0, 5); b ~ normal(0, 5); y ~ normal(a + b * x, 1); }""")
+    x = np.append(np.linspace(-1, 1, 8), 8)
+    for last, warned in ((5, False), (25, True)):
+        check = model.fit({"x": x, "y": [0] * 8 + [last]}, seed=1).check()
+        assert check.loo.influential[8] and ("influential" in [each.kind for each in check.warnings]) == warned
+
+
 def test_a_wrong_distribution_is_found():
     counts = np.random.default_rng(1).negative_binomial(1, 0.15, 80)
     model = posterity.bugs("model { rate ~ dgamma(1, 0.1); for (i in 1:80) { y[i] ~ dpois(rate) } }")

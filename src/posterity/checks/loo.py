@@ -34,6 +34,7 @@ SUMMED_NANOSECONDS, LEAST_SUMMED = 5e9, 50
 WINDOW_NUMBERS, BLOCK_NUMBERS = 8_000_000, 200_000
 # An observation that counts for more than this many parameters decides much of its own fit.
 INFLUENTIAL_PARAMETERS = 1.0
+SURPRISES = 0.2  # How many observations a right model may be expected to predict so badly.
 HOPELESS = 3
 
 # Posterior draws for each of some models, or None where a run went badly.
@@ -78,6 +79,12 @@ class Loo:
         # The largest of so many squared normals is about 2 log(count) times their mean.
         stands_out = pulls > (1 + 2 * math.log(count)) * (pulls.sum() - pulls) / (count - 1)
         return (heavy | (pulls > INFLUENTIAL_PARAMETERS)) & stands_out
+
+    @property
+    def suspect(self) -> NDArray[np.bool_]:
+        """Influential, and not known to be what the others predict. Among a few rows, one is often influential."""
+        chances = 2 * np.minimum(self.pit, 1 - self.pit)
+        return self.influential & ~(chances > SURPRISES / len(self.labels))
 
 
 def error_of_total(terms: NDArray, total: int) -> float:

@@ -1,7 +1,9 @@
 """Sensitivity to the prior and to the likelihood, by power scaling (Kallioinen and others, 2024)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -18,28 +20,37 @@ from posterity.ir.traversal import mentioned_names, unknown_names, walk
 
 POWER = 1.01
 THRESHOLD = 0.05
-MOST_QUANTITIES, BLOCK = 1000, 16
+# The chance that data from the model itself are said to conflict with a prior that counts.
+FALSE_ALARM = 0.005
+# In its own sds for a unit of the prior's power. With normal laws and no conflict, a mean moves by 0 ± 0.5 at most.
+LARGEST_PULL = 2.0
+LEAST_LEARNT = 0.25  # Of the variance. Below this share, the normal approximation would make too much of small shifts.
+MOST_QUANTITIES, BLOCK, SCORES = 1000, 16, 200
 PRODUCTS = ("multiply", "matmul", "multiply_or_zero", "fma")
 
 
 @dataclass(frozen=True, eq=False)
 class Sensitivity:
-    """How fast each posterior moves as the prior, or the likelihood, is raised to a power near 1."""
+    """How fast each posterior moves as the prior, or the likelihood, is raised to a power near 1.
+
+    Any prior that counts moves it, so that is no conflict yet. `surprising` marks where the prior did not expect it.
+    """
 
     labels: list[str]
     prior: NDArray
     likelihood: NDArray
+    surprising: NDArray[np.bool_]
     lines: list[int]  # Of the priors that were scaled.
 
     @property
     def diagnoses(self) -> list[str]:
-        return [
-            "" if not prior >= THRESHOLD else "conflict" if likelihood >= THRESHOLD else "weak data"
-            for prior, likelihood in zip(self.prior, self.likelihood, strict=True)
-        ]
+        cases = [~(self.prior >= THRESHOLD), self.likelihood < THRESHOLD, self.surprising]
+        return np.select(cases, ["", "weak data", "conflict"], "prior counts").tolist()
 
 
-def power_scaling(split: Split, data: Data, draws: Draws, columns: NDArray, seed: int) -> Sensitivity:
+def power_scaling(
+    split: Split, data: Data, draws: Draws, columns: NDArray, seed: int, prior_draws: Callable[[], Draws | None]
+) -> Sensitivity:
     """Of these columns of the draws. Only top-level priors are scaled: the others are the model's structure."""
     split.require_clear()
     if not (priors := top_level_priors(split)):
@@ -52,7 +63,30 @@ def power_scaling(split: Split, data: Data, draws: Draws, columns: NDArray, seed
     columns = columns[:MOST_QUANTITIES]
     quantities = draws.values.reshape(totals.shape[1], -1)[:, columns].T
     lines = sorted({part.statement.span.line for part in priors if part.statement.span})
-    return Sensitivity([draws.labels[column] for column in columns], *sensitivities(quantities, totals), lines)  # type: ignore[call-arg]
+    labels, (to_prior, to_likelihood) = [draws.labels[column] for column in columns], sensitivities(quantities, totals)
+    surprising = abs(_pulls(quantities, totals[0])) > LARGEST_PULL
+    doubtful = np.flatnonzero((to_prior >= THRESHOLD) & (to_likelihood >= THRESHOLD) & ~surprising)
+    if len(doubtful) and (before := prior_draws()):
+        for row in doubtful:
+            if labels[row].partition("[")[0] in before:
+                surprising[row] = _is_unexpected(quantities[row], before[labels[row]], FALSE_ALARM / len(labels))
+    return Sensitivity(labels, to_prior, to_likelihood, surprising, lines)
+
+
+@np.errstate(all="ignore")
+def _pulls(quantities: NDArray, log_prior: NDArray) -> NDArray:
+    return quantities @ (log_prior - log_prior.mean()) / len(log_prior) / quantities.std(axis=1)
+
+
+def _is_unexpected(posterior: NDArray, prior: NDArray, chance: float) -> bool:
+    """On the scale on which the prior is a standard normal, a posterior of variance v has a mean of 0 ± √(1 - v)."""
+    prior, normal = np.sort(prior[np.isfinite(prior)]), NormalDist()
+    thinned = np.quantile(posterior, (np.arange(SCORES) + 0.5) / SCORES, method="nearest")
+    ranks = (np.searchsorted(prior, thinned) + np.searchsorted(prior, thinned, "right") + 1) / 2
+    scores = np.array([normal.inv_cdf(rank / (len(prior) + 1)) for rank in ranks.tolist()])
+    beyond_all = np.median(ranks) < 1 or np.median(ranks) > len(prior)
+    spread = math.sqrt(max(1 - scores.var(), LEAST_LEARNT))
+    return bool(len(prior) and (beyond_all or abs(scores.mean()) > -normal.inv_cdf(chance / 2) * spread))
 
 
 @np.errstate(all="ignore")

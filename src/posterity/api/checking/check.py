@@ -177,7 +177,9 @@ class Check(Result):
         require_stated_prior(fit)
         columns = reported_columns(fit.draws.outputs, monitor or [each for each in fit.parameters if each in fit])
         columns = small_variables_first(fit.draws, columns)
-        return power_scaling(self._split, fit.problem.translation.data, fit.draws, columns, fit.seed or 0)
+        return power_scaling(
+            self._split, fit.problem.translation.data, fit.draws, columns, fit.seed or 0, lambda: self.prior_draws
+        )
 
     @_part()
     def bands(self) -> Any:

@@ -56,7 +56,7 @@ def loo_warnings(loo: Loo) -> Iterator[PosterityWarning]:
         return loo.labels[row] + value + ("" if np.isnan(loo.pit[row]) else f" (LOO-PIT {loo.pit[row]:.3f})")
 
     order = np.argsort(loo.pointwise - loo.in_sample)
-    if rows := order[loo.influential[order]].tolist():
+    if rows := order[loo.suspect[order]].tolist():
         names = listed(list(map(described, rows[:NAMED])) + [""] * (len(rows) - NAMED), NAMED)
         yield PosterityWarning(
             "influential",
@@ -77,7 +77,7 @@ def _sensitivity(check: Check) -> Iterator[PosterityWarning]:
         return
     advice = "See how far with --prior, and say in any write-up which priors were used."
     findings = {
-        "conflict": ("prior_conflict", "Both the priors and the data move the posterior of {}, as when they disagree."),
+        "conflict": ("prior_conflict", "The data put {} where the priors did not expect, and the priors pull back."),
         "weak data": ("weak_data", "The priors, and not the data, decide the posterior of {}."),
     }
     for diagnosis, (kind, finding) in findings.items():

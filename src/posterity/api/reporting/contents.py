@@ -200,7 +200,8 @@ class Contents:
             "How much do the priors matter?",
             self.pictures.sensitivity,
             "The prior, and then the likelihood, was made a little stronger and weaker. A quantity that moves with "
-            "the prior alone has weak data; one that moves with both has a prior in conflict with the data.",
+            "the prior alone has weak data. For one that moves with both, the prior counts, which is a conflict "
+            "only if the data put it where the prior did not expect.",
         )
 
     def checks(self, part: str, heading: str, picture: Callable | None, explanation: str) -> Iterable[Block]:
