@@ -6,6 +6,7 @@ from posterity.compiler.density import Density
 from posterity.compiler.kernels import Kernel, hand_over, received
 from posterity.compiler.lowering.inputs import ELEMENTS, forms_of, laid_out
 from posterity.compiler.lowering.variables import as_operand
+from posterity.compiler.native import machine
 from posterity.ir.kernel.arrays import Array, Stored
 from posterity.ir.kernel.code import BUILDER, POSITION, REAL, constant, staged
 from posterity.ir.kernel.complex_numbers import Complex
@@ -80,3 +81,10 @@ def differentiated(function, fold=True):
 
 def gradient(function, *arguments):
     return differentiated(function)(*arguments)
+
+
+def narrow_vectors(monkeypatch, width):
+    """Compile as for a processor that has no AVX-512."""
+    host = machine.host()
+    features = host.features.replace("+avx512", "-avx512").replace("+avx10", "-avx10")
+    monkeypatch.setattr(machine, "host", lambda: machine.Processor(host.name, features, width, False))

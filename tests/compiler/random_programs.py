@@ -299,6 +299,20 @@ class ShapedWriter(Writer):
             with self.counting("N") as row, self.counting("K") as column:
                 self.lines.append(f"z[{row}] ~ bernoulli_logit({element(row, column)});")
 
+    def grid(self):
+        """A nest that goes through a matrix in order, or nearly so, and adds up logs."""
+        name, other = self.fresh("q"), self.choose("M", "M'")
+        self.lines.append(f"matrix[K, K] {name} = sin(M + {other});")
+        with self.counting("K") as row, self.counting("K", self.choose(None, None, "2:K")) as column:
+            extra = self.choose("a", f"({row} * K + {column})", f"({row} + {column})", f"u[{row}]", f"u[{column}]")
+            self.lines.append(f"target += sin({name}[{row}, {column}] * {extra});")
+        with self.counting("K") as outer, self.counting("N") as inner:
+            scale = self.choose("2", "a", f"u[{outer}]")
+            self.lines.append(
+                f"target += {scale} * log({self.choose(1e-40, 1, 1e40)} * (2 + sin(t[{inner}] * u[{outer}])));"
+            )
+        self.matrices.append(name)
+
     def rows(self):
         """A loop or a nest that sees its counters through data with few distinct values."""
         with ExitStack() as nest:

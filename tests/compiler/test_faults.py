@@ -56,6 +56,11 @@ def test_a_fault_ends_the_run_with_its_values(body, words):
     assert words in f"{error.message} {error.cause}"
 
 
+def test_arrays_with_no_elements_may_be_assigned_whatever_their_other_sizes():
+    model, position = at("matrix[0, 0] m = rep_matrix(p, 0, 3); target += p + sum(m);")
+    assert model.log_density_gradient(position)[0] == 0.5
+
+
 def test_division_by_zero_does_not_trap():
     model, position = at("target += p * (7 %/% (p > 0 ? 0 : 1));")
     assert model.gradient_entry()(position, np.zeros(1), np.zeros(1)) != Status.OK

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from posterity.compiler import density
-from posterity.compiler.loops import simplify
+from posterity.compiler.loops import flattening, simplify
 from posterity.compiler.model import compile_model
-from posterity.compiler.native import machine
 from posterity.errors import Source
 from posterity.languages.stan import read
 from tests.compiler.evaluator import log_density_and_slope
 from tests.compiler.random_programs import random_data, random_program, shaped_program
+from tests.kernels import narrow_vectors
 
 
 def check_against_evaluator(seed, disabled=(), shape=None):
@@ -46,6 +46,10 @@ def test_arrays_that_shrink_to_a_slab(monkeypatch):
     assert len({(slab.footprint.spacing > 1, slab.fill is None) for slab in slabs}) == 4
 
 
+def test_nests_that_run_as_one_loop(monkeypatch):
+    assert results_on_shaped_programs(monkeypatch, "grid", 10, flattening, "_in_order")
+
+
 def test_rows_that_are_merged_or_grouped(monkeypatch):
     layouts = [layout for layout, _ in results_on_shaped_programs(monkeypatch, "rows", 40, density, "arranged")]
     assert {sum(axis.line is not None for axis in layout.axes) for layout in layouts} == {0, 1, 2}
@@ -61,7 +65,5 @@ def test_with_a_step_switched_off(seed, disabled):
 @pytest.mark.parametrize("width", [2, 4])
 @pytest.mark.parametrize("seed", range(76, 86))
 def test_on_processors_with_narrower_vectors_and_no_masks(seed, width, monkeypatch):
-    host = machine.host()
-    features = host.features.replace("+avx512", "-avx512").replace("+avx10", "-avx10")
-    monkeypatch.setattr(machine, "host", lambda: machine.Processor(host.name, features, width, False))
+    narrow_vectors(monkeypatch, width)
     check_against_evaluator(seed)

@@ -83,7 +83,7 @@ def _split_binade(x: Value) -> tuple[Value, Value]:
     return exponent, from_bits(bits(x) - shift_left(exponent, MANTISSA_BITS))
 
 
-def _log_of_parts(exponent: Value, excess: Value) -> Value:
+def log_of_parts(exponent: Value, excess: Value) -> Value:
     """log(2^exponent (1 + excess)), through log(1 + f) = 2 atanh(f / (2 + f))."""
     s = excess / (2 + excess)
     series = s * s * polynomial(s * s, ATANH_SERIES)
@@ -108,7 +108,7 @@ def _simpler_log(x: Value) -> Value | None:
 def log(x: Value) -> Value:
     tiny = x < SMALLEST_NORMAL
     exponent, mantissa = _split_binade(select(tiny, x * 2.0**54, x))
-    return _log_edges(x, _log_of_parts(to_real(exponent) - select(tiny, 54.0, 0.0), mantissa - 1))
+    return _log_edges(x, log_of_parts(to_real(exponent) - select(tiny, 54.0, 0.0), mantissa - 1))
 
 
 @routine(symbol="log1p", partials=lambda x, y: (1 / (1 + x),), fold=np.log1p, log_of_plus=1)
@@ -118,14 +118,14 @@ def log1p(x: Value) -> Value:
     # (1 + x) / 2^k - 1, arranged so that the digits of x that 1 + x rounds away are kept.
     scale = from_bits(shift_left(1023 - exponent, MANTISSA_BITS))
     excess = select(exponent < 1022, fma(x, scale, scale - 1), _split_binade(x)[1] - 1)
-    return _log_edges(1 + x, _log_of_parts(to_real(_split_binade(1 + x)[0]), excess))
+    return _log_edges(1 + x, log_of_parts(to_real(_split_binade(1 + x)[0]), excess))
 
 
 def _simpler_power(base: Value, exponent: Value) -> Value | None:
     number = exponent.constant
     if number == 0:
         return constant(1.0)
-    if number is not None and abs(number) in (0.5, 1, 2, 3, 4):
+    if number is not None and abs(number) in (0.5, *range(1, 9)):
         magnitude = sqrt(base) if abs(number) == 0.5 else base ** int(abs(number))
         return magnitude if number > 0 else 1 / magnitude
     return None

@@ -25,6 +25,11 @@ def _new_shadow(size: Value) -> Value:
     return _zeroed(new_buffer(size, REAL), size)
 
 
+def _is_known(value: Value) -> bool:
+    """Whether it is a constant or one of two, such as a sign."""
+    return all(each.code == "constant" for each in (value.args[1:] if value.code == "select" else (value,)))
+
+
 class Differentiator(Rewriter):
     def run(self, root: Block) -> Block:
         self.tape = Tape(self, root)
@@ -32,7 +37,7 @@ class Differentiator(Rewriter):
         self.shadows: dict[Value, Value] = {}  # The adjoints of each buffer.
         self.pending: dict[Value, Value] = {}  # What a value's adjoint has gained in the value's own block,
         self.gathered: dict[Value, Cell] = {}  # and in the blocks inside.
-        self.masked: set[Value] = set()  # Values whose adjoint may be zero because they went unused.
+        self.used: set[Value] = set()  # The adjoint of any other value may be zero because it went unused.
         self.turns: dict[Block, Cell] = {}
         with self.builder:
             self._sweep_region(root)
@@ -158,8 +163,9 @@ class Differentiator(Rewriter):
         if value not in self.active:
             return
         crossed = [block for block in user.block.outwards() if block.depth > value.block.depth]
-        if user in self.masked or user.code == "select" or any(b.kind != "for" or b.count.low < 1 for b in crossed):
-            self.masked.add(value)
+        surely = user.code in ("store", "add_to") or (user in self.used and user.code != "select")
+        if surely and all(block.kind == "for" and block.count.low > 0 for block in crossed):
+            self.used.add(value)
         if not crossed:
             self.pending[value] = self.pending[value] + amount if value in self.pending else staged(amount)
             return
@@ -182,9 +188,8 @@ class Differentiator(Rewriter):
             partials = op.detail.partials(*values) if op.detail.partials else [None] * len(op.args)
             amounts = [None if partial is None else adjoint * partial for partial in partials]
         # Zero times an infinite derivative must stay zero, or an unused value would spoil the gradient.
-        scaled = op.code in ("multiply", "fma") and op.args[1].code != "constant"
-        scaled |= op.detail is exp
-        guarded = op in self.masked if scaled else op.code in COSTLY
+        scaled = op.code == "fma" or op.detail is exp or (op.code == "multiply" and not any(map(_is_known, op.args)))
+        guarded = op not in self.used if scaled else op.code in COSTLY
         for position, (arg, amount) in enumerate(zip(op.args, amounts, strict=True)):
             if amount is not None:
                 self._contribute(arg, select(adjoint == 0, 0.0, amount) if guarded else amount, op)

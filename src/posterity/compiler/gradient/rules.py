@@ -14,10 +14,10 @@ RULES: dict[str, Callable[..., Sequence[Scalar | None]]] = {
     "add": lambda g, a, b, y: (g, g),
     "subtract": lambda g, a, b, y: (g, -g),
     "negate": lambda g, a, y: (-g,),
-    "multiply": lambda g, a, b, y: (g * b, g * a),
+    "multiply": lambda g, a, b, y: (g * 2 * a, 0.0) if a is b else (g * b, g * a),
     "fma": lambda g, a, b, c, y: (g * b, g * a, g),
     "divide": lambda g, a, b, y: (g * (1 / b), -(g * (1 / b)) * y),
-    "sqrt": lambda g, a, y: (g * select(y == 0, 0.0, 0.5 / y),),  # As in Stan, so that an underflow does no harm.
+    "sqrt": lambda g, a, y: (g * 0.5 * select(y == 0, 0.0, 1 / y),),  # As in Stan: an underflow does no harm.
     "abs": lambda g, a, y: (select(a > 0, g, select(a < 0, -g, 0.0)),),
     "copysign": lambda g, a, b, y: (g * copysign(1.0, a) * copysign(1.0, b), 0.0),
     "select": lambda g, c, a, b, y: (None, select(c, g, 0.0), select(c, 0.0, g)),

@@ -6,12 +6,13 @@ the rest are *keys*.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from posterity.compiler.loops.dependence import influences, reachable, varying
 from posterity.compiler.loops.effects import EffectsOf, linear_terms
-from posterity.ir.kernel.code import BUFFERS, INT, LOOPS, PURE, REAL, Block, Value, is_density
+from posterity.compiler.loops.timeline import perfect_nest, turns
+from posterity.ir.kernel.code import BUFFERS, INT, LOOPS, REAL, Block, Value, is_density
 
 FEWEST_ROWS = 48
 ADDITIVE = frozenset({"add", "subtract", "negate"})
@@ -32,7 +33,7 @@ class Rows:
 
     @property
     def count(self) -> int:
-        return _turns(self.nest)
+        return turns(self.nest)
 
     @property
     def lookups(self) -> list[list[Value]]:
@@ -42,20 +43,8 @@ class Rows:
         return [terms for terms in found if terms and not any(inner_loops(term, self.nest[-1]) for term in terms)]
 
 
-def _turns(loops: Iterable[Block]) -> int:
-    return math.prod(block.count.constant for block in loops)
-
-
 def inner_loops(column: Value, body: Block) -> list[Block]:
     return [block for block in column.block.outwards() if block.depth > body.depth and block.kind in LOOPS]
-
-
-def _nest(loop: Value) -> list[Block]:
-    """Its body, and those of the loops inside for as long as each is all that the one around it does."""
-    body = loop.blocks[0]
-    acting = [op for op in body.ops if op.code not in PURE and op.code != "load"]
-    alone = len(acting) == 1 and acting[0].code == "for" and acting[0].args[0].constant
-    return [body, *(_nest(acting[0]) if alone else [])]
 
 
 def _columns(nest: list[Block], varies: set[Value]) -> list[Value]:
@@ -112,7 +101,7 @@ def _nonlinear(body: Block, linear: set[Value]) -> set[Value]:
 
 
 def _rows_of(nest: list[Block], varies: set[Value], name: str) -> Rows | None:
-    if _turns(nest) < FEWEST_ROWS:
+    if turns(nest) < FEWEST_ROWS:
         return None
     if not (columns := _columns(nest, varies)):
         return _rows_of(nest[:-1], varies, name)
@@ -122,15 +111,17 @@ def _rows_of(nest: list[Block], varies: set[Value], name: str) -> Rows | None:
     lines, width, keys = {}, 0, 0
     for column in sorted(columns, key=linear.__contains__):
         lines[column] = width
-        width += _turns(inner_loops(column, nest[-1]))
+        width += turns(inner_loops(column, nest[-1]))
         keys = keys if column in linear else width
     return Rows(tuple(nest), name, lines, keys, width)
 
 
 def find_rows(root: Block) -> list[Rows]:
     effects = EffectsOf()
-    loops = [op for op in root.ops if op.code == "for" and op.args[0].constant and _turns(_nest(op)) >= FEWEST_ROWS]
+    loops = [
+        op for op in root.ops if op.code == "for" and op.args[0].constant and turns(perfect_nest(op)) >= FEWEST_ROWS
+    ]
     loops = [op for op in loops if not effects[op].serial and all(map(is_density, effects[op].writes))]
     varies = varying(root) if loops else set()
-    found = (_rows_of(_nest(op), varies, f"rows {n}") for n, op in enumerate(loops) if op not in varies)
+    found = (_rows_of(perfect_nest(op), varies, f"rows {n}") for n, op in enumerate(loops) if op not in varies)
     return [rows for rows in found if rows]

@@ -1,6 +1,7 @@
 """The rewrites that every fast kernel gets, in their order."""
 
 from posterity.compiler.loops.effects import EffectsOf
+from posterity.compiler.loops.flattening import Flattener
 from posterity.compiler.loops.fusion import fuse
 from posterity.compiler.loops.lifting import lift
 from posterity.compiler.loops.liveness import prune
@@ -34,7 +35,7 @@ class Unroller(Rewriter):
 
 
 def tidy(root: Block) -> Block:
-    return prune(Rewriter().run(prune(root)))
+    return prune(Flattener().run(prune(root)))
 
 
 def gather_summands(root: Block) -> Block:

@@ -1,10 +1,10 @@
 """When a kernel's buffers stop changing, and the tables that carry a value from one run of its loops to another."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from posterity.ir.kernel.arrays import Stored, product
-from posterity.ir.kernel.code import LOOPS, Block, Value, constant, written_by
+from posterity.ir.kernel.code import LOOPS, PURE, Block, Value, constant, written_by
 
 # A table over several loops is not tied to the size of the data, so it has a limit.
 LARGEST_NESTED_TABLE = 1 << 22
@@ -32,6 +32,19 @@ class Timeline:
             block.owner for block in op.block.outwards() if block.kind in LOOPS and block.depth > buffer.block.depth
         ]
         return self._last_write.get(buffer, -1) < self._start[loops[-1] if loops else op]
+
+
+def perfect_nest(loop: Value) -> list[Block]:
+    """Its body, and those of the loops of fixed length inside, for as long as each is all that the last one does."""
+    body = loop.blocks[0]
+    acting = [op for op in body.ops if op.code not in PURE and op.code != "load"]
+    alone = len(acting) == 1 and acting[0].code == "for" and (acting[0].args[0].constant or 0) > 0
+    return [body, *(perfect_nest(acting[0]) if alone else [])]
+
+
+def turns(loops: Iterable[Block]) -> int:
+    """Of nested loops of fixed lengths."""
+    return math.prod(block.count.constant for block in loops)
 
 
 def most_turns(loops: list[Block]) -> list[Value] | None:

@@ -208,7 +208,8 @@ class Lowering(ExpressionLowering):
     def _store(place: Place, value: Operand, name: str) -> None:
         if isinstance(value, Array):
             message = f"the two sides of an assignment to {name} differ in size"
-            require_same_shape(place.shape, value.shape, message, ("the left", "the right"))
+            nothing = (place.size == 0) & (value.size == 0)  # As in Stan, where optional parts of models rely on it.
+            require_same_shape(place.shape, value.shape, message, ("the left", "the right"), unless=nothing)
         place.assign(value)
 
     def place(self, node: nodes.Expression) -> Place:

@@ -1,7 +1,7 @@
 """The text of one LLVM function, and the instructions for pure operations at any vector width."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from posterity.ir.kernel.code import BOOL, INT, REAL, Value
@@ -88,14 +88,15 @@ class Function:
         self.do(text)
         return ""
 
-    def leave_unless(self, condition: str, exit: str) -> None:
-        onward = self.name("b")
-        self.do(f"br i1 {condition}, label %{onward}, label %{exit}\n{onward}:")
+    def leave_unless(self, condition: str, exit: str, rare: bool = False) -> None:
+        """`rare` says that the condition seldom holds."""
+        onward, weights = self.name("b"), ', !prof !{!"branch_weights", i32 1, i32 10000}' * rare
+        self.do(f"br i1 {condition}, label %{onward}, label %{exit}{weights}\n{onward}:")
 
     @contextmanager
-    def branch(self, condition: str) -> Iterator[None]:
+    def branch(self, condition: str, rare: bool = False) -> Iterator[None]:
         after = self.name("b")
-        self.leave_unless(condition, after)
+        self.leave_unless(condition, after, rare)
         yield
         self.do(f"br label %{after}\n{after}:")
 
@@ -113,6 +114,30 @@ class Function:
         vector = type_text(type, width)
         first = self.let(f"insertelement {vector} poison, {ELEMENTS[type]} {value}, i64 0", lines)
         return self.let(f"shufflevector {vector} {first}, {vector} poison, <{width} x i32> zeroinitializer", lines)
+
+    def shuffled(self, first: str, second: str, type: str, width: int, lanes: Sequence[int]) -> str:
+        """Lanes of two vectors, which are numbered on from the first into the second."""
+        text, numbers = f"<{width} x {ELEMENTS[type]}>", ", ".join(f"i32 {lane}" for lane in lanes)
+        return self.let(f"shufflevector {text} {first}, {text} {second}, <{len(lanes)} x i32> <{numbers}>")
+
+    def pieces(self, vector: str, type: str, width: int, size: int) -> list[str]:
+        if size == width:
+            return [vector]
+        return [self.shuffled(vector, "poison", type, width, range(n, n + size)) for n in range(0, width, size)]
+
+    def joined(self, pieces: list[str], type: str, size: int) -> str:
+        while len(pieces) > 1:
+            pairs = zip(pieces[::2], pieces[1::2], strict=True)
+            pieces, size = [self.shuffled(*pair, type, size, range(2 * size)) for pair in pairs], 2 * size
+        return pieces[0]
+
+    def across(self, vector: str, type: str, width: int) -> str:
+        """The sum of the lanes."""
+        while width > 1:
+            low, high = self.pieces(vector, type, width, width // 2)
+            width //= 2
+            vector = self.let(f"{ADDS[type]} <{width} x {ELEMENTS[type]}> {low}, {high}")
+        return self.let(f"extractelement <1 x {ELEMENTS[type]}> {vector}, i64 0")
 
     def any_lane(self, mask: str, width: int) -> str:
         return self.let(f"icmp ne i{width} {self.let(f'bitcast <{width} x i1> {mask} to i{width}')}, 0")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from posterity.compiler.native import avx512
 from posterity.compiler.native.instructions import Function, type_text
 from posterity.compiler.native.lanes import OPERATIONS_PER_NANOSECOND, Planner, find_lanes
 from posterity.compiler.native.memory import Memory
@@ -134,6 +135,10 @@ class Module:
             return self.call_outside(
                 function, "double", routine.symbol, *(("double", arg) for arg in args), *flag, pure=True
             )
+        if routine in avx512.INSTRUCTIONS:
+            return avx512.write_instruction(function, routine, args, width)
+        if min(width, self.width) == avx512.WIDTH:
+            routine = avx512.SHORTER_FORMS.get(routine, routine)
         reals = type_text(REAL, width)
         passed = [f"{reals} {arg}" for arg in args] + ([f"{type_text(BOOL, width)} {mask}"] if mask else [])
         inline = inline and bool(routine.body) and not any(op.blocks for op in routine.code.ops)

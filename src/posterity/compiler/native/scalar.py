@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from posterity.compiler.native.instructions import ADDS, ELEMENTS, Function, literal, type_text
@@ -23,6 +25,7 @@ class ScalarWriter:
         self.function = Function(module.declarations)
         self.memory = Memory(self.function, has_context, nested)
         self.names: dict[Value, str] = {}
+        self.afterwards: dict[Value, list[Callable[[], None]]] = defaultdict(list)  # To write once an operation ends.
 
     def name(self, value: Value) -> str:
         if value.code == "constant":
@@ -48,6 +51,8 @@ class ScalarWriter:
         with self.memory.scope(block):
             for op in block.ops:
                 self.write(op)
+                for write in self.afterwards.pop(op, ()):
+                    write()
 
     def write(self, op: Value) -> None:
         if op.code == "call":

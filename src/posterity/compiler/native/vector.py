@@ -6,6 +6,7 @@ from lane to lane is kept as its value in the first. An array declared in the lo
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -35,7 +36,7 @@ class VectorWriter:
         self.mask = mask  # None if every lane is active.
         self.truths = type_text(BOOL, lanes.width)
         self.ints = type_text(INT, lanes.width)
-        self.turns = 1.0
+        self.turns = 1.0  # How often the block that is being written may run, in one run of the kernel.
         self._preheader: list[str] = []
         self._invariants: dict[Value, str] = {}
         self._sums = Sums(self)
@@ -43,7 +44,8 @@ class VectorWriter:
 
     def write_loop(self, count: Value) -> None:
         function, end, width = self.function, self.scalar.name(count), self.width
-        self.turns = expected_count(count) / width
+        around = (block.count for block in self.lanes.body.outwards() if block.kind == "for")
+        self.turns = math.prod(map(expected_count, around)) / width
         before, function.lines = function.lines, []
         with self.scalar.memory.scope(self.lanes.body):
             self._sums.start()

@@ -189,26 +189,45 @@ def _simpler_int(code: str, a: Value, b: Value) -> Value | None:
     return None
 
 
+def _is_power_of_two(number: float | None) -> bool:
+    return bool(number and abs(math.frexp(number)[0]) == 0.5)
+
+
+def _simpler_sum(code: str, a: Value, b: Value) -> Value | None:
+    if b.constant == 0:
+        return a
+    if b.code == "negate":
+        return a - b.args[0] if code == "add" else a + b.args[0]
+    if a.constant == 0:
+        return -b
+    # The adjoints of a select's two sides meet again.
+    if a.code == b.code == "select" and a.args[0] is b.args[0] and 0 in [x.constant for x in a.args[1:] + b.args[1:]]:
+        return apply("select", a.args[0], apply(code, a.args[1], b.args[1]), apply(code, a.args[2], b.args[2]))
+    return None
+
+
+def _simpler_product(a: Value, b: Value) -> Value | None:
+    number = b.constant
+    if number in (1, -1):
+        return a if number == 1 else -a
+    if number and a.code == "negate":
+        return a.args[0] * -number
+    if number == 2 and a.code == "multiply" and a.args[1].constant in (0.5, -0.5):
+        return a.args[0] * (2 * a.args[1].constant)
+    return None
+
+
 def _simpler_real(code: str, a: Value, b: Value) -> Value | None:
     if code in ("add", "multiply") and a.code == "constant":
         return apply(code, b, a)
-    number = b.constant
     if code in ("add", "subtract"):
-        if number == 0:
-            return a
-        if b.code == "negate":
-            return a - b.args[0] if code == "add" else a + b.args[0]
-        if a.constant == 0:
-            return -b
-    elif code in ("multiply", "divide"):
-        if number in (1, -1):
-            return a if number == 1 else -a
-        if code == "divide" and number and abs(math.frexp(number)[0]) == 0.5:
-            return a * (1 / number)
-        if code == "divide" and a.constant == 1 and b.code == "divide" and b.args[0].constant == 1:
-            return b.args[1]
-        if code == "multiply" and number and a.code == "negate":
-            return a.args[0] * -number
+        return _simpler_sum(code, a, b)
+    if code == "multiply":
+        return _simpler_product(a, b)
+    if code == "divide" and _is_power_of_two(b.constant):
+        return a * (1 / b.detail)
+    if code == "divide" and a.constant == 1 and b.code == "divide" and b.args[0].constant == 1:
+        return b.args[1]
     return None
 
 

@@ -83,10 +83,14 @@ def element_text(name: str, indices: Sequence[Scalar]) -> list[Any]:
 
 
 def require_same_shape(
-    first: Sequence[Scalar], second: Sequence[Scalar], message: str, names: tuple[str, str] = ("one", "the other")
+    first: Sequence[Scalar],
+    second: Sequence[Scalar],
+    message: str,
+    names: tuple[str, str] = ("one", "the other"),
+    unless: Scalar = False,
 ) -> None:
     same = staged(len(first) == len(second))
     for a, b in zip(first, second, strict=False):
         same = same & (staged(a) == b)
     sizes = (f"{names[0]} has size ", *shape_text(first), f" and {names[1]} has size ", *shape_text(second))
-    require(same, message, *sizes, fatal=True)
+    require(same | unless, message, *sizes, fatal=True)

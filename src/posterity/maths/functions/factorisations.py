@@ -32,6 +32,7 @@ from posterity.maths.functions.dense import (
     LU,
     add_blas_product,
     add_multiple,
+    dot,
     factor_cholesky,
     is_large_order,
     is_tiny,
@@ -56,18 +57,23 @@ CHOLESKY_BLOCK = 32
 
 
 def _reverse_cholesky_by_loops(factor: Stored, gradient: Stored) -> None:
-    """Undo the factorisation's steps in turn. The lower triangle of `gradient` becomes the matrix's adjoint."""
+    """The lower triangle of `gradient` becomes the matrix's adjoint, and the upper one is overwritten.
+
+    The factor's adjoint is the lower triangle of `H @ factor`, where H is symmetric and twice the adjoint of the whole
+    matrix. That gives H column by column, from the last.
+    """
     order = factor.shape[0]
+    column = empty((order,))
     for j in loop_down(order):
-        inverse = 1 / factor[j, j]
+        inverse, rest = 1 / factor[j, j], Cell(gradient[j, j])
         for i in loop_between(j + 1, order):
-            share = gradient[i, j] * inverse
-            gradient[i, j] = share
-            add_multiple(gradient[i, :j], -share, factor[j, :j])
-            add_multiple(gradient[j, : j + 1], -share, factor[i, : j + 1])
-        share = gradient[j, j] * inverse
-        gradient[j, j] = 0.5 * share
-        add_multiple(gradient[j, :j], -share, factor[j, :j])
+            column[i] = (gradient[i, j] - dot(factor[j + 1 :, j], gradient[j + 1 :, i])) * inverse
+        for i in loop_between(j + 1, order):
+            gradient[i, j] = gradient[j, i] = column[i]
+            rest.add(-column[i] * factor[i, j])
+        gradient[j, j] = rest.value * inverse
+    for j in loop(order):
+        gradient[j, j] = 0.5 * gradient[j, j]
 
 
 def _reverse_cholesky_by_blas(factor: Stored, gradient: Stored) -> None:
@@ -99,7 +105,8 @@ def cholesky_factor(matrix: Array) -> Stored:
         undo = _reverse_cholesky_by_blas if is_large_order(order, symmetric=True) else _reverse_cholesky_by_loops
         with when(has_adjoint(a)):
             undo(factor, adjoint(factor))
-            adjoint(a).add(slice(None), lower_triangle(adjoint(factor)))
+            # By way of a copy, as short rows that are added in place wait for each other.
+            adjoint(a).add(slice(None), lower_triangle(adjoint(factor)).copy())
 
     with differentiated_by(reverse):
         factor.assign(lower_triangle(a))
