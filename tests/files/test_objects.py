@@ -62,6 +62,15 @@ def test_a_frame_with_missing_values_text_and_categories():
     assert dataset.labels == {"site": ("a", "b"), "dose": ("low", "high")}
 
 
+def test_a_frames_unwanted_columns_are_not_read():
+    class Unreadable:
+        def __str__(self):
+            raise AssertionError
+
+    dataset = gather(pd.DataFrame({"Dose (mg)": [1, 2], "vial": [Unreadable()] * 2}), wanted=["dose"])
+    assert dataset["Dose (mg)"].tolist() == [1, 2] and list(dataset.entries) == ["Dose (mg)", "vial"]
+
+
 def test_masked_values_are_missing_and_the_callers_arrays_are_not_shared():
     mine = np.array([1.0, 2.0])
     dataset = gather({"masked": np.ma.array([1, 2], mask=[0, 1]), "mine": mine})

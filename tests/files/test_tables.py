@@ -135,6 +135,7 @@ def long_table(odd, row):
 
 HARMLESS_ROWS = ["1,5;3;b;", ";NA;;", ";;;s", "", "  ", ";;;", "n/a;NULL;N/A;", "# checked", "# checked;;;", "1;2;é;é"]
 DOUBTFUL_ROWS = ["1.5;3;a;", "n.d.;3;a;", "1;2", "9;9;a;Total", "A note;;;", "1;2;B;", "# 1;2;a;", "1;2;a;s;more"]
+DOUBTFUL_ROWS += ['1;2;a;"never closed', '1;2;a;"two\r\nlines"']
 
 
 @pytest.fixture

@@ -70,8 +70,9 @@ def decimal_mark(cells: Iterable[str], separator: str) -> Mark:
 def read_cells(cells: Sequence[str], place: Callable[[int], str], mark: Mark = Mark.POINT) -> Entry:
     """`place` says where the cell at an index is, for messages."""
     if mark == Mark.POINT and "_" not in "".join(cells):  # Python reads 1_2 as 12.
+        missing = set(MISSING)
         with suppress(ValueError):
-            return Entry(np.array(cells, float))
+            return Entry(np.array(["nan" if cell in missing else cell for cell in cells], float))
     positions: dict[str, int] = {}
     codes = np.fromiter((positions.setdefault(cell, len(positions)) for cell in cells), np.intp, len(cells))
     return read_coded_cells(list(positions), codes, place, mark)

@@ -39,7 +39,7 @@ def gather(data: Any, sheet: str | int | None = None, wanted: Collection[str] = 
         named = {name: objects.numbered(value) if name in tuples else value for name, value in data.items()}
         return objects.from_mapping(named, "the data")
     if hasattr(data, "columns") or getattr(getattr(data, "dtype", None), "names", None):
-        return objects.from_frame(data, "the data frame")
+        return objects.from_frame(data, "the data frame", wanted)
     if objects.is_records(data) and len(data) > 1 and all(_is_row_like(data[0], record) for record in data):
         return objects.from_records(data, "the data")
     if isinstance(data, list | tuple):

@@ -27,6 +27,11 @@ class Entry:
     fault: DataError | None = None
     not_numbers: DataError | None = None  # For text: the first cell that is no number.
 
+    @classmethod
+    def unread(cls, name: str, rows: int, origin: str) -> "Entry":
+        """For a column that is not wanted, and would take long to read."""
+        return cls(np.broadcast_to(np.nan, rows), origin, True, fault=DataError(f"{origin}: {name!r} was not read"))
+
     def same_as(self, other: "Entry") -> bool:
         mine, theirs = self.array, other.array
         if mine.size == theirs.size == 1:

@@ -11,7 +11,6 @@ import pyarrow as arrow
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from posterity.errors import DataError
 from posterity.files import layout
 from posterity.files.cells import MISSING, Mark, is_text, read_coded_cells
 from posterity.files.dataset import Dataset, Entry, loosely
@@ -79,8 +78,7 @@ def read_large(content: Content, origin: str, dialect: Dialect, wanted: Collecti
 
     def read_column(number: int) -> Entry:
         if (column := columns.get(number)) is None:
-            unread = np.broadcast_to(np.nan, len(columns[chosen[0]].array))
-            return Entry(unread, fault=DataError(f"{origin}: the column {header.columns[number]!r} was not read"))
+            return Entry.unread(header.columns[number], len(columns[chosen[0]].array), origin)
         if not column.is_text:
             return Entry(column.array)
         distinct = [cell.decode(errors="backslashreplace") for cell in column.codes]
@@ -100,8 +98,7 @@ def _holds_text(cells: Iterable[str], mark: Mark) -> bool:
 def _end_of_body(content: Content, origin: str, dialect: Dialect) -> tuple[int, list[str]]:
     """Where the last observation ends, and a warning for each note below it."""
     start = content.rfind(b"\n", 0, max(0, len(content) - TAIL_BYTES)) + 1
-    before = np.frombuffer(content, np.uint8, start)
-    above = sum(np.count_nonzero(before[at : at + PIECE_BYTES] == ord("\n")) for at in range(0, start, PIECE_BYTES))
+    above = _line_ends(memoryview(content)[:start])
     tail = split_rows(decode(content[start:], origin).text, dialect.separator, origin)
     rows = [row for row in dialect.head if row[0] <= above] + [(above + number, cells) for number, cells in tail]
     body, notes = layout.body_of(origin, rows, dialect.header)
@@ -133,7 +130,14 @@ def _parse(body: Any, dialect: Dialect, width: int, kinds: dict[int, bool], quot
                 column.extend(values)
     except arrow.ArrowInvalid:
         return None
-    return columns
+    # Arrow lets a quotation mark that is never closed swallow the rows below it.
+    rows = len(next(iter(columns.values())).array)
+    return columns if rows and not (quoted and rows != _line_ends(body[:-1]) + 1) else None
+
+
+def _line_ends(content: Any) -> int:
+    codes = np.frombuffer(content, np.uint8)
+    return sum(np.count_nonzero(codes[at : at + PIECE_BYTES] == ord("\n")) for at in range(0, len(codes), PIECE_BYTES))
 
 
 def _without_asides(body: memoryview, dialect: Dialect) -> bytes | None:

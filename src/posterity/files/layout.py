@@ -101,7 +101,7 @@ def observations(rows: Iterable[Row], header: Header) -> Iterator[Row]:
     """The rows below the header, without empty ones and comments."""
     may_comment = len(header.names) > 1  # In one column, only among numbers.
     for number, cells in rows:
-        if number <= header.row or not "".join(cells).strip() or cells[0].startswith(FENCE):
+        if number <= header.row or "".join(cells).strip() in ("", FENCE):
             continue
         if not (may_comment and is_comment(cells)):
             may_comment = may_comment or is_number(cells[0])

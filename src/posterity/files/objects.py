@@ -1,6 +1,6 @@
 """Data from JSON and from Python's own objects: mappings, lists of records and data frames."""
 
-from collections.abc import Mapping, Sequence, ValuesView
+from collections.abc import Collection, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from posterity.errors import DataError, Source, Span
 from posterity.files.cells import read_cells
-from posterity.files.dataset import Dataset, Entry
+from posterity.files.dataset import Dataset, Entry, loosely
 
 DEEPEST = 32  # Dimensions of an array, or tuples within tuples.
 LARGEST_COPIED_MATRIX = 1 << 22  # Elements. A larger one stays in memory once.
@@ -71,7 +71,7 @@ def from_records(records: Sequence[Mapping], origin: str) -> Dataset:
     return from_mapping({name: [record.get(name) for record in records] for name in names}, origin, in_table=True)
 
 
-def from_frame(frame: Any, origin: str) -> Dataset:
+def from_frame(frame: Any, origin: str, wanted: Collection[str] = ()) -> Dataset:
     """A data frame of pandas, Polars or Arrow, or a NumPy record array."""
     names = frame.dtype.names if isinstance(frame, np.ndarray) else getattr(frame, "column_names", frame.columns)
     if hasattr(frame, "iloc"):  # pandas lets names repeat.
@@ -80,9 +80,12 @@ def from_frame(frame: Any, origin: str) -> Dataset:
         columns += [(name, frame.index.get_level_values(name)) for name in dict.fromkeys(levels)]
     else:
         columns = [(name, frame[name]) for name in names]
-    dataset = Dataset()
+    dataset, keys = Dataset(), set(map(loosely, wanted))
     for name, column in columns:
-        dataset.merge(from_mapping({name: column}, origin, in_table=True))
+        if keys and loosely(str(name)) not in keys:
+            dataset.add(str(name).strip(), Entry.unread(str(name), len(column), origin))
+        else:
+            dataset.merge(from_mapping({name: column}, origin, in_table=True))
     return dataset
 
 
@@ -150,7 +153,11 @@ def _entry_from_items(name: str, value: Any, origin: str) -> Entry:
         items = np.array(value, dtype=object)
     except ValueError:
         items = np.array([[], [[]]], dtype=object)
-    if items.ndim > DEEPEST or any(isinstance(item, list | tuple | np.ndarray) for item in items.flat):
+    kinds = set(map(type, items.flat)) if items.ndim <= DEEPEST else {list}
+    if kinds <= {float, int, bool, type(None)}:
+        with suppress(OverflowError):
+            return Entry(items.astype(float))
+    if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
         fix = "give every row the same length, with null where a value is missing"
         return Entry(np.empty(0), fault=DataError(f"{origin}: {name} is not a rectangular array", fix=fix))
 
