@@ -213,6 +213,13 @@ def test_a_transforms_jacobian_counts_under_a_sampler_that_reads_the_graph():
     assert fit["rate"].mean() == pytest.approx(2, abs=0.1)  # Without it, 5 / 3. The standard error is 0.02.
 
 
+@pytest.mark.parametrize("statement", ["3 ~ poisson(shrunk_lp(a));", "target += 1.0 * poisson_lpmf(3 | shrunk_lp(a));"])
+def test_a_prior_given_within_the_likelihoods_argument_counts_in_the_evidence(statement):
+    text = "functions { real shrunk_lp(real x) { x ~ gamma(2, 5); return x; } } parameters { real<lower=0> a; }"
+    evidence = posterity.stan(f"{text} model {{ {statement} }}").evidence({}, seed=1)
+    assert evidence.log_evidence == pytest.approx(stats.nbinom.logpmf(3, 2, 5 / 6), abs=1e-3)
+
+
 def test_an_old_style_density_can_be_sampled_from():
     text = "functions { real bell_log(real y, real m) { return normal_log(y, m, 2); } }"
     value, _ = ours(text + "parameters { real a; } model { a ~ bell(1); }").log_density_gradient([0.3])

@@ -12,7 +12,7 @@ from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import syntax
 from posterity.languages.stan.assignments import are_apart
 from posterity.languages.stan.parser import parse
-from posterity.languages.stan.statements import terms_of
+from posterity.languages.stan.statements import calls_lp_function, terms_of
 from posterity.languages.stan.tokens import Lexer
 
 _RESHAPES = ("to_vector", "flatten", "flatten_by_column", "transpose")
@@ -102,7 +102,7 @@ def _check_nothing_left(program: ir.Program, place: ir.Name | ir.Index, name: st
         elif isinstance(node, ir.Term) and not node.jacobian:
             read = mentioned_names(rewrite(node.value, _without_densities))
             doubtful = name in read and (read.isdisjoint(data) or not dropped)
-        elif isinstance(node, ir.Apply) and node.function.partition("#")[0].endswith("_lp"):
+        elif calls_lp_function(node):
             doubtful = name in mentioned_names(node) and not dropped
         else:
             continue

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import assigned_names, children, walk
+from posterity.ir.traversal import assigned_names, children, rewrite, walk
 from posterity.languages.stan import syntax
 from posterity.languages.stan.assignments import assignment
 from posterity.languages.stan.calls import call_statement, check_implemented
@@ -52,7 +53,7 @@ def _statement(scope: Scope, node: syntax.Statement, top_level: bool) -> ir.Body
             check_implemented(scope, node.distribution)
             arguments = [translate(scope, item) for item in (node.value, *node.arguments)]
             bounds = node.truncation and [bound and translate(scope, bound) for bound in node.truncation]
-            statements = sampling(scope, node.distribution, arguments, bounds, span)
+            statements = _effects_first(site, sampling(scope, node.distribution, arguments, bounds, span))
         case syntax.Increment():
             statements = _increment(scope, node.value, span)
         case syntax.CallStatement(call):
@@ -102,7 +103,35 @@ def _increment(scope: Scope, node: syntax.Expression, span: Span) -> ir.Body:
             statements.append(ir.Factor(term.value, term.law, span=place))
         else:
             statements.append(ir.Term(term, span=place))
-    return tuple(statements)
+    return _effects_first(Site(scope, span), tuple(statements))
+
+
+def _effects_first(site: Site, statements: ir.Body) -> ir.Body:
+    """Call `_lp` functions before the term that uses their values, so that leaving out that term keeps theirs."""
+
+    def separated(term: ir.Node) -> ir.Node:
+        effects = {id(node) for node in _effects(term)} if isinstance(term, ir.Factor | ir.Term) else set()
+        if not effects:
+            return term
+        own = Site(site.scope, site.span)
+        bare: Any = rewrite(term, lambda node: own.bind(node) if id(node) in effects else node)
+        return ir.Block((*own.kept, bare), span=term.span)
+
+    has_lp_functions = any(name.endswith("_lp") for name in site.scope.functions)
+    return rewrite(statements, separated) if has_lp_functions else statements
+
+
+def _effects(node: ir.Node) -> Iterator[ir.Node]:
+    """The calls of `_lp` functions, each with any expression that decides whether it runs."""
+    if not (calls_lp_function(node) or isinstance(node, ir.Conditional | ir.Scoped | ir.Tabulate)):
+        for child in children(node):
+            yield from _effects(child)
+    elif any(map(calls_lp_function, walk(node))):
+        yield node
+
+
+def calls_lp_function(node: ir.Node) -> bool:
+    return isinstance(node, ir.Apply) and node.function.partition("#")[0].endswith("_lp")
 
 
 def _is_density(node: ir.Expression) -> bool:
@@ -110,9 +139,7 @@ def _is_density(node: ir.Expression) -> bool:
 
 
 def _reads_target(node: ir.Node) -> bool:
-    if isinstance(node, ir.Apply):
-        return node.function.partition("#")[0].endswith("_lp")
-    return isinstance(node, ir.CurrentTarget)
+    return isinstance(node, ir.CurrentTarget) or calls_lp_function(node)
 
 
 def terms_of(node: ir.Expression) -> Iterator[ir.Expression]:

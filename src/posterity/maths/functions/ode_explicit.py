@@ -127,6 +127,7 @@ def solve_explicit(
     relative: Scalar = 1e-6,
     absolute: Scalar = 1e-6,
     most_steps: Scalar = 1_000_000,
+    *,
     stops_at_times: bool = False,
 ) -> Stored:
     """Stan's `ode_ckrk` ends a step at each output time, and so sees a dose that the others may step over."""
