@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -19,6 +19,7 @@ from posterity.compiler.native.machine import NativeCode
 from posterity.compiler.specialisation import Build, Specialisation, given_name
 from posterity.compiler.target import Entry, Target, Writer
 from posterity.errors import DataError, Error, ModelError, PosterityWarning
+from posterity.ir.kernel.code import TUNED
 from posterity.ir.memo import once_per_program
 from posterity.ir.nodes import Data, Declare, Program, Variable
 from posterity.ir.traversal import mentioned_names
@@ -60,15 +61,17 @@ class CompiledModel(Target):
         self._disabled = disabled
         self._lock = threading.Lock()
         self._writing: list[Entry] = []
-        self._rows_written = 0
-        self._rows_rejected = 0
-        self._rejection: Error | None = None
+        self._forget_rows()
         with self._timed():
             code = _code_of(program)
             self.data = code.setup.run(data, seed)
             self.code = code.specialised(forms_of(self.data, code.setup.unfolded), jacobian, declared_scale)
         self.dimension, self.held, self.outputs = self.code.dimension, self.code.held, self.code.outputs
         self.coordinates = self.code.coordinates
+
+    def _forget_rows(self) -> None:
+        self._rows_written = self._rows_rejected = 0
+        self._rejection: Error | None = None
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -78,8 +81,21 @@ class CompiledModel(Target):
 
     def with_data(self, changed: Data) -> "CompiledModel":
         """The same model on other values of some data. Code is reused if shapes and scalar ints are the same."""
+        if all(name.startswith(TUNED) for name in changed):
+            return self._retuned(changed)
         model = CompiledModel(self.program, {**self.data, **changed}, *self._options)
         model.starts, model.threads = self.starts, self.threads
+        return model
+
+    def _retuned(self, changed: Data) -> "CompiledModel":
+        """It shares all that was made from the other data."""
+        model, tuned = copy(self), {name: np.empty_like(self.data[name]) for name in changed}
+        for name, array in tuned.items():
+            array[...] = changed[name]
+        model.data = self.data | tuned
+        if "_prepared" in vars(self):
+            model._prepared = self._prepared[0], self._prepared[1] | tuned
+        model._forget_rows()
         return model
 
     @cached_property

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.compiler.passes.centring import centring_of, with_centring
+from posterity.compiler.passes.centring import centring_of, has_centring, with_centring
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
+from posterity.inference.centring import centring_routines
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import batch_figures, slowest_first
 from posterity.inference.draws import Draws
@@ -47,6 +48,8 @@ class Nuts(Sampler):
         self.relabelled = np.zeros((0, 2), np.int64)
         self.propriety = Propriety(self)
         fitting_routines()  # Compile now, in the caller's thread.
+        if has_centring(target):
+            centring_routines()
 
     @property
     def evaluations(self) -> int:
@@ -86,7 +89,7 @@ class Nuts(Sampler):
         slowness = 0.0
         may_retune = length >= DEFAULT_DRAWS and not self.mends
         if not diverged:
-            if steps < EASY_STEPS or not (may_retune or centring_of(self.target).size):
+            if steps < EASY_STEPS or not (may_retune or has_centring(self.target)):
                 return False
             if (slowness := _slowness(positions[:, :, : chains.dimension])) < SLOW_ENOUGH_TO_RECENTRE:
                 return False

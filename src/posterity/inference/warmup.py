@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.compiler.passes.centring import centring_of, relearn_centring
+from posterity.compiler.passes.centring import Parents, has_centring
+from posterity.inference.centring import relearn_centring
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
 from posterity.inference.metric import MetricFitter, affordable_directions, step_nanoseconds
@@ -88,7 +89,7 @@ class Warmup:
         self._recorded, self._used = (self.positions, self.gradients), 0
         self.walled = False  # Whether trajectories have often run into zero density.
         self.target_accept = target_accept
-        self.has_centring = centring_of(self.sampler.target).size > 0
+        self.parents = Parents(self.sampler.target) if has_centring(self.sampler.target) else None
         self._figures = np.empty(chains.count, ROUND)
 
     def begin(self) -> None:
@@ -189,13 +190,13 @@ class Warmup:
         self.positions, self.gradients, self._used = self._recorded[0][part], self._recorded[1][part], part.stop
 
     def recentre(self) -> bool:
-        if self.several_modes or not self.has_centring:
+        if self.several_modes or not self.parents:
             return False
         chains, sampler = self.chains, self.sampler
         positions, gradients = self.positions.reshape(-1, chains.size), self.gradients.reshape(-1, chains.dimension)
-        if not (learnt := relearn_centring(sampler.target, positions, gradients)):
+        if not (better := relearn_centring(sampler.target, self.parents, positions, gradients)):
             return False
-        sampler.target, positions[:] = learnt
+        sampler.target = better
         chains.connect()
         self.find_gradients()
         return True
@@ -219,7 +220,7 @@ class Warmup:
     def settled(self, last: Round, earlier_steps: float) -> bool:
         chains = self.chains
         wanted = FEWEST_DRAWS + DRAWS_FOR_ROUGHNESS * max(0, self.fitter.roughness)
-        wanted += DRAWS_FOR_DIMENSION * chains.dimension + DRAWS_FOR_CENTRING * self.has_centring
+        wanted += DRAWS_FOR_DIMENSION * chains.dimension + DRAWS_FOR_CENTRING * bool(self.parents)
         if not chains.count * len(self.positions) >= min(ENOUGH_DRAWS, wanted, MOST_RECORDED / chains.size):
             return False
         if _mean(last.steps) < SETTLED_SHRINKING * earlier_steps:

@@ -136,14 +136,23 @@ def _define_arithmetic(instruction: str, operation: Callable) -> None:
         lower_builtin(operation, *pair)(generate)
 
 
-for _name in ("add", "sub", "mul"):
-    _define_arithmetic(f"f{_name}", getattr(operator, _name))
-    _define_arithmetic(f"f{_name}", getattr(operator, f"i{_name}"))
+for _instruction, _name in {"fadd": "add", "fsub": "sub", "fmul": "mul", "fdiv": "truediv"}.items():
+    _define_arithmetic(_instruction, getattr(operator, _name))
+    _define_arithmetic(_instruction, getattr(operator, f"i{_name}"))
 
 
 @intrinsic
 def block_of(typing: Any, value: Any) -> Any:
     return BLOCK(types.float64), lambda context, builder, signature, values: _spread(builder, values[0])
+
+
+@intrinsic
+def block_root(typing: Any, block: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(VECTOR, [VECTOR])
+        return builder.call(builder.module.declare_intrinsic(f"llvm.sqrt.v{LANES}f64", fnty=kind), values)
+
+    return BLOCK(BLOCK), generate
 
 
 @intrinsic

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from posterity.compiler.loops.rewriter import Rewriter
-from posterity.ir.kernel.code import POSITION, Block, Value, is_density, written_by
+from posterity.ir.kernel.code import POSITION, TUNED, Block, Value, is_density, written_by
 
 
 def reachable(sources: Iterable[Value], edges: Mapping[Value, list[Value]]) -> set[Value]:
@@ -44,7 +44,9 @@ def varying(root: Block) -> set[Value]:
     """What depends on the position or on chance, or runs only if something that does is true."""
 
     def is_source(op: Value) -> bool:
-        return acts(op) or (op.code == "input" and (op.detail is POSITION or op.detail.writable))
+        if op.code != "input":
+            return acts(op)
+        return op.detail is POSITION or op.detail.writable or op.detail.name.startswith(TUNED)
 
     return reachable(filter(is_source, root.walk()), influences(root))
 

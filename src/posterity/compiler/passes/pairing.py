@@ -198,7 +198,7 @@ class Pairing:
         if names is not None and substituted(unknown.statement.place, names) == place:
             return Pair(unknown, factor, place, constraint and substituted(constraint, names), row)
         try:
-            if unknown.loops or not isinstance(unknown.statement.place, ir.Name) or not self._covers(factor, place):
+            if unknown.loops or not isinstance(unknown.statement.place, ir.Name) or not self.covers(factor, place):
                 return None
             if constraint and constraint.arguments:
                 assert isinstance(place, ir.Index)
@@ -209,7 +209,7 @@ class Pairing:
             return None
         return Pair(unknown, factor, place, constraint, row)
 
-    def _covers(self, factor: Placed, place: ir.Name | ir.Index) -> bool:
+    def covers(self, factor: Placed, place: ir.Name | ir.Index) -> bool:
         """Whether the rounds of a factor name each part of a variable just once."""
         if (
             not isinstance(place, ir.Index)

@@ -7,13 +7,12 @@ then x given its parents has the mean and the sd of a normal model's:
     where kept = 1 / (1 + precision * scale^2).
 
 The sampler moves (x - offset) / multiplier. That is the non-centred form where the scale is small and the centred form
-where it is large, so a funnel loses its neck even if both occur in one posterior. `centring` learns the numbers.
+where it is large, so a funnel loses its neck even if both occur in one posterior. Warm-up learns the numbers.
 Where x is seen through noise of unknown size, the precision may follow 1 / noise^2, which removes that funnel too.
+A model that is written with (x - location) / scale as its unknown gets the same coordinates.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -22,12 +21,22 @@ from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import ONE, Unresolved, call, indexed, plus
 from posterity.analysis.graph.tidy import tidied
-from posterity.compiler.binding import declared_names
-from posterity.compiler.passes.centring import PREFIX, START, WALK_START
-from posterity.compiler.passes.pairing import Pair, Pairing, exchanged, fixed_ends, name_of, nested, with_tables
+from posterity.compiler.passes.centring import (
+    CENTRE,
+    FOLLOWS,
+    PRECISION,
+    PREFIX,
+    PULL,
+    STANDARDISED_START,
+    START,
+    WALK_START,
+)
+from posterity.compiler.passes.ordering import Order
+from posterity.compiler.passes.pairing import Pair, Pairing, Placed, exchanged, fixed_ends, name_of, nested, with_tables
+from posterity.compiler.passes.standardised import Part, Standardised
 from posterity.compiler.passes.stretches import in_stretches
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import assigned_names, mentioned_names, walk
+from posterity.ir.traversal import mentioned_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
@@ -35,55 +44,120 @@ LONGEST_VECTOR = 10
 
 
 def recentre(translation: Translation, general: bool = False) -> Translation:
-    """With `general` it also takes lognormal unknowns, short normal vectors and unknowns between two numbers."""
+    """With `general` it also takes lognormal, standardised and doubly bounded unknowns, and short normal vectors."""
     program = translation.program
     if not any(isinstance(node, ir.Unknown) and (general or not node.constraint) for node in walk(program.definitions)):
         return translation
     # The factors are only read here, so any form of the model will do, and the model itself stays as it was.
     plain = replace(translation, program=replace(program, model=tidied((ir.Block(program.model),))))
     pairing = Pairing(replace(plain, program=in_stretches(Pairing(plain))))
-    statements: list[ir.Body] = [(statement,) for statement in pairing.program.definitions]
-    order, unknowns = _Order(pairing.program.definitions), [each.statement for each in pairing.unknowns]
-    moving = order.descendants(name_of(unknown.place) for unknown in unknowns)
-    jumping = order.descendants(name_of(x.place) for x in unknowns if x.held or x.place.type.element == "int")
-    # A Wishart prior keeps variances away from 0, so its vectors have no neck to widen.
-    wishart = order.descendants(name_of(x.place) for x in unknowns if x.constraint == ir.Constraint("cov_matrix"))
-    tables: dict[str, NDArray] = {}
+    recentring = _Recentring(pairing)
     for pair in pairing.pairs():
-        if (ends := _ends(pair)) is None or not (found := _location_and_scale(pair, pairing)):
-            continue
-        if (not general and (ends or not pair.row.location_scale)) or (
-            pair.row.rank and mentioned_names(pair.law) & wishart
-        ):
-            continue
-        location, scale = found
-        parents, top = mentioned_names((location, scale)), pair.unknown.top
-        if not mentioned_names(scale) & moving or {pair.name, *parents} & jumping:
-            continue
-        stands_alone = not exchanged(statements[top], {pair.unknown: ()})
-        if not stands_alone or not {location.type.rank, scale.type.rank} <= {0, pair.place.type.rank}:
-            continue
-        try:
-            loops = pairing.with_literal_ends(pair.factor.loops)
-            shape = (*(pairing.rounds((loop,)).count for loop in loops), *pairing.shape(pair.place))
-            walks = pair.name in parents and order.writers[pair.name][-1] == top and _reads_only_earlier(pair, pairing)
-        except Unresolved:
-            continue
-        if 0 in shape or not order.put_after(top, parents - ({pair.name} if walks else set())):
-            continue
-        noise = _noise(pair, pairing, moving, jumping)
-        if noise and not order.put_after(top, mentioned_names(noise)):
-            noise = None
-        table = ir.Name(f"{PREFIX}{len(tables) + 1}", ir.Type("real", len(shape) + 1))
-        tables[table.name] = np.multiply.outer(WALK_START if walks else START, np.ones(shape))
-        constraint = ir.Constraint(
-            "affine", (*_transform(table, loops, location, scale, noise), *ends), span=scale.span
-        )
-        statements[top] = nested(loops, (replace(pair.unknown.statement, place=pair.place, constraint=constraint),))
-    if not tables:
+        with suppress(Unresolved):
+            recentring.take_centred(pair, general)
+    if general:
+        standardised = Standardised(pairing, recentring.moving)
+        for unknown in standardised.unknowns():
+            with suppress(Unresolved):
+                recentring.take_standardised(unknown, standardised)
+    if not recentring.tables:
         return translation
-    definitions = tuple(statement for top in order.sorted() for statement in statements[top])
-    return with_tables(translation, replace(program, definitions=definitions), tables)
+    return with_tables(translation, replace(program, definitions=recentring.definitions()), recentring.tables)
+
+
+class _Recentring:
+    def __init__(self, pairing: Pairing):
+        self.pairing, self.tables = pairing, dict[str, NDArray]()
+        self.statements: list[ir.Body] = [(statement,) for statement in pairing.program.definitions]
+        self.order = order = Order(pairing.program.definitions)
+        unknowns = [each.statement for each in pairing.unknowns]
+        self.moving = order.descendants(name_of(x.place) for x in unknowns)
+        self.jumping = order.descendants(name_of(x.place) for x in unknowns if x.held or x.place.type.element == "int")
+        # A Wishart prior keeps variances away from 0, so its vectors have no neck to widen.
+        self.wishart = order.descendants(
+            name_of(x.place) for x in unknowns if x.constraint == ir.Constraint("cov_matrix")
+        )
+
+    def definitions(self) -> ir.Body:
+        return tuple(statement for top in self.order.sorted() for statement in self.statements[top])
+
+    def take_centred(self, pair: Pair, general: bool) -> None:
+        pairing, top = self.pairing, pair.unknown.top
+        if (ends := _ends(pair)) is None or not (found := _location_and_scale(pair, pairing)):
+            return
+        if not general and (ends or pair.constraint or not pair.row.location_scale):
+            return
+        location, scale = found
+        parents = mentioned_names((location, scale))
+        if not mentioned_names(scale) & self.moving or {pair.name, *parents} & self.jumping:
+            return
+        if pair.row.rank and mentioned_names(pair.law) & self.wishart:
+            return
+        if not self._stands_alone(pair.unknown) or not {location.type.rank, scale.type.rank} <= {
+            0,
+            pair.place.type.rank,
+        }:
+            return
+        part = Part(pairing.with_literal_ends(pair.factor.loops), pair.place, location, scale)
+        last = self.order.writers[pair.name][-1] == top
+        walks = pair.name in parents and last and _reads_only_earlier(pair, pairing)
+        if 0 in self._shape(part) or not self.order.put_after(top, parents - ({pair.name} if walks else set())):
+            return
+        noise, table = self._noise(top, {pair.name}), self._table(part, WALK_START if walks else START)
+        self.statements[top] = _restated(pair.unknown, part, (*_centred(part, table, noise), *ends))
+
+    def take_standardised(self, unknown: Placed, standardised: Standardised) -> None:
+        name = name_of(unknown.statement.place)
+        own = self.order.descendants([name])
+        if name in self.jumping or not self._stands_alone(unknown):
+            return
+        for with_terms in (True, False):
+            parts = standardised.parts(name, own | self.jumping, with_terms)
+            if not parts or any(0 in self._shape(part) for part in parts):
+                return
+            parents = mentioned_names(tuple(x for part in parts for x in (part.location, part.scale) if x)) - {name}
+            if self.order.put_after(unknown.top, parents):
+                noise, body = self._noise(unknown.top, own), ()
+                for part in parts:
+                    affine = part.scale and _standardised(part, self._table(part, STANDARDISED_START), noise)
+                    body += _restated(unknown, part, affine)
+                self.statements[unknown.top] = body
+                return
+
+    def _stands_alone(self, unknown: Placed) -> bool:
+        return not exchanged(self.statements[unknown.top], {unknown: ()})
+
+    def _shape(self, part: Part) -> tuple[int, ...]:
+        return (*(self.pairing.rounds((loop,)).count for loop in part.loops), *self.pairing.shape(part.place))
+
+    def _table(self, part: Part, start: NDArray) -> list[ir.Expression]:
+        """A new table's rows, for one round of the part's loops."""
+        shape = self._shape(part)
+        table = ir.Name(f"{PREFIX}{len(self.tables) + 1}", ir.Type("real", len(shape) + 1))
+        self.tables[table.name] = np.multiply.outer(start, np.ones(shape))
+        turn = [plus(ir.Name(loop.counter, ir.INT), call("subtract", ONE, loop.low)) for loop in part.loops]
+        return [indexed(table, (ir.Literal(row), *turn)) for row in (PRECISION, CENTRE, PULL, FOLLOWS)]
+
+    def _noise(self, top: int, names: set[str]) -> ir.Expression | None:
+        """The one unknown scale, if there is one, of the factors that have these names in their location."""
+        scales = set()
+        for factor in self.pairing.factors:
+            law = factor.statement.law
+            positions = isinstance(law.family, str) and DISTRIBUTIONS[law.family].location_scale
+            own = name_of(factor.statement.value) in names
+            if positions and not own and names & mentioned_names(law.arguments[positions[0]]):
+                scales.add(law.arguments[positions[1]])
+        if len(scales) != 1:
+            return None
+        (scale,) = scales
+        read = mentioned_names(scale)
+        usable = not scale.type.rank and read & self.moving and not read & self.jumping
+        return scale if usable and self.pairing.is_portable(scale, ()) and self.order.put_after(top, read) else None
+
+
+def _restated(unknown: Placed, part: Part, affine: tuple | None) -> ir.Body:
+    constraint = ir.Constraint("affine", affine, span=part.scale.span) if affine and part.scale else None
+    return nested(part.loops, (replace(unknown.statement, place=part.place, constraint=constraint),))
 
 
 def _location_and_scale(pair: Pair, pairing: Pairing) -> tuple[ir.Expression, ...] | None:
@@ -103,7 +177,7 @@ def _location_and_scale(pair: Pair, pairing: Pairing) -> tuple[ir.Expression, ..
 
 def _ends(pair: Pair) -> tuple | None:
     """The ends that the pair's `affine` constraint must keep, or None if it can have no such constraint."""
-    if not pair.constraint:
+    if not pair.constraint or (pair.constraint.kind == "affine" and len(pair.constraint.arguments) == 2):
         return None if pair.law.lower or pair.law.upper or pair.law.family == "lognormal" else ()
     with suppress(Unresolved):
         lower, upper = fixed_ends(*pair.constraint.arguments) if pair.constraint.kind == "bounds" else (0, 0)
@@ -112,26 +186,6 @@ def _ends(pair: Pair) -> tuple | None:
         if pair.row.location_scale and 0 < upper - lower < math.inf:
             return pair.constraint.arguments
     return None
-
-
-def _noise(pair: Pair, pairing: Pairing, moving: set[str], jumping: set[str]) -> ir.Expression | None:
-    """The scale of the factors that have the unknown in their location, if they share one that is itself unknown."""
-    scales = set()
-    for factor in pairing.factors:
-        law = factor.statement.law
-        positions = isinstance(law.family, str) and DISTRIBUTIONS[law.family].location_scale
-        own = name_of(factor.statement.value) == pair.name
-        if positions and not own and pair.name in mentioned_names(law.arguments[positions[0]]):
-            scales.add(law.arguments[positions[1]])
-    if len(scales) != 1:
-        return None
-    (scale,) = scales
-    read = mentioned_names(scale)
-    return (
-        scale
-        if not scale.type.rank and read & moving and not read & jumping and pairing.is_portable(scale, ())
-        else None
-    )
 
 
 def _reads_only_earlier(pair: Pair, pairing: Pairing) -> bool:
@@ -146,75 +200,27 @@ def _reads_only_earlier(pair: Pair, pairing: Pairing) -> bool:
     return all(np.all(made_in[pairing.elements(read, rounds)] < np.arange(rounds.count)) for read in reads)
 
 
-def _transform(
-    table: ir.Name,
-    loops: tuple[ir.For, ...],
-    location: ir.Expression,
-    scale: ir.Expression,
-    noise: ir.Expression | None,
-) -> tuple[ir.Expression, ir.Expression]:
-    """The offset and multiplier. `centring` finds the location, the scale and the weight by their places in them."""
-    turn = [plus(ir.Name(loop.counter, ir.INT), call("subtract", ONE, loop.low)) for loop in loops]
-    precision, centre, pull, follows = (indexed(table, (ir.Literal(row), *turn)) for row in (1, 2, 3, 4))
-    one = ir.Literal(1.0)
-    information = call("multiply", precision, call("multiply", scale, scale))
+def _centred(part: Part, table: list[ir.Expression], noise: ir.Expression | None) -> tuple[ir.Expression, ...]:
+    """The offset and multiplier of x."""
+    _, root_kept, away = _shrinkage(part, table, noise)
+    informed = call("subtract", ir.Literal(1.0), call("multiply", root_kept, root_kept))
+    return call("add", part.location, call("multiply", informed, away)), call("multiply", part.scale, root_kept)
+
+
+def _standardised(part: Part, table: list[ir.Expression], noise: ir.Expression | None) -> tuple[ir.Expression, ...]:
+    """The offset and multiplier of (x - location) / scale, with no division by a scale that may be 0."""
+    weight, root_kept, away = _shrinkage(part, table, noise)
+    pull = call("multiply", call("multiply", part.scale, weight), table[PRECISION - 1])
+    return call("multiply", call("multiply", pull, call("multiply", root_kept, root_kept)), away), root_kept
+
+
+def _shrinkage(part: Part, table: list[ir.Expression], noise: ir.Expression | None) -> tuple[ir.Expression, ...]:
+    """The precision's weight, sqrt(kept) and the way to the centre. `centring` finds the parents in these."""
+    precision, centre, pull, follows = table
+    weight = one = ir.Literal(1.0)
     if noise:
-        weight = call("divide", one, call("multiply", noise, noise))
         chosen = replace(call("greater", follows, ir.Literal(0.0)), type=ir.Type("int", follows.type.rank))
-        information = call("multiply", information, call("select", chosen, weight, one))
-    root_kept = call("inv_sqrt", call("add", one, information))
-    informed = call("subtract", one, call("multiply", root_kept, root_kept))
-    shift = call("multiply", informed, call("subtract", centre, call("multiply", pull, location)))
-    return call("add", location, shift), call("multiply", scale, root_kept)
-
-
-class _Order:
-    """Which top-level statements of the definitions must precede which."""
-
-    def __init__(self, definitions: ir.Body):
-        self.before: list[set[int]] = []
-        self.writers: dict[str, list[int]] = defaultdict(list)
-        self.parents: dict[str, set[str]] = defaultdict(set)
-        readers: dict[str, list[int]] = defaultdict(list)
-        for top, statement in enumerate(definitions):
-            written = assigned_names(statement) | set(declared_names((statement,)))
-            read = mentioned_names(statement) - written
-            # Two statements that only fill a variable from the sampler have distinct parts of it.
-            fills = not any(isinstance(node, ir.Assign | ir.Declare | ir.Unpack) for node in walk(statement))
-            self.before.append({other for name in read | written for other in self.writers[name]})
-            if not fills:
-                self.before[top].update(other for name in written for other in readers[name])
-            for name in written:
-                self.writers[name].append(top)
-                self.parents[name] |= read
-            for name in read:
-                readers[name].append(top)
-
-    def descendants(self, names: Iterable[str]) -> set[str]:
-        found = set(names)
-        while more := {name for name, parents in self.parents.items() if parents & found} - found:
-            found |= more
-        return found
-
-    def put_after(self, top: int, names: set[str]) -> bool:
-        """Make a statement follow all that write these names, unless one of them must follow it."""
-        wanted = {writer for name in names for writer in self.writers[name]}
-        seen, pending = set(wanted), list(wanted)
-        while pending:
-            new = self.before[pending.pop()] - seen
-            seen |= new
-            pending += new
-        if top not in seen:
-            self.before[top] |= wanted
-        return top not in seen
-
-    def sorted(self) -> list[int]:
-        """As near to the original order as the dependencies allow."""
-        done: dict[int, None] = {}
-        pending = list(reversed(range(len(self.before))))
-        while pending:
-            waiting = sorted(self.before[pending[-1]] - done.keys(), reverse=True)
-            pending += waiting
-            if not waiting:
-                done[pending.pop()] = None
-        return list(done)
+        weight = call("select", chosen, call("divide", one, call("multiply", noise, noise)), one)
+    information = call("multiply", call("multiply", precision, call("multiply", part.scale, part.scale)), weight)
+    away = call("subtract", centre, call("multiply", pull, part.location))
+    return weight, call("inv_sqrt", call("add", one, information)), away

@@ -123,6 +123,8 @@ ROUND = np.dtype(
     ]
 )
 
+CENTRING_ROWS = 6  # Of the memory in which a centring is learnt.
+
 METRIC_FIT = np.dtype(
     [
         ("draws", "i8"),

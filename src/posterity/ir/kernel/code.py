@@ -237,6 +237,9 @@ class Input:
     high: float = math.inf
 
 
+# Reals among the data whose name starts so are changed during a run, so nothing is prepared from them.
+TUNED = "tuned:"
+
 # The buffers that an entry's caller gives it, and the sum that it hands back as the log density.
 POSITION = Input("position")
 HELD = Input("held", writable=True)

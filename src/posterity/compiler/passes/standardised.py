@@ -1,0 +1,208 @@
+"""Finds hierarchies that are written in non-centred form: unknowns of unit scale that an unknown scale multiplies.
+
+What it finds only guides a change of variables, so a wrong guess can cost time but cannot change the posterior.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+from posterity.analysis.graph.expressions import Unresolved, all_indices, call, element, indexed, substituted
+from posterity.analysis.graph.rounds import Fixed, Rounds
+from posterity.analysis.graph.tidy import tidied
+from posterity.compiler.passes.pairing import Pairing, Placed, left_side, name_of, placed
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import children, keeps_axis, mentioned_names, rewrite, root
+from posterity.maths.distributions import DISTRIBUTIONS
+
+MOST_ROWS = 10  # That have scales of their own, or are correlated.
+STATEMENTS = (ir.Assign, ir.Declare, ir.Factor, ir.Term)
+
+
+@dataclass(frozen=True)
+class Part:
+    """In each round of `loops`, `location + scale * place` is a member of a hierarchy. With no scale, it is not."""
+
+    loops: tuple[ir.For, ...]
+    place: Any
+    location: ir.Expression = ir.Literal(0.0)
+    scale: ir.Expression | None = None
+
+
+@dataclass(frozen=True)
+class _Use:
+    """The sum of the `terms`, plus the product of the `factors` and the place, perhaps after `mixing` its rows."""
+
+    place: Any
+    factors: tuple[Any, ...] = ()
+    terms: tuple[Any, ...] = ()
+    mixing: Any = None
+
+
+class Standardised:
+    """`moving` are the names that depend on unknowns."""
+
+    def __init__(self, pairing: Pairing, moving: set[str]):
+        self.pairing, self.moving = pairing, moving
+        program = pairing.program
+        self._formulas = {each.name: each for each in program.functions if _is_formula(each)}
+        self._statements = [
+            each
+            for each in placed((*tidied(program.definitions), *program.model))
+            if isinstance(each.statement, STATEMENTS)
+        ]
+        constraints = ((name_of(each.statement.place), each.statement.constraint) for each in pairing.unknowns)
+        self._triangular = {name for name, given in constraints if given and given.kind.startswith("cholesky")}
+
+    def unknowns(self) -> Iterator[Placed]:
+        """Whole, unbounded arrays whose only distribution is a standard one."""
+        pairing = self.pairing
+        names = [name_of(each.statement.place) for each in pairing.unknowns]
+        for name, unknown in zip(names, pairing.unknowns, strict=True):
+            statement, variable = unknown.statement, pairing.variables.get(name)
+            if statement.constraint or statement.held or not variable or names.count(name) > 1:
+                continue
+            laws = [each.statement.law for each in pairing.factors if name_of(left_side(each.statement)) == name]
+            if variable.type.element == "real" and variable.type.rank and laws and all(map(_is_standard, laws)):
+                with suppress(Unresolved):
+                    if isinstance(statement.place, ir.Name) or pairing.covers(unknown, statement.place):
+                        yield unknown
+
+    def parts(self, name: str, barred: set[str], with_terms: bool) -> list[Part]:
+        """Parts that make up the variable, in an order in which each reads only earlier ones, and nothing `barred`."""
+        whole, rows = ir.Name(name, self.pairing.variables[name].type), {}
+        for statement in (each for each in self._statements if name in mentioned_names(each.statement)):
+            for use in self._uses(rewrite(statement.statement, self._inlined), name):
+                with suppress(Unresolved):
+                    if not self.pairing.rounds(statement.loops).count:  # Its indices may be out of range.
+                        continue
+                    use = self._portable(use, statement.loops, barred, with_terms)
+                    if use.mixing:
+                        parts = self._mixed(use, whole)
+                    elif isinstance(row := all_indices(use.place)[0], ir.Literal) and whole.type.rank > 1:
+                        if (part := self._part(use, (), indexed(whole, (row,)))).scale:
+                            rows.setdefault(row.value, part)
+                        continue
+                    else:
+                        covering = self.pairing.covers(statement, use.place)
+                        parts = [self._part(use, *((statement.loops, use.place) if covering else ((), whole)))]
+                    if any(part.scale for part in parts):
+                        return parts
+        return [rows.get(row.value, Part((), indexed(whole, (row,)))) for row in self._rows(whole, 0)] if rows else []
+
+    def _inlined(self, node: Any) -> Any:
+        if not isinstance(node, ir.Apply) or not (function := self._formulas.get(node.function)):
+            return node
+        names = (parameter.name for parameter in function.parameters)
+        return substituted(function.body[0].values[0], dict(zip(names, node.arguments, strict=True)))  # type: ignore[union-attr]
+
+    def _uses(self, node: Any, name: str) -> Iterator[_Use]:
+        """The largest ones, leaving out what is evaluated only on some condition."""
+        if use := self._use(node, name):
+            yield use
+        elif isinstance(node, (*STATEMENTS, ir.Law, ir.Density, ir.Call, ir.Index, ir.Apply)):
+            for child in children(node):
+                yield from self._uses(child, name)
+
+    def _use(self, node: Any, name: str) -> _Use | None:
+        if isinstance(node, ir.Name | ir.Index):
+            direct = name_of(node) == name and isinstance(getattr(node, "base", node), ir.Name)
+            return _Use(node) if direct else None
+        if not isinstance(node, ir.Call) or len(node.arguments) != 2:
+            return None
+        first, second = node.arguments
+        if not (use := self._use(second, name)):
+            if node.function not in ("add", "subtract", "multiply", "divide") or not (use := self._use(first, name)):
+                return None
+            first = call("inv", second) if node.function == "divide" else second  # type: ignore[arg-type]
+            first = call("negate", first) if node.function == "subtract" else first  # type: ignore[arg-type]
+        elif node.function in ("subtract", "divide"):
+            return None
+        if node.function in ("add", "subtract"):
+            return replace(use, terms=(*use.terms, first))
+        if use.terms:
+            return None
+        if node.function in ("multiply", "divide") or (node.function == "diag_pre_multiply" and use.mixing):
+            return replace(use, factors=(*use.factors, first))
+        if node.function == "matmul" and use == _Use(use.place):
+            scaled = isinstance(first, ir.Call) and first.function == "diag_pre_multiply"
+            *factors, mixing = first.arguments if scaled else (first,)  # type: ignore[union-attr]
+            if root(mixing) and name_of(mixing) in self._triangular and mixing.type.rank == 2:
+                return _Use(use.place, tuple(factors), mixing=mixing)
+        return None
+
+    def _portable(self, use: _Use, loops: tuple[ir.For, ...], barred: set[str], with_terms: bool) -> _Use:
+        def usable(operands: tuple, loops: tuple[ir.For, ...]) -> tuple:
+            real = (each for each in operands if each.type.element != "complex")
+            return tuple(x for x in real if self.pairing.is_portable(x, loops) and not mentioned_names(x) & barred)
+
+        if use.mixing and not usable((use.mixing,), ()):
+            raise Unresolved
+        return replace(use, factors=usable(use.factors, loops), terms=usable(use.terms, loops) if with_terms else ())
+
+    def _fitting(self, operands: tuple, loops: tuple[ir.For, ...], shape: tuple[int, ...] | None) -> list[Any]:
+        """Those that are single numbers, or have this shape, in each round."""
+        fitting = []
+        for operand in (each for each in operands if self.pairing.is_portable(each, loops)):
+            with suppress(Unresolved):
+                if not operand.type.rank or self.pairing.shape(operand) == shape:
+                    fitting.append(operand)
+        return fitting
+
+    def _part(self, use: _Use, loops: tuple[ir.For, ...], place: Any) -> Part:
+        shape = self.pairing.shape(place) if place == use.place else None
+        factors, terms = (self._fitting(each, loops, shape) for each in (use.factors, use.terms))
+        if not mentioned_names(tuple(factors)) & self.moving:
+            return Part(loops, place)
+        return Part(
+            self.pairing.with_literal_ends(loops), place, _joined("add", terms, 0.0), _joined("multiply", factors, 1.0)
+        )
+
+    def _rows(self, whole: ir.Name, axis: int) -> list[ir.Literal]:
+        count = self.pairing.shape(whole)[axis]
+        return [ir.Literal(row + 1) for row in range(count if count <= MOST_ROWS else 0)]
+
+    def _mixed(self, use: _Use, whole: ir.Name) -> list[Part]:
+        """Under a triangular factor, each row's location depends on the rows before it."""
+        axis = [keeps_axis(index) for index in all_indices(use.place)].index(True)
+        rows, parts = self._rows(whole, axis), []
+        if self.pairing.shape(use.mixing) != (len(rows), len(rows)):
+            raise Unresolved
+        places = [indexed(whole, (*[ir.Slice()] * axis, row)) for row in rows]
+        factors = self._fitting(use.factors, (), (len(rows),))
+        terms = self._fitting(use.terms, (), self.pairing.shape(whole) if use.place == whole else (len(rows),))
+        for k, (row, place) in enumerate(zip(rows, places, strict=True)):
+            weights = [
+                _joined("multiply", [*(_member(x, row) for x in factors), element(use.mixing, (row, j))], 1.0)
+                for j in rows
+            ]
+            earlier = [call("multiply", *pair) for pair in zip(weights, places[:k], strict=False)]
+            parts.append(
+                Part((), place, _joined("add", [*(_member(x, row) for x in terms), *earlier], 0.0), weights[k])
+            )
+        return parts
+
+
+def _member(operand: Any, row: ir.Literal) -> Any:
+    return indexed(operand, (row,)) if operand.type.rank else operand
+
+
+def _joined(function: str, operands: list[Any], neutral: float) -> ir.Expression:
+    """Always real, and the neutral number folds away."""
+    return reduce(lambda total, operand: call(function, total, operand), operands, ir.Literal(neutral))
+
+
+def _is_formula(function: ir.Function) -> bool:
+    return len(function.results) == 1 and len(function.body) == 1 and isinstance(function.body[0], ir.Return)
+
+
+def _is_standard(law: ir.Law) -> bool:
+    if law.family == "std_normal":
+        return not (law.lower or law.upper)
+    if not isinstance(law.family, str) or law.lower or law.upper:
+        return False
+    arguments = [law.arguments[k] for k in DISTRIBUTIONS[law.family].location_scale or ()]
+    values = [None if each.type.rank else Fixed({}).attempt(each, Rounds()) for each in arguments]
+    return [value if value is None else value.item() for value in values] == [0, 1]
