@@ -55,7 +55,7 @@ class CompiledModel(Target):
         declared_scale: bool = False,
         disabled: Collection[str] = (),
     ):
-        self.program = program
+        self.program, self.seed = program, seed
         self.compile_seconds = 0.0
         self._options = (seed, jacobian, declared_scale, disabled)
         self._disabled = disabled

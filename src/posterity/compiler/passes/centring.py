@@ -56,7 +56,7 @@ class Parents:
 
     def __init__(self, target: Any):
         program, statements = _probe_of(target.program)
-        self._probe = compile_model(program, target.data)
+        self._probe = compile_model(program, target.data, target.seed)
         sizes = [math.prod(output.shape) for output in self._probe.outputs]
         names = [output.name for output in self._probe.outputs]
         columns = dict(zip(names, np.split(np.arange(sum(sizes)), np.cumsum(sizes)), strict=False))
@@ -134,4 +134,5 @@ def _probe_of(program: ir.Program) -> tuple[ir.Program, dict[str, int]]:
         return tuple(body)
 
     definitions = rewrite(program.definitions, rule)
-    return replace(program, definitions=(*declarations, *definitions), model=(), generated=()), statements
+    probe = replace(program, definitions=(*declarations, *definitions), model=(), generated=())
+    return rewrite(probe, lambda node: () if isinstance(node, ir.Print) else node), statements

@@ -10,7 +10,6 @@ from functools import reduce
 from typing import Any
 
 from posterity.analysis.graph.expressions import Unresolved, all_indices, call, element, indexed, substituted
-from posterity.analysis.graph.rounds import Fixed, Rounds
 from posterity.analysis.graph.tidy import tidied
 from posterity.compiler.passes.pairing import Pairing, Placed, left_side, name_of, placed
 from posterity.ir import nodes as ir
@@ -102,6 +101,8 @@ class Standardised:
         """The largest ones, leaving out what is evaluated only on some condition."""
         if use := self._use(node, name):
             yield use
+            for term in use.terms:
+                yield from self._uses(term, name)
         elif isinstance(node, (*STATEMENTS, ir.Law, ir.Density, ir.Call, ir.Index, ir.Apply)):
             for child in children(node):
                 yield from self._uses(child, name)
@@ -203,6 +204,7 @@ def _is_standard(law: ir.Law) -> bool:
         return not (law.lower or law.upper)
     if not isinstance(law.family, str) or law.lower or law.upper:
         return False
-    arguments = [law.arguments[k] for k in DISTRIBUTIONS[law.family].location_scale or ()]
-    values = [None if each.type.rank else Fixed({}).attempt(each, Rounds()) for each in arguments]
-    return [value if value is None else value.item() for value in values] == [0, 1]
+    match [law.arguments[k] for k in DISTRIBUTIONS[law.family].location_scale or ()]:
+        case [ir.Literal(0), ir.Literal(1) | ir.Call("inv_sqrt" | "sqrt" | "inv", (ir.Literal(1),))]:
+            return True
+    return False

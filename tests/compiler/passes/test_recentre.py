@@ -1,0 +1,164 @@
+"""Recentring, on against off, and what warm-up learns for it."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import posterity
+from posterity.compiler.passes import apply_passes
+from posterity.compiler.passes.centring import Parents, centring_of, with_centring
+from posterity.inference.centring import relearn_centring
+from posterity.ir.traversal import unknown_names
+from tests.compiler.passes.comparing import assert_same_posterior, compiled, density, off_and_on
+from tests.inference.targets import assert_mean
+from tests.languages.bugs.models import outputs_of
+
+HIERARCHIES = {
+    "vector": "parameters { vector[3] x; real m; real<lower=0> s; } transformed parameters { real t = 2 * s; }"
+    " model { x ~ normal(m, t); m ~ normal(0, 1); s ~ normal(0, 1); [1, 2, 4] ~ normal(x, 1); }",
+    "loops": "transformed data { int n = 1 + 1; } parameters { real m; vector<lower=0>[n] s; matrix[3, n] x; }"
+    " model { for (j in 1:n) for (i in 1:3) x[i, j] ~ student_t(4, m * i, s[j]); m ~ normal(0, 1); s ~ normal(0, 1);"
+    " 1 ~ normal(to_vector(x), 1); }",
+    "matrix": "parameters { real<lower=0> s; matrix[2, 3] x; } model { to_vector(x) ~ normal(1, s); s ~ normal(0, 1);"
+    " [1, 2, 3] ~ normal(x[1], 0.1); }",
+    "rows": "parameters { vector[2] m; vector<lower=0>[2] s; array[3] vector[2] x; } model { m ~ normal(0, 1);"
+    " s ~ normal(0, 1); for (i in 1:3) { x[i] ~ normal(m, s); i ~ normal(x[i], 1); } }",
+    "walk": "model { for (t in 2:4) { x[t] ~ dnorm(m * x[t-1], tau) } x[1] ~ dnorm(0, 1); m ~ dnorm(0, 1)"
+    " tau ~ dgamma(2, 2); omega ~ dgamma(2, 2); for (t in 1:3) { y[1,t] ~ dnorm(x[t+1], omega) } }",
+    "walk in slices": "parameters { vector[5] x; real<lower=0> v; real<lower=0> e; } model { real s = sqrt(v);"
+    " x[3:] ~ normal(2 * x[2:4] - x[:3], s); x[1] ~ normal(0, s); v ~ normal(0, 1); e ~ normal(0, 1);"
+    " 1 ~ normal(x, e); }",
+    "walk in a loop": "transformed data { int n = 5; } parameters { real<lower=0> s; vector[n] x; } model {"
+    " for (t in 1:(n - 2)) x[t + 1] ~ normal(x[t], s); s ~ normal(0, 1); 1 ~ normal(x, 1); }",
+    "nested": "model { for (j in 2:3) { for (i in 1:2) { x[i,j] ~ dnorm(a[j], tau); y[i,j] ~ dnorm(x[i,j], 1) }"
+    " a[j] ~ dnorm(m, 2 * tau) } m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
+    "lognormal": "model { for (j in 1:3) { x[j] ~ dlnorm(m, tau); y[1,j] ~ dpois(x[j]) }"
+    " m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
+    "vectors": "model { for (j in 1:2) { x[j,1:2] ~ dmnorm(m, inverse(S)); y[j,1] ~ dnorm(sum(x[j,]), 1) }"
+    " for (k in 1:2) { m[k] ~ dnorm(0, 1); v[k] ~ dunif(1, 9); S[k,k] <- v[k]; S[k,3-k] <- 0.5 } }",
+    "truncated": "model { for (j in 1:3) { x[j] ~ dnorm(m, tau) T(-6, 8); y[1,j] ~ dnorm(x[j], 1) }"
+    " m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
+    "declared offset": "parameters { real m; real<lower=0> s; vector<offset=m, multiplier=s>[3] x; }"
+    " model { x ~ normal(m, s); m ~ normal(0, 1); s ~ normal(0, 1); [1, 2, 4] ~ normal(x, 1); }",
+    "standardised": "parameters { vector[3] z; real m; real s; real<lower=0> e; } transformed parameters"
+    " { vector[3] x = z * s + m; } model { z ~ normal(0, 1); {m, s, e} ~ normal(0, 1); [1, 2, 4] ~ normal(x, e); }",
+    "standardised in a loop": "parameters { matrix[2, 3] z; vector[2] m; vector<lower=0>[3] s; } model {"
+    " to_vector(z) ~ student_t(4, 0, 1); m ~ normal(0, 1); s ~ normal(0, 1);"
+    " for (j in 1:3) for (i in 1:2) i ~ normal(z[i, j] / s[j] - m[i], 1); }",
+    "standardised and gathered": "parameters { vector[3] z; real m; real<lower=0> s; } model { z ~ std_normal();"
+    " {m, s} ~ normal(0, 1); 1 ~ normal(m + [1, 2, 3, 4]' + s * z[{1, 1, 3, 2}], 1); }",
+    "standardised rows": "parameters { array[3] vector[2] z; vector<lower=0>[2] s; } model { s ~ normal(0, 1);"
+    " for (k in 1:3) z[k] ~ std_normal(); 1 ~ normal(s[1] * z[3], 1); 2 ~ normal(s[2] * z[1] + z[2], 1); }",
+    "correlated rows": "functions { matrix f(matrix a, vector b, matrix c) { return (diag_pre_multiply(b, c) * a)'; } }"
+    " parameters { matrix[2, 3] z; vector<lower=0>[2] s; cholesky_factor_cov[2] L; } model { s ~ normal(0, 1);"
+    " to_vector(z) ~ std_normal(); to_vector(L) ~ normal(0, 1); 1 ~ normal(to_vector(f(z, s, L)), 1); }",
+    "correlated columns": "parameters { array[3] vector[2] z; vector[2] m, s; cholesky_factor_cov[2] L; } model {"
+    " m ~ normal(0, 1); s ~ normal(0, 1); to_vector(L) ~ normal(0, 1);"
+    " for (j in 1:3) { z[j] ~ std_normal(); j ~ normal(m + s .* (L * z[j]), 1); } }",
+    "standardised in BUGS": "model { for (j in 1:3) { z[j] ~ dnorm(0, 1); x[j] <- m + s * z[j];"
+    " y[1,j] ~ dnorm(x[j], 1) } m ~ dnorm(0, 1); s ~ dgamma(2, 2) }",
+}
+
+
+def relearnt(target, positions):
+    moved, gradients = positions.copy(), np.array([target.log_density_gradient(each)[1] for each in positions])
+    return relearn_centring(target, Parents(target), moved, gradients), moved
+
+
+@pytest.mark.parametrize("name", HIERARCHIES)
+def test_recentre_is_a_change_of_variables(name):
+    off, on = off_and_on("recentre", HIERARCHIES[name], y=np.ones((2, 3)))
+    random, plain, centred = np.random.default_rng(3), compiled(off, jacobian=False), compiled(on)
+    assert len(centring_of(centred)) >= 12
+    centred = with_centring(centred, random.uniform(0, 2, len(centring_of(centred))))
+    position, names = random.normal(size=centred.dimension), unknown_names(off.program)
+
+    def values(model, rows):
+        found = outputs_of(model, rows)
+        flat = np.hstack([found[name].reshape(len(rows), -1) for name in names])
+        return flat[:, ~np.isnan(flat[0]) & (flat[0] != 0)]
+
+    steps = 1e-6 * np.eye(len(position))
+    jacobian = (values(centred, position + steps) - values(centred, position - steps)) / 2e-6
+    point = {name: value[0] for name, value in outputs_of(centred, position[None]).items()}
+    right = density(plain, **point) + np.linalg.slogdet(jacobian)[1]
+    assert centred.log_density_gradient(position)[0] == pytest.approx(right, abs=1e-6)
+
+    # Draws of the prior, which has a funnel in nearly centred coordinates.
+    prior = outputs_of(with_centring(centred, 0 * centring_of(centred)), random.normal(size=(100, centred.dimension)))
+    centred = with_centring(centred, 1e3 + 0 * centring_of(centred))
+    positions = np.array(
+        [centred.unconstrain({name: prior[name][row] for name in names}, position) for row in range(100)]
+    )
+    assert values(*relearnt(centred, positions)) == pytest.approx(values(centred, positions))
+
+
+@pytest.mark.parametrize("noise", [0.05, 1, 20])
+def test_centring_learns_how_much_the_data_say(noise):
+    text = (
+        f"parameters {{ real t; real x; }} model {{ t ~ normal(0, 1); x ~ normal(3, exp(t)); 5 ~ normal(x, {noise}); }}"
+    )
+    random, target = np.random.default_rng(0), compiled(off_and_on("recentre", text)[1])
+    t = random.normal(0, 1.5, 400)
+    precision = np.exp(-2 * t) + noise**-2
+    x = random.normal((3 * np.exp(-2 * t) + 5 / noise**2) / precision, precision**-0.5)
+    positions = np.array([target.unconstrain({"t": a, "x": b}, np.zeros(2)) for a, b in zip(t, x, strict=True)])
+    better, positions = relearnt(target, positions)
+    assert relearnt(better or target, positions)[0] is None
+    coordinates = positions[:, 1]
+    assert [coordinates[t < -1].std(), coordinates[t > 1].std()] == pytest.approx([1, 1], rel=0.4)
+
+
+def test_recentre_leaves_a_backward_walk_and_a_bounded_node_alone():
+    for statement in ("for (t in 2:4) { x[t] ~ dnorm(x[t+1], tau) } x[5] <- 0", "x[3] ~ dnorm(0, tau) T(0,)"):
+        off, on = off_and_on("recentre", f"model {{ {statement}\n tau ~ dgamma(1, 1); y ~ dnorm(x[3], 1) }}", y=1)
+        assert on is off
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "1 ~ normal(2 * z, s);",
+        "1 ~ normal(z * z[1], s);",
+        "1 ~ normal(s > 9 ? z * none[1] : z, 1);",
+        "for (n in 1:0) 1 ~ normal(z * none[1], 1); 1 ~ normal(z, s);",
+        "real t = s; t *= 2; 1 ~ normal(t * z, 1);",
+    ],
+)
+def test_recentre_takes_no_scale_that_it_could_not_compute_first(statement):
+    text = "parameters { vector[3] z; real<lower=0> s; vector[0] none; } model { z ~ std_normal(); s ~ normal(0, 1); "
+    off, on = off_and_on("recentre", f"{text}{statement} }}")
+    assert on is off
+
+
+def test_a_non_centred_hierarchy_with_much_data_mixes_as_a_centred_one_does():
+    y = np.random.default_rng(0).normal(size=20)
+    model = posterity.stan("""data { vector[20] y; } parameters { real m; real<lower=0> s; vector[20] z; }
+        model { z ~ std_normal(); y ~ normal(m + s * z, 0.01); }""")
+    fit = model.fit({"y": y}, seed=1)
+    squares = fit.draws["s"] ** 2 + 0.01**2  # Under flat priors this is inverse gamma, but for a negligible part.
+    assert_mean(1 / squares, 18 / np.square(y - y.mean()).sum())
+    assert fit.gradients < 10 * fit.to_json()["variables"]["s"]["ess_bulk"]
+
+
+def test_recentre_keeps_two_ends_that_matter():
+    text = """parameters { real<lower=0.1, upper=3> s; vector<lower=0, upper=1>[3] x; }
+              model { x ~ normal(0.9, s); [0, 1, 4] ~ normal(x, 0.5); }"""
+    assert centring_of(compiled(off_and_on("recentre", text)[1])).size
+    assert_same_posterior("recentre", text, ["s", "x[1]", "x[2]", "x[3]"])
+
+
+def test_a_funnel_comes_out_right():
+    text = """data { vector[6] y; } parameters { real log_tau; vector[6] x; }
+              model { log_tau ~ normal(-1, 2); x ~ normal(0, exp(log_tau)); y ~ normal(x, 1); }"""
+    y, grid = np.array([0.6, -0.9, 0.2, 2.1, -0.4, 1.1]), np.linspace(-12, 5, 2000)
+    weights = stats.norm.pdf(grid, -1, 2) * stats.norm.pdf(y[:, None], 0, np.hypot(1, np.exp(grid))).prod(axis=0)
+    result = posterity.stan(text).fit({"y": y}, seed=1, draws=2000, cores=1)
+    figures = result.to_json()["variables"]["log_tau"]
+    assert figures["mean"] == pytest.approx(np.average(grid, weights=weights), abs=5 * figures["mcse_mean"])
+    assert not result.warnings
+
+
+def test_a_refit_gets_the_same_program():
+    definition = posterity.stan(HIERARCHIES["vector"]).definition
+    assert apply_passes(definition.translate({})).program is apply_passes(definition.translate({})).program
