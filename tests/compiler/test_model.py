@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+import posterity
 from posterity.compiler import density
 from posterity.compiler.lowering import inputs
 from posterity.compiler.model import compile_model, evaluate
-from posterity.errors import ModelError
+from posterity.errors import DataError, ModelError
+from posterity.files import objects
 from posterity.ir import nodes
 from posterity.ir.kernel.printer import show_kernel
 from posterity.ir.printer import show
@@ -95,6 +97,19 @@ def test_a_large_matrix_is_used_as_it_lies(rows, columns, monkeypatch):
         )
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_later_change_to_a_matrix_that_was_not_copied_is_refused(order, monkeypatch):
+    monkeypatch.setattr(objects, "LARGEST_COPIED_MATRIX", 0)
+    matrix = np.arange(6.0).reshape(3, 2).copy(order)
+    model = posterity.stan("data { matrix[3, 2] X; } parameters { real a; } model { X[1] ~ normal(a, 1); }")
+    problem, _ = model.prepare({"X": matrix})
+    problem.compile()
+    matrix[[0, 1]] = matrix[[1, 0]]
+    model.prepare({"X": matrix})[0].compile()
+    with pytest.raises(DataError, match="X has changed"):
+        problem.compile()
+
+
 def test_ragged_bounds_follow_the_data():
     text = """data { array[20] int n; } parameters { vector[9] u; }
         model { for (i in 1:20) { vector[n[i]] v = cumulative_sum(u[1:n[i]]); target += log_sum_exp(v); } }"""
@@ -124,6 +139,11 @@ def test_the_declared_scale_has_no_transform():
     translation = translated("parameters { real<lower=0> s; } model { s ~ exponential(3); }")
     value, gradient = compile_model(translation.program, {}, declared_scale=True).log_density_gradient(np.array([2.0]))
     assert (value, gradient[0]) == pytest.approx((np.log(3) - 6, -3))
+
+
+def test_the_declared_scale_keeps_the_users_own_jacobian():
+    program = translated("parameters { real<lower=0> s; } transformed parameters { jacobian += log(s); }").program
+    assert compile_model(program, {}, declared_scale=True).log_density_gradient(np.array([2.0]))[0] == np.log(2)
 
 
 def test_print_writes_a_line(capsys):

@@ -13,6 +13,7 @@ from posterity.compiler.lowering.inputs import ELEMENTS, Form, forms_of, laid_ou
 from posterity.compiler.lowering.statements import Lowering
 from posterity.compiler.lowering.variables import as_operand
 from posterity.errors import DataError, ModelError
+from posterity.files.loans import require_unchanged
 from posterity.ir import nodes
 from posterity.ir.kernel.builder import Builder
 from posterity.ir.traversal import mentioned_names, walk
@@ -88,6 +89,7 @@ def _absent(variable: nodes.Variable, unused: list[str]) -> DataError:
 
 def bind(program: nodes.Program, data: nodes.Data) -> dict[str, NDArray]:
     """The declared data, with their declared types and shapes."""
+    require_unchanged(data.values())
     bound: dict[str, NDArray] = {}
     for variable in program.data:
         name, element = variable.name, variable.type.element

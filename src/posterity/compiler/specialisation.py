@@ -83,7 +83,7 @@ class Specialisation:
 
     def _build_density(self) -> None:
         lowering, unknowns = self._start(self.jacobian)
-        lowering.counts_jacobians = self.jacobian and not self.declared_scale
+        lowering.counts_jacobians = self.jacobian
         density_buffer()  # Even a flat density is written.
         lowering.run_section(self.program.definitions)
         lowering.run(self.program.model)

@@ -10,9 +10,10 @@ import numpy as np
 from posterity.errors import DataError, Source, Span
 from posterity.files.cells import read_cells
 from posterity.files.dataset import Dataset, Entry, loosely
+from posterity.files.loans import borrowed
 
 DEEPEST = 32  # Dimensions of an array, or tuples within tuples.
-LARGEST_COPIED_MATRIX = 1 << 22  # Elements. A larger one stays in memory once.
+LARGEST_COPIED_MATRIX = 1 << 20  # Elements. A larger one stays in memory once.
 
 
 def read_json(source: Source) -> Dataset:
@@ -137,10 +138,8 @@ def _entry(name: str, value: Any, origin: str) -> Entry:
         array = np.asarray(value)
         if array.dtype.kind == "c":
             return Entry(np.stack([array.real, array.imag], axis=-1))
-        if array.dtype == float and array.ndim == 2 and array.size > LARGEST_COPIED_MATRIX:
-            shared = array.view()
-            shared.flags.writeable = False
-            return Entry(shared)
+        if array.dtype == float and array.ndim == 2 and array.size > LARGEST_COPIED_MATRIX and array.flags.forc:
+            return Entry(borrowed(name, array))
         if array.dtype.kind in "biuf":
             return Entry(array.astype(np.int64 if np.can_cast(array.dtype, np.int64) else float, order="C"))
         if array.dtype.kind in "mM":

@@ -20,7 +20,7 @@ from posterity.errors import ModelError
 from posterity.ir.kernel.code import Block
 from posterity.runtime.kernel_cache import cache_folder, host_description, read_cached, write_cached
 from posterity.runtime.symbols import address_of
-from posterity.runtime.workspace import Slot, Status, Workspace
+from posterity.runtime.workspace import Slot, Status, Workspace, array_address
 
 EACH_ROW = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p, c_int64, c_void_p, c_int64, c_int64)
 
@@ -119,7 +119,7 @@ class NativeCode:
         if generator is None and self.draws:
             generator = np.random.default_rng(0)
         workspace, arrays = Workspace(generator), [tables[name] for name in self.tables]
-        workspace.point(Slot.TABLES, np.array([array.ctypes.data for array in arrays], np.int64), keep=(self, arrays))
+        workspace.point(Slot.TABLES, np.array(list(map(array_address, arrays)), np.int64), keep=(self, arrays))
         try:
             workspace.reserve(self._scratch_bytes, self._uses_arena)
         except (MemoryError, ValueError):
@@ -130,6 +130,6 @@ class NativeCode:
 
     def each_row(self, workspace: Workspace, positions: NDArray, results: NDArray) -> tuple[int, Status]:
         """Run on each row of two contiguous arrays, until one fails. Returns how many did not, and the status."""
-        rows = (positions.ctypes.data, positions.shape[1], results.ctypes.data, results.shape[1], len(positions))
+        rows = (array_address(positions), positions.shape[1], array_address(results), results.shape[1], len(positions))
         done, status = divmod(EACH_ROW(self._library[ROWS_NAME])(workspace.address, *rows), 4)
         return done, Status(status)
