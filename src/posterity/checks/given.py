@@ -17,7 +17,7 @@ from posterity.ir.nodes import Data, Program
 # Draws of variables, each with shape (draw, ...).
 Values = Mapping[str, NDArray]
 
-PIECE_NUMBERS = 250_000  # Rows are written a few at a time, which keeps them in the cache.
+PIECE_NUMBERS = 250_000  # Rows are written a few at a time, so that Ctrl-C gets through.
 
 
 def values_of(draws: Draws, names: list[str] | None = None) -> dict[str, NDArray]:
@@ -33,8 +33,10 @@ def draw_count(values: Values, otherwise: int = 1) -> int:
 def spaced(values: Values, most: int) -> Values:
     """At most so many draws, from all parts of the run."""
     count = draw_count(values)
+    if count <= most:
+        return values
     rows = np.arange(most) * count // most
-    return values if count <= most else {name: array[rows] for name, array in values.items()}
+    return {name: array[rows] for name, array in values.items()}
 
 
 def small_variables_first(draws: Draws, columns: NDArray) -> NDArray:
@@ -60,10 +62,11 @@ def positions_for(model: CompiledModel, values: Values) -> NDArray:
 
 def written(model: CompiledModel, values: Values, generator: np.random.Generator) -> NDArray:
     """A row of outputs for each draw. It is NaN where the program rejects the draw."""
-    positions, step = positions_for(model, values), max(16, PIECE_NUMBERS // (1 + model.code.columns))
+    positions = positions_for(model, values)
     rows = np.empty((len(positions), model.code.columns))
+    write, step = model.writer(generator), max(16, PIECE_NUMBERS // (1 + model.code.columns))
     for start in range(0, len(positions), step):
-        rows[start : start + step] = model.write(positions[start : start + step], generator)
+        write(positions[start : start + step], rows[start : start + step])
     return rows
 
 

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from posterity.analysis.pointwise.programs import LEFT_OUT, all_but_one, given_unknowns
 from posterity.analysis.pointwise.sites import Site, declined
 from posterity.analysis.slicing import computed_from
-from posterity.checks.given import Values, draw_count, positions_for, values_of
+from posterity.checks.given import Values, draw_count, positions_for, spaced, values_of
 from posterity.checks.likelihood import Indices, Likelihood
-from posterity.checks.psis import log_sum, reliable_shape, smoothed
+from posterity.checks.psis import reliable_shape, smoothed
 from posterity.compiler.model import compile_model
 from posterity.compiler.passes.marginalise import marginalise
 from posterity.errors import ModelError
+from posterity.evidence.estimates import log_sum
 from posterity.inference.convergence import effective_size
 from posterity.inference.draws import Draws
 from posterity.inference.joint import Joint
@@ -31,7 +32,9 @@ STREAM = 21
 MOST_OBSERVATIONS, SUBSET = 50_000, 4_000
 # With discrete unknowns summed out, each observation costs a whole density for each draw.
 SUMMED_NANOSECONDS, LEAST_SUMMED = 5e9, 50
-WINDOW_NUMBERS, BLOCK_NUMBERS = 8_000_000, 200_000
+# Past this many terms, the draws are thinned. No saved fit holds more for ArviZ to be compared with.
+MOST_TERMS, FEWEST_DRAWS = 25_000_000, 1000
+WINDOW_NUMBERS, MOST_WINDOWS, BLOCK_NUMBERS = 2_000_000, 20, 100_000
 # An observation that counts for more than this many parameters decides much of its own fit.
 INFLUENTIAL_PARAMETERS = 1.0
 SURPRISES = 0.2  # How many observations a right model may be expected to predict so badly.
@@ -107,45 +110,58 @@ def leave_one_out(likelihood: Likelihood, draws: Draws, refit: Refit, most_refit
     names = unknown_names(likelihood.translation.program)
     if not names:
         raise ModelError("the model has no unknowns, so leaving an observation out changes nothing")
-    values, efficiency = values_of(draws, names), efficiency_of(draws)
-    total, count = len(likelihood.observations), draw_count(values)
-    if total < 2:
+    if len(likelihood.observations) < 2:
         raise declined("the likelihood has a single observation", likelihood.sites[0].part.statement.span)
     scores = _Summed(likelihood) if _latent_class_site(likelihood) else _Scores(likelihood)
-    chosen = scores.affordable(count)
-    generator = random_stream(likelihood.seed, STREAM)
+    values, generator = values_of(draws, names), random_stream(likelihood.seed, STREAM)
+    chosen = scores.affordable(draw_count(values))
+    kept = spaced(values, max(FEWEST_DRAWS, MOST_TERMS // len(chosen)))
+    efficiency = efficiency_of(draws)
+    if draw_count(kept) < draw_count(values):
+        efficiency = min(1.0, efficiency * draw_count(values) / draw_count(kept))
+    loo = _by_importance(scores, kept, chosen, efficiency, generator)
+    rows = _worth_refitting(loo, most_refits, insist)
+    for row, again in zip(rows, refit([likelihood.without(chosen[row]) for row in rows]), strict=True):
+        if again is not None:
+            others, one = values_of(again, names), chosen[row : row + 1]
+            loo.pointwise[row] = log_sum(scores.log_likelihoods(others, one)[:, 0]) - math.log(draw_count(others))
+            loo.pit[row], loo.refitted[row] = scores.ranks(others, one, generator).mean(), True
+    return loo
+
+
+def _by_importance(
+    scores: "_Scores", values: Values, chosen: Indices, efficiency: float, generator: np.random.Generator
+) -> Loo:
+    likelihood, count = scores.likelihood, draw_count(values)
     figures = np.empty((4, len(chosen)))
-    for window in _windows(len(chosen), WINDOW_NUMBERS // count):
+    # Each window takes a pass over all of the data.
+    for window in _windows(len(chosen), max(WINDOW_NUMBERS // count, likelihood.size // MOST_WINDOWS)):
         terms, ranks = scores.log_likelihoods(values, chosen[window]), scores.ranks(values, chosen[window], generator)
         for block in _windows(terms.shape[1], BLOCK_NUMBERS // count):
             figures[:, window][:, block] = _importance(terms[:, block], ranks[:, block], efficiency)
     pointwise, in_sample, shapes, pit = figures
     if site := _moving_support_site(likelihood):
         # Draws that the observation rules out are missing from the posterior, and no weights can bring them back.
-        shapes[np.isin(chosen, _elements_of_array(likelihood, site))] = np.inf
-    observed = np.where(likelihood.sizes[np.searchsorted(likelihood.observations, chosen)] > 1, np.nan, 1)
-    loo = Loo(
+        shapes[next(array for array in likelihood.arrays if array.name == site.name).among(chosen)] = np.inf
+    single = likelihood.sizes[np.searchsorted(likelihood.observations, chosen)] == 1
+    return Loo(
         likelihood.labels(chosen, whole=True),
-        observed * likelihood.values[chosen],
+        np.where(single, likelihood.values[chosen], np.nan),
         *(pointwise, in_sample, shapes, pit),
-        np.zeros(len(chosen), bool),
-        reliable_shape(count),
-        total,
+        refitted=np.zeros(len(chosen), bool),
+        threshold=reliable_shape(count),
+        total=len(likelihood.observations),
     )
-    order, pulling = (
-        np.lexsort((pointwise - in_sample, -shapes, ~loo.influential)),
-        in_sample - pointwise > INFLUENTIAL_PARAMETERS,
-    )
-    wanted = loo.unreliable | loo.influential | (pulling & (pulling.sum() <= most_refits))
-    if not insist and loo.unreliable.sum() > HOPELESS * most_refits:
+
+
+def _worth_refitting(loo: Loo, most: int, insist: bool) -> Indices:
+    pulls = loo.in_sample - loo.pointwise
+    pulling = pulls > INFLUENTIAL_PARAMETERS
+    wanted = loo.unreliable | loo.influential | (pulling & (pulling.sum() <= most))
+    if not insist and loo.unreliable.sum() > HOPELESS * most:
         wanted = loo.influential
-    rows = order[wanted[order]][:most_refits]
-    for row, again in zip(rows, refit([likelihood.without(chosen[row]) for row in rows]), strict=True):
-        if again is not None:
-            others, one = values_of(again, names), chosen[row : row + 1]
-            pointwise[row] = log_sum(scores.log_likelihoods(others, one)[:, 0]) - math.log(draw_count(others))
-            pit[row], loo.refitted[row] = scores.ranks(others, one, generator).mean(), True
-    return loo
+    order = np.lexsort((-pulls, -loo.pareto_k, ~loo.influential))
+    return order[wanted[order]][:most]
 
 
 def _windows(count: int, most: int) -> Iterator[slice]:
@@ -234,8 +250,3 @@ def _moving_support_site(likelihood: Likelihood) -> Site | None:
             ):
                 return site
     return None
-
-
-def _elements_of_array(likelihood: Likelihood, site: Site) -> Indices:
-    array = next(array for array in likelihood.arrays if array.name == site.name)
-    return np.arange(array.start, array.stop)

@@ -5,6 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.evidence.estimates import log_sum
+
 SHORTEST_TAIL = 5
 LEAST_LOG_WEIGHT = math.log(np.finfo(float).tiny)
 # The fitted shape is shrunk towards a half, as if by this many more points.
@@ -14,14 +16,6 @@ PRIOR_POINTS = 10
 def reliable_shape(draws: int) -> float:
     """The largest Pareto k at which so many draws give a usable estimate."""
     return min(1 - 1 / math.log10(max(draws, 2)), 0.7)
-
-
-def log_sum(values: NDArray) -> NDArray:
-    """Along the last axis."""
-    top = np.max(values, axis=-1, keepdims=True)
-    top = np.where(np.isfinite(top), top, 0)
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(values - top).sum(axis=-1)) + top[..., 0]
 
 
 @np.errstate(all="ignore")

@@ -27,8 +27,8 @@ from posterity.api.result import announced
 from posterity.api.settings import Settings, settings_from
 from posterity.checks.curves import NOISES, SHAPES, Curve, LeastSquares
 from posterity.checks.given import spaced, values_of
-from posterity.checks.psis import log_sum
 from posterity.errors import DataError, PosterityWarning, UsageError
+from posterity.evidence.estimates import log_sum
 from posterity.files.dataset import listed
 from posterity.report.formats import check_page
 
