@@ -72,9 +72,8 @@ class Store:
         if not length:
             self.divergences = 0
         elif "diverging" in (names := list(self.sampler.statistics)):
-            self.divergences += np.count_nonzero(
-                self.arrays["statistics"][:, self.length : length, names.index("diverging")]
-            )
+            diverging = self.arrays["statistics"][:, self.length : length, names.index("diverging")]
+            self.divergences += int(np.count_nonzero(diverging))
         self.length = length
 
     def draws(self) -> Draws:

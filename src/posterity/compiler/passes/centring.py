@@ -123,14 +123,16 @@ def _probe_of(program: ir.Program) -> tuple[ir.Program, dict[str, int]]:
         if not any(map(_table_row, walk(node))):
             return node
         row, parents = _parents_in(node.constraint)
-        statements[row.base.name], counters, body = number, mentioned_names(row.indices), [node]
+        statements[row.base.name], counters = number, mentioned_names(row.indices)
+        body: list[ir.Statement] = [node]
         for k, parent in enumerate(parents):
             shared = not parent.type.rank and not mentioned_names(parent) & counters
             shape = () if shared else shapes[row.base.name][1:]
             output = ir.Name(_parent_name(row.base.name, k), ir.Type("real", len(shape)))
             declarations.append(ir.Declare(ir.Variable(output.name, output.type, shape)))
             spread = parent if shared else call("add", parent, call("multiply", row, ir.Literal(0.0)))
-            body.append(ir.Assign(output if shared else indexed(output, row.indices[1:]), spread))
+            place: Any = output if shared else indexed(output, row.indices[1:])
+            body.append(ir.Assign(place, spread))
         return tuple(body)
 
     definitions = rewrite(program.definitions, rule)

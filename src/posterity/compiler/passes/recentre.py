@@ -117,11 +117,10 @@ class _Recentring:
                 return
             parents = mentioned_names(tuple(x for part in parts for x in (part.location, part.scale) if x)) - {name}
             if self.order.put_after(unknown.top, parents):
-                noise, body = self._noise(unknown.top, own), ()
+                noise, self.statements[unknown.top] = self._noise(unknown.top, own), ()
                 for part in parts:
                     affine = part.scale and _standardised(part, self._table(part, STANDARDISED_START), noise)
-                    body += _restated(unknown, part, affine)
-                self.statements[unknown.top] = body
+                    self.statements[unknown.top] += _restated(unknown, part, affine)
                 return
 
     def _stands_alone(self, unknown: Placed) -> bool:
@@ -217,7 +216,8 @@ def _standardised(part: Part, table: list[ir.Expression], noise: ir.Expression |
 def _shrinkage(part: Part, table: list[ir.Expression], noise: ir.Expression | None) -> tuple[ir.Expression, ...]:
     """The precision's weight, sqrt(kept) and the way to the centre. `centring` finds the parents in these."""
     precision, centre, pull, follows = table
-    weight = one = ir.Literal(1.0)
+    one = ir.Literal(1.0)
+    weight: ir.Expression = one
     if noise:
         chosen = replace(call("greater", follows, ir.Literal(0.0)), type=ir.Type("int", follows.type.rank))
         weight = call("select", chosen, call("divide", one, call("multiply", noise, noise)), one)

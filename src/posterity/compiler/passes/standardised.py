@@ -6,7 +6,7 @@ What it finds only guides a change of variables, so a wrong guess can cost time 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from posterity.analysis.graph.expressions import Unresolved, all_indices, call, element, indexed, substituted
@@ -27,7 +27,7 @@ class Part:
     loops: tuple[ir.For, ...]
     place: Any
     location: ir.Expression = ir.Literal(0.0)
-    scale: ir.Expression | None = None
+    scale: Any = None
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Standardised:
 
     def parts(self, name: str, barred: set[str], with_terms: bool) -> list[Part]:
         """Parts that make up the variable, in an order in which each reads only earlier ones, and nothing `barred`."""
-        whole, rows = ir.Name(name, self.pairing.variables[name].type), {}
+        whole = ir.Name(name, self.pairing.variables[name].type)
+        rows: dict[float, Part] = {}
         for statement in (each for each in self._statements if name in mentioned_names(each.statement)):
             for use in self._uses(rewrite(statement.statement, self._inlined), name):
                 with suppress(Unresolved):
@@ -113,12 +114,13 @@ class Standardised:
             return _Use(node) if direct else None
         if not isinstance(node, ir.Call) or len(node.arguments) != 2:
             return None
-        first, second = node.arguments
+        first: Any = node.arguments[0]
+        second: Any = node.arguments[1]
         if not (use := self._use(second, name)):
             if node.function not in ("add", "subtract", "multiply", "divide") or not (use := self._use(first, name)):
                 return None
-            first = call("inv", second) if node.function == "divide" else second  # type: ignore[arg-type]
-            first = call("negate", first) if node.function == "subtract" else first  # type: ignore[arg-type]
+            first = call("inv", second) if node.function == "divide" else second
+            first = call("negate", first) if node.function == "subtract" else first
         elif node.function in ("subtract", "divide"):
             return None
         if node.function in ("add", "subtract"):
@@ -129,7 +131,7 @@ class Standardised:
             return replace(use, factors=(*use.factors, first))
         if node.function == "matmul" and use == _Use(use.place):
             scaled = isinstance(first, ir.Call) and first.function == "diag_pre_multiply"
-            *factors, mixing = first.arguments if scaled else (first,)  # type: ignore[union-attr]
+            *factors, mixing = first.arguments if scaled else (first,)
             if root(mixing) and name_of(mixing) in self._triangular and mixing.type.rank == 2:
                 return _Use(use.place, tuple(factors), mixing=mixing)
         return None
@@ -192,7 +194,7 @@ def _member(operand: Any, row: ir.Literal) -> Any:
 
 def _joined(function: str, operands: list[Any], neutral: float) -> ir.Expression:
     """Always real, and the neutral number folds away."""
-    return reduce(lambda total, operand: call(function, total, operand), operands, ir.Literal(neutral))
+    return reduce(partial(call, function), [ir.Literal(neutral), *operands])
 
 
 def _is_formula(function: ir.Function) -> bool:
