@@ -10,8 +10,10 @@ import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import posterity
+from posterity.distributions import Normal, StudentT
 
 SHAPES = """
 data { int N; int J; array[N] int site; vector[N] y; }
@@ -93,6 +95,30 @@ def test_saved_python_is_never_run(write, run, tmp_path):
         opened.problem.compile()
     assert not (tmp_path / "ran").exists()
     assert posterity.open("fit.nc", model="prior.py").problem.compile().outputs[0].name == "x"
+
+
+def shifted(centre):
+    @posterity.model
+    def mean(y):
+        mu = ~StudentT(9, centre, 1)
+        y = ~Normal(mu, 1)
+        return {"twice": 2 * mu, "sum": y.sum()}
+
+    return mean
+
+
+def test_a_python_fit_is_taken_up_only_with_its_own_model_and_priors(tmp_path):
+    options = {"data": {"y": [1, 2]}, "seed": 1, "out": tmp_path / "fit.nc"}
+    shifted(0).fit(**options)
+    with pytest.raises(posterity.UsageError, match="another model"):
+        shifted(5).fit(resume=True, **options)
+    posterity.open(options["out"]).save(options["out"])
+    with pytest.raises(posterity.UsageError, match="not of the model"):
+        posterity.open(options["out"], model=shifted(5))
+
+    shifted(0).fit(prior="mu = ~StudentT(9, 3, 1)", **options)
+    problem = posterity.open(options["out"], model=shifted(0)).problem
+    assert problem.model.density(problem.data, at={"mu": 3}).log_prior == pytest.approx(stats.t(9).logpdf(0))
 
 
 def test_a_file_that_arviz_wrote_is_summarised(tmp_path, run):

@@ -91,6 +91,8 @@ def _difference(
         same = name in data and name in problem.data and np.array_equal(data[name], problem.data[name], equal_nan=True)
         if not same:
             return f"it is of other data: {name} differs"
+    if saved["model"].get("digest") != now["model"].get("digest"):
+        return "it is of another model: a function or a value that this one uses has changed"
     for name, value in now["settings"].items():
         if options.get(name) is not None and name not in MAY_DIFFER and value != saved["settings"].get(name):
             earlier = "other values" if name == "inits" else saved["settings"].get(name)

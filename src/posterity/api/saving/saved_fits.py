@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +19,14 @@ from posterity.api.problem import Problem
 from posterity.api.result import plain
 from posterity.api.settings import SETTINGS, Settings, settings_from
 from posterity.compiler.target import Output
-from posterity.errors import PosterityWarning
+from posterity.errors import PosterityWarning, UsageError
 from posterity.files import netcdf
 from posterity.files.netcdf import Group
 from posterity.inference.draws import Draws
 from posterity.inference.summary import FIGURES
 from posterity.inference.summary import Summary as Figures
+from posterity.ir.printer import show
+from posterity.ir.traversal import mentioned_names
 
 ATTRIBUTES = {"inference_library": "posterity", "inference_library_version": posterity.__version__}
 POSITIONS, SUMMARY, REPORTED, STATE = "unconstrained_posterior", "summary", "reported", "sampler_state"
@@ -66,7 +69,20 @@ def run_record(problem: Problem | None, settings: Settings | None) -> dict[str, 
     if problem:
         facts = {name: getattr(problem, name) for name in PROBLEM_FACTS}
         record |= {"model": problem.model.record(), "problem": plain(facts)}
+        if problem.model.language == "python" and not isinstance(problem.model, RecordedModel):
+            record["model"]["digest"] = _digest(problem)
     return record
+
+
+def _digest(problem: Problem) -> str:
+    """Of what a Python model does, which its text cannot tell: it may call other functions and read other values."""
+    translation = problem.translation
+    program = replace(translation.program, data=(), generated=())
+    digest = hashlib.sha256(show(program).encode())
+    read = mentioned_names((*program.setup, *program.definitions, *program.model))
+    for name in sorted(read & translation.data.keys() - problem.data.keys()):
+        digest.update(np.asarray(translation.data[name]).tobytes())
+    return digest.hexdigest()
 
 
 def save(fit: Fit, path: Path, brief: bool = False) -> None:
@@ -111,8 +127,17 @@ def open_fit(path: Path, model: Model | str | os.PathLike | None = None) -> Fit:
     except (KeyError, TypeError, ValueError, IndexError):
         raise netcdf.damaged(path) from None
     if model is not None:
-        fit.origin = replace(fit.problem, model=model if isinstance(model, Model) else load(model))
+        fit.origin = _with_model(fit.problem, model if isinstance(model, Model) else load(model), record["version"])
     return fit
+
+
+def _with_model(saved: Problem, model: Model, version: str) -> Problem:
+    problem = replace(saved, model=model if model.priors else model.with_priors(saved.model.priors))
+    digest = saved.model.record().get("digest")
+    if digest and version == posterity.__version__ and digest != _digest(problem):
+        cause = f"its priors or its likelihood differ from those of the saved {saved.model.name}"
+        raise UsageError(f"the fit is not of the model {model.name}", cause=cause, fix="give that model, or fit again")
+    return problem
 
 
 def _fit(groups: Arrays, record: dict[str, Any]) -> Fit:

@@ -59,7 +59,7 @@ def to_arviz(fit: Fit) -> Any:
 
 
 def open(path: Place | Sequence[Place], model: Model | Place | None = None) -> Fit:
-    """Read a saved `.nc` fit, CmdStan CSV files, or CODA files. `model` takes the place of the one in the file."""
+    """Read a saved `.nc` fit, CmdStan CSV files, or CODA files. A fit of a Python model needs that `model` again."""
     paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
     endings = {path.suffix.lower() for path in paths}
     if endings == {".csv"}:
