@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +26,7 @@ from posterity.ir.traversal import keeps_axis
 # Loops that run for longer are left whole, to bound the memory of their tables.
 MOST_ROUNDS = 100_000_000
 
-# What indices, sizes and bounds are made of.
+# What indices, sizes and bounds are made of. NumPy rounds these just as compiled code does.
 ARITHMETIC: dict[str, Callable[..., NDArray]] = {
     "add": np.add, "subtract": np.subtract, "multiply": np.multiply, "multiply_or_zero": np.multiply,
     "divide": np.true_divide, "negate": np.negative, "abs": np.abs, "modulo": np.fmod,
@@ -75,6 +75,7 @@ class Fixed:
     data: Data
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     consulted: set[str] = field(default_factory=set)
+    functions: Mapping[str, Callable[..., NDArray]] = field(default_factory=ARITHMETIC.copy)
 
     def value(self, expression: Any, rounds: Rounds) -> NDArray:
         """Its first axis is the round, and has length 1 if the value is the same in all. Raises `Unresolved`."""
@@ -103,8 +104,8 @@ class Fixed:
                 return self._part(expression, rounds)
             case Conditional(condition, if_true, if_false):
                 return self._combined(np.where, (condition, if_true, if_false), rounds)
-            case Call(function, arguments) if function in ARITHMETIC:
-                return self._combined(ARITHMETIC[function], arguments, rounds)
+            case Call(function, arguments) if function in self.functions:
+                return self._combined(self.functions[function], arguments, rounds)
             case Call("min" | "max" as function, (_, _) as arguments):
                 return self._combined(ARITHMETIC[f"f{function}"], arguments, rounds)
             case Call("min" | "max" | "sum" as function, (array,)) if (items := self.value(array, rounds)).size:

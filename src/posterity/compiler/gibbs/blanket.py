@@ -11,6 +11,7 @@ from posterity.analysis.graph.blankets import Reach
 from posterity.analysis.graph.sites import Confined
 from posterity.compiler.gibbs.edges import with_edges_averaged
 from posterity.compiler.gibbs.factorials import looked_up
+from posterity.compiler.gibbs.invariants import SweepLowering
 from posterity.compiler.gibbs.plan import Update
 from posterity.compiler.gibbs.tables import Tables
 from posterity.compiler.loops.summands import summands
@@ -71,7 +72,9 @@ class _Total:
 class Unit:
     """Unit number `index` of an update. `slopes` is working memory for `Slopes`."""
 
-    def __init__(self, lowering: Lowering, tables: Tables, update: Update, index: Value, slopes: dict[str, Stored]):
+    def __init__(
+        self, lowering: SweepLowering, tables: Tables, update: Update, index: Value, slopes: dict[str, Stored]
+    ):
         self.lowering, self.tables, self.update, self.index, self.slopes = lowering, tables, update, index, slopes
         self.width = update.units.width
         changed = update.changed
@@ -122,7 +125,7 @@ class Unit:
         else:
             rows = self.tables.rows_of(rounds.table(), reach.starts, self.index)
         for row in rows:
-            with self.lowering.binding(dict(zip(rounds.counters, row, strict=True))):
+            with self.lowering.in_round(reach.site, dict(zip(rounds.counters, row, strict=True))):
                 yield
 
     def refresh(self) -> None:

@@ -9,7 +9,7 @@ from posterity.analysis.graph.dependencies import Graph, unknown_elements, unkno
 from posterity.analysis.graph.summable import is_held
 from posterity.compiler.gibbs import conjugate, searches
 from posterity.compiler.gibbs.blanket import Unit, flat, ignore, listening
-from posterity.compiler.gibbs.invariants import SweepLowering
+from posterity.compiler.gibbs.invariants import SweepLowering, tabulated_calls
 from posterity.compiler.gibbs.normal import draw_normal
 from posterity.compiler.gibbs.plan import Update
 from posterity.compiler.gibbs.slopes import needs_slopes
@@ -44,7 +44,7 @@ class Sweep:
     def __init__(self, program: Program, forms: tuple[Form, ...], dimension: int, graph: Graph, updates: list[Update]):
         self.program = replace(program, definitions=graph.definitions, model=graph.model, generated=())
         self.forms, self.graph, self.updates = forms, graph, updates
-        self.tables = Tables()
+        self.tables, self._tabulated = Tables(), tabulated_calls(graph)
         self.kernel = Kernel(self._build, hot=True, held_offset=dimension)
         self._coordinates = [self._tuned_coordinates(update) for update in updates]
         self._memory_size = 1 + sum(
@@ -74,7 +74,7 @@ class Sweep:
         return memory
 
     def _build(self) -> None:
-        lowering = SweepLowering(self.program, scope_of(self.forms))
+        lowering = SweepLowering(self.program, scope_of(self.forms), self.tables, self._tabulated)
         lowering.prints = False
         unknowns = Unknowns(lowering, jacobian=False)
         memory = Stored(
@@ -95,7 +95,7 @@ class Sweep:
         self._store(lowering, unknowns.buffers[True])
         unknowns.finish()
 
-    def _run(self, lowering: Lowering, update: Update, jumps: Stored, rate: Value) -> None:
+    def _run(self, lowering: SweepLowering, update: Update, jumps: Stored, rate: Value) -> None:
         conjugacy, shapes = update.conjugacy, self.graph.fixed.shapes
         computed = sorted(conjugacy.forms.computed) if conjugacy and needs_slopes(conjugacy) else []
         slopes = {name: zeros((update.units.width, *shapes[name])) for name in computed}
