@@ -40,6 +40,12 @@ def test_a_thinned_count_and_then_its_rate_are_collapsed():
     assert_same_posterior("collapse", text, ["a", "p", "rate[1]", "rate[2]", "N[4]", "y[3]", "deviance"], **data)
 
 
+def test_a_negative_rate_is_rejected_even_where_nothing_can_be_seen():
+    _, on = off_and_on("collapse", "model { N ~ dpois(a); y ~ dbin(p, N); a ~ dnorm(0, 1) }", y=0, p=0)
+    assert unknown_names(on.program) == ["a"]
+    assert not density(compiled(on), a=-1) > -np.inf
+
+
 def test_vectorised_statements_are_collapsed():
     text = """data { array[3] int y; vector[3] t; }
     parameters { real<lower=0> a; vector<lower=0.1, upper=0.7>[3] p; vector<lower=0>[3] rate; }

@@ -41,6 +41,7 @@ v %*% w; w[1:2] %*% S; w[1:2] %*% S %*% w[3:4]; M %*% v[1:3]; inverse(S); invers
 interp.lin(1.7, w, v); interp.lin(a, w, v); interp.lin(9, w, v)
 logdensity.mnorm(w[1:2], v[1:2], S); logdensity.cat(2, w)
 logdensity.bern(1, a); logdensity.unif(a, 0, b)
+dnorm(v, a, b); pgamma(S * S, b, 2); qnorm(a, v, b); pnorm(pnorm(w, a, 1), w, 1)
 """
 LAWS = {
     "beta": ("a", "b, 2"), "bin": ("2", "a, 5"), "chisqr": ("b", "k"), "dexp": ("b", "a, 2"), "exp": ("b", "a"),
@@ -110,6 +111,14 @@ def test_every_named_function_is_tried():
 def test_products_of_counts_do_not_overflow():
     found = forward("u ~ dunif(1, 1 + 1e-12); a <- u * prod(1:30); b <- 1e9 * 1e9 * 1e9 * u")
     assert [found["a"][0], found["b"][0]] == pytest.approx([2.652528598121911e32, 1e27])
+
+
+def test_arithmetic_on_discrete_nodes_does_not_overflow():
+    text = """k ~ dbin(1, n); cube <- k * k * k * k; shifted <- cube + k; both <- inprod(c(k, k) * k * k, c(k, k))
+    rounded <- round(k * 1e20); x[1] <- k; for (i in 1:70) { x[i + 1] <- x[i] + x[i] }"""
+    found = forward(text, n=1e6)
+    values = [found[name][0] for name in ("shifted", "both", "rounded")] + [found["x"][0, -1]]
+    assert values == pytest.approx([1e24, 2e24, 1e26, 1e6 * 2.0**70])
 
 
 def test_a_long_sum_keeps_its_signs():

@@ -1,4 +1,4 @@
-"""Spares a sweep the work that does not change: whole-array calls within an update, and costly functions of the data."""
+"""Spares a sweep what does not change: whole-array calls within an update, and costly functions of the data."""
 
 import math
 from collections.abc import Iterator

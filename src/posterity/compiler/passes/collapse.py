@@ -86,6 +86,9 @@ def _integrated(pair: Pair, pairing: Pairing) -> tuple[dict[Placed, ir.Body], ir
     # Only a part of the conditional is kept, and a truncated prior was divided by its own part.
     masses = [log_mass(single, *kept)] if any(kept) else []
     masses += [call("negate", log_mass(prior, *divided))] if any(divided) else []
+    if collapsed.shift and not all(_keeps_its_sign(factor, pairing) for factor in _factors(prior.arguments[0])):
+        # Where the chance is 0, the marginal lets a negative rate pass. This is 0, or else undefined.
+        masses.append(ir.Call("lmultiply", (ZERO, prior.arguments[0]), ir.REAL))
     terms = tuple(ir.Term(mass, span=law.span) for mass in masses)
     terms = terms and nested(loops[len(pair.factor.loops) :], terms)  # type: ignore[assignment]
     draws = drawn(loops, place, replace(single, lower=kept[0], upper=kept[1]))
@@ -94,6 +97,11 @@ def _integrated(pair: Pair, pairing: Pairing) -> tuple[dict[Placed, ir.Body], ir
         draws += nested(pair.factor.loops, (shifted,))
     marginal = replace(child.statement, value=value, law=replace(collapsed.marginal, span=law.span))
     return {pair.unknown: (), child: (), pair.factor: (marginal, *collapsed.checks, *terms)}, draws
+
+
+def _keeps_its_sign(factor: ir.Expression, pairing: Pairing) -> bool:
+    is_exp = isinstance(factor, ir.Call) and factor.function == "exp"
+    return is_exp or name_of(factor) in pairing.positive_names or pairing.is_fixed(factor)
 
 
 def _cuts(pair: Pair, *ranges: Ends) -> Ends:

@@ -16,7 +16,7 @@ HUBS, LEANINGS = "sum:hubs", "sum:leanings"
 def restrictions(data: Data, most: int) -> Iterator[Data]:
     """Changes to a summed program's data, each of which holds one hub in one state. They are spread over the states."""
     hubs = data.get(HUBS, np.zeros(0))
-    for entry in np.unique(np.linspace(0, len(hubs) - 1, min(most, len(hubs))).round().astype(int)):
+    for entry in np.linspace(0, len(hubs) - 1, min(most, len(hubs))).round().astype(int):
         yield {LEANINGS: np.where((hubs == hubs[entry]) & (np.arange(len(hubs)) != entry), -np.inf, 0.0)}
 
 

@@ -112,6 +112,20 @@ class Pairing:
         counts.update(node.name for node in nodes if isinstance(node, ir.Variable) and node.constraint)
         return counts
 
+    @cached_property
+    def positive_names(self) -> set[str]:
+        """The real variables that hold nothing but unknowns which are bounded below by 0 or more."""
+        positive, others = set(), set()
+        for node in walk(self.program.definitions):
+            match node:
+                case ir.Unknown(place, ir.Constraint("bounds", (ir.Literal(lower), _))) if lower >= 0:
+                    (positive if place.type.element == "real" else others).add(name_of(place))
+                case ir.Unknown(place) | ir.Assign(place):
+                    others.add(name_of(place))
+                case ir.Declare(variable, value) if value:
+                    others.add(variable.name)
+        return positive - others
+
     def pairs(self) -> Iterator[Pair]:
         """Those whose law is a row of the table, and could be evaluated outside the model section."""
         if any(isinstance(node, ir.CurrentTarget) for node in walk(self.program)):

@@ -111,9 +111,4 @@ def _is_positive(expression: ir.Node, pairing: Pairing) -> bool:
             return _is_total(exponent, pairing)
         case ir.Call("add" | "multiply" | "divide" | "sqrt" | "inv_sqrt" | "inv" | "square", arguments):
             return all(_is_positive(argument, pairing) for argument in arguments)
-    for unknown in pairing.unknowns:
-        match unknown.statement:
-            case ir.Unknown(ir.Name(name, ir.Type("real")), ir.Constraint("bounds", (ir.Literal(lower), _))):
-                if name == name_of(expression):
-                    return lower >= 0
-    return False
+    return name_of(expression) in pairing.positive_names

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 from posterity.errors import Span
 from posterity.ir import nodes as ir
 from posterity.maths.functions.results import Sized, describe
@@ -32,7 +35,28 @@ def index(base: ir.Expression, *indices: ir.Expression | ir.Slice | int) -> ir.E
 def as_int(value: ir.Expression) -> ir.Expression:
     if isinstance(value, ir.Literal) and value.value % 1 == 0 and abs(value.value) < 2**53:
         return ir.Literal(int(value.value), span=value.span)
-    return value if value.type.element == "int" else call("to_int", value)
+    return _in_ints(value) or call("to_int", value)
+
+
+def as_real(value: ir.Expression) -> ir.Expression:
+    return call("to_real", value) if value.type.element == "int" else value
+
+
+def product(function: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
+    """Numbers in BUGS are doubles, so a product of whole ones must not overflow as ints do."""
+    return call(function, as_real(left) if right.type.element == "int" else left, right)
+
+
+def _in_ints(value: Any) -> ir.Expression | None:
+    """Arithmetic that is real only because `product` made it so goes back to ints, which an index is faster in."""
+    match value:
+        case _ if value.type.element == "int":
+            return value
+        case ir.Call("to_real", (operand,)):
+            return _in_ints(operand)
+        case ir.Call("add" | "subtract" | "multiply" | "negate", operands) if all(whole := [*map(_in_ints, operands)]):
+            return replace(value, arguments=tuple(whole), type=ir.Type("int", value.type.rank))
+    return None
 
 
 def with_rank(value: ir.Expression, rank: int) -> ir.Expression:
@@ -52,4 +76,4 @@ def counter(near: ir.Expression, stem: str) -> ir.Name:
 
 
 def tabulate(position: ir.Name, count: ir.Expression, body: ir.Expression) -> ir.Expression:
-    return ir.Tabulate(position.name, count, body, ir.Type(body.type.element, 1), span=body.span)
+    return ir.Tabulate(position.name, count, body, ir.Type(body.type.element, body.type.rank + 1), span=body.span)

@@ -6,9 +6,9 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from posterity.errors import ModelError
 from posterity.ir import nodes as ir
 from posterity.languages.bugs import building
-from posterity.languages.bugs.building import as_int, call, index, with_rank
+from posterity.languages.bugs.building import as_int, as_real, call, index, product, with_rank
 from posterity.languages.bugs.families import FAMILIES, OBSERVABLE, Family, Shape, node_shape
 from posterity.languages.bugs.syntax import Call
 from posterity.languages.parsing import did_you_mean
@@ -77,7 +77,7 @@ def _rows(values: NDArray) -> NDArray:
 def _reduction(whole_array: str, pair: str, compute: np.ufunc) -> Function:
     def build(*arrays: ir.Expression) -> ir.Expression:
         if whole_array == "prod":  # A product of many counts would overflow an int.
-            arrays = tuple(call("to_real", x) if x.type.element == "int" else x for x in arrays)
+            arrays = tuple(map(as_real, arrays))
         return reduce(partial(call, pair), (call(whole_array, x) if x.type.rank else x for x in arrays))
 
     def on_data(*arrays: NDArray) -> NDArray:
@@ -199,7 +199,7 @@ def _product(a: NDArray, b: NDArray) -> NDArray:
 FUNCTIONS = {
     "+": _exact(2, "add", np.add),
     "-": _exact(2, "subtract", np.subtract),
-    "*": _exact(2, "multiply", _product),
+    "*": Function(2, partial(product, "multiply"), _product, whole="like its arguments"),
     "neg": _exact(1, "negate", np.negative),
     "abs": _exact(1, "abs", np.abs),
     "/": _plain(2, "divide", np.divide, finite=False),
@@ -256,7 +256,7 @@ FUNCTIONS = {
     "sd": Function(1, partial(call, "sd"), lambda x: _rows(x).std(axis=1, ddof=1), lambda x: () if x else None),
     "inprod": Function(
         2,
-        lambda a, b: call("dot_product" if a.type.rank else "multiply", a, b),
+        lambda a, b: product("dot_product" if a.type.rank else "multiply", a, b),
         lambda a, b: (_rows(a) * _rows(b)).sum(axis=1),
         lambda a, b: () if a == b else None,
         "like its arguments",
@@ -282,7 +282,7 @@ FUNCTIONS = {
     ),
     "%*%": Function(
         2,
-        lambda a, b: call("matmul" if a.type.rank and b.type.rank else "multiply", a, b),
+        lambda a, b: product("matmul" if a.type.rank and b.type.rank else "multiply", a, b),
         _product_values,
         _product_shape,
     ),
@@ -331,12 +331,25 @@ FUNCTIONS = {
 MEASURES = ("length", "nrow", "dim")
 
 
+def _each(build: Callable[..., ir.Expression], *operands: ir.Expression) -> ir.Expression:
+    """A function of single numbers, taken element by element."""
+    array = max(operands, key=lambda operand: operand.type.rank)
+    if not array.type.rank:
+        return build(*operands)
+    position = building.counter(array, f"element{array.type.rank}:{array.span.end if array.span else 0}")
+    elements = (index(operand, position) if operand.type.rank else operand for operand in operands)
+    return building.tabulate(position, building.length(array), _each(build, *elements))
+
+
 def _distribution_functions(name: str, family: Family) -> dict[str, Function]:
     """`dnorm`, `pnorm`, `qnorm` and `logdensity.norm`, and their like."""
 
     def log_value(kind: Literal["log_density", "log_cdf"], x: ir.Expression, *arguments: ir.Expression) -> ir.Density:
         law = ir.Law(*family.law(list(arguments)), spelling=name, span=x.span)
         return ir.Density(with_rank(x, family.rank), law, kind, span=x.span)
+
+    def value(kind: Any, *operands: ir.Expression) -> ir.Expression:
+        return call("exp", log_value(kind, *operands))
 
     def quantile(p: ir.Expression, *arguments: ir.Expression) -> ir.Expression:
         entry, converted = family.law(list(arguments))
@@ -349,9 +362,11 @@ def _distribution_functions(name: str, family: Family) -> dict[str, Function]:
     logarithm = Function(len(family.parameters) + 1, partial(log_value, "log_density"), shape=shape, finite=False)
     functions = {f"logdensity.{stem}": logarithm}
     if not family.rank and not any(parameter.rank for parameter in family.parameters):
-        functions[name] = replace(logarithm, build=lambda *x: call("exp", log_value("log_density", *x)))
-        functions[f"p{stem}"] = replace(logarithm, build=lambda *x: call("exp", log_value("log_cdf", *x)), finite=True)
-        functions[f"q{stem}"] = replace(logarithm, build=quantile, whole="always" if family.discrete else "never")
+        mapped = partial(Function, logarithm.arity)
+        functions[name] = mapped(partial(_each, partial(value, "log_density")), finite=False)
+        functions[f"p{stem}"] = mapped(partial(_each, partial(value, "log_cdf")))
+        whole: Any = "always" if family.discrete else "never"
+        functions[f"q{stem}"] = mapped(partial(_each, quantile), whole=whole, finite=False)
     return functions
 
 

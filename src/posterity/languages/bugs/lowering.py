@@ -19,8 +19,7 @@ from posterity.languages.bugs.syntax import Call, Counter, Expression, Loop, Num
 from posterity.languages.bugs.traits import Traits
 
 Scope = dict[Loop, ir.Expression]
-# Numbers in BUGS are doubles. A larger one stays real, so that no product of a few of them overflows an int.
-LARGEST_INT_LITERAL = 10_000
+LARGEST_INT_LITERAL = 2**31
 
 
 class Inputs:
@@ -134,7 +133,7 @@ class Lowering:
         if node.name == "*":
             traits, (left, right) = self.traits, node.arguments
             if not all(traits.finite(a) or traits.nonzero(b) for a, b in ((left, right), (right, left))):
-                return call("multiply_or_zero", *arguments)
+                return building.product("multiply_or_zero", *arguments)
         return FUNCTIONS[node.name].build(*arguments)
 
     def _measure(self, node: Call, scope: Scope) -> ir.Expression:

@@ -12,6 +12,7 @@ from posterity.languages.bugs.families import family_of
 from posterity.languages.bugs.functions import FUNCTIONS, MEASURES
 from posterity.languages.bugs.graph import Graph
 from posterity.languages.bugs.ordering import components
+from posterity.languages.bugs.ranges import TESTS
 from posterity.languages.bugs.syntax import (
     Call,
     Counter,
@@ -26,6 +27,8 @@ from posterity.languages.bugs.syntax import (
 )
 
 POSITIVE_FUNCTIONS = ("exp", "ilogit", "phi", "icloglog")
+# Whole results of these may be too large for an int.
+GROWING_FUNCTIONS = ("*", "prod", "inprod", "round", "trunc", "floor", "ceiling", "%/%")
 
 
 def counting_names(relations: Iterable[Relation]) -> set[str]:
@@ -73,14 +76,15 @@ class Traits:
         self._whole = {n: not n.relation.stochastic or family_of(n.relation).discrete for n in all_nodes}
         self._finite = dict.fromkeys(all_nodes, True)
         self._nonzero = {n: not n.relation.stochastic or not self._may_give_zero(n) for n in all_nodes}
-        for holds, test in ((self._whole, self.whole), (self._finite, self.finite), (self._nonzero, self.nonzero)):
-            self._settle(holds, test)
-        self._fractional = {
-            nodes.array.name
-            for nodes in all_nodes
-            if not self._whole[nodes] and not nodes.every(nodes.array.fixed).all()
-        }
-        self._varying = {nodes.array.name for nodes in all_nodes if not nodes.every(nodes.array.fixed).all()}
+        self._modest = {n: len(group) == 1 and n not in self.parents[n] for group in self.groups for n in group}
+        self._settle(self._whole, self.whole)
+        self._settle(self._finite, self.finite)
+        self._settle(self._nonzero, self.nonzero)
+        self._settle(self._modest, self._is_modest)
+        varying = [nodes for nodes in all_nodes if not nodes.every(nodes.array.fixed).all()]
+        self._fractional = {nodes.array.name for nodes in varying if not self._whole[nodes]}
+        self._growing = {nodes.array.name for nodes in varying if not self._modest[nodes]}
+        self._varying = {nodes.array.name for nodes in varying}
         self._integer: dict[str, bool] = {}
 
     def sources(self, expression: Expression) -> list[Nodes]:
@@ -91,14 +95,10 @@ class Traits:
         return not self.sources(expression)
 
     def integer(self, array: Array) -> bool:
-        """Whether the program holds this variable as ints. Data are reals unless they count something."""
+        """Whether the program holds this variable as ints. Data and what may grow are reals unless they count."""
         if array.name not in self._integer:
-            wanted = (
-                array.name in self._varying
-                or array.name in self.counting
-                or ":" in array.name
-                or bool(array.made_at_setup)
-            )
+            computed = array.name in self._varying or bool(array.made_at_setup)
+            wanted = array.name in self.counting or ":" in array.name or (computed and array.name not in self._growing)
             able = array.name not in self._fractional and array.made_at_setup != "real"
             self._integer[array.name] = wanted and able and bool(is_whole(array.values[array.known]).all())
         return self._integer[array.name]
@@ -140,6 +140,17 @@ class Traits:
             case Call("neg" | "sqrt" | "*" | "/" | "^" | "pow", arguments):
                 return all(self.nonzero(argument) and self.finite(argument) for argument in arguments)
         return expression.name in POSITIVE_FUNCTIONS and self.finite(expression)
+
+    def _is_modest(self, expression: Expression) -> bool:
+        """Whether a whole value is sure to fit an int."""
+        match expression:
+            case Number(value):
+                return abs(value) < 2**53
+            case Variable():
+                return all(self._modest[source] for source in self.graph.readings[expression].sources)
+            case Call(name, arguments) if name not in (*TESTS, *MEASURES):
+                return name not in GROWING_FUNCTIONS and all(map(self._is_modest, arguments))
+        return True
 
     def check_counts(self) -> None:
         """An index or a size that is unknown must be whole by its very form."""
