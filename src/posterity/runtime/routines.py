@@ -3,12 +3,15 @@
 import importlib
 import json
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
+import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, from_dtype, njit, types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from posterity.runtime.precompiled import host_machine
@@ -69,6 +72,21 @@ def exported(*arguments: Any) -> Callable[[Callable], Any]:
         return dispatcher
 
     return declare
+
+
+def record_type(dtype: np.dtype, fixed: Iterable[str]) -> Any:
+    """No routine may change the `fixed` fields. Knowing that, LLVM keeps them in registers."""
+    kind = from_dtype(dtype)
+
+    def load_field(name: str, context: Any, builder: Any, _: Any, record: Any) -> Any:
+        field = cgutils.get_record_member(builder, record, kind.offset(name), context.get_data_type(kind.typeof(name)))
+        value = builder.load(field)
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    for name in fixed:
+        extending.lower_getattr(kind, name)(partial(load_field, name))
+    return kind
 
 
 def compile_routines(module: str) -> bytes:

@@ -96,14 +96,16 @@ def transition(chain: Record) -> None:
     if chain.status != OK:
         return
     chain.steps = chain.divided = chain.depth = 0
-    launch(chain)
     step = chain.step_size * (1 + STEP_JITTER * (2 * uniform(chain) - 1))
     if chain.transitions % chain.tree_period:
         # A step of h turns a standard normal's orbit through 2 asin(h / 2). Both ways round, a cubic is near enough.
         time = chain.glide_time * (1 + chain.glide_jitter * (2 * uniform(chain) - 1))
-        steps = int(min(time / (step + step**3 / 20) + 0.9, (1 << chain.max_depth) - 1)) or 1
+        steps = int(min(time / (step + 0.05 * step**3) + 0.9, (1 << chain.max_depth) - 1)) or 1
         angle = min(time / steps, 1.3 * step)
-        glide(chain, angle - angle**3 / 25, steps)
+        if chain.blocks == 1:  # This copy is compiled without loops over blocks.
+            glide(chain, angle - 0.04 * angle**3, steps)
+        else:
+            glide(chain, angle - 0.04 * angle**3, steps)
     else:
         grow_tree(chain, step)
     chain.transitions += 1

@@ -6,7 +6,7 @@ from numba import float64, int64, uint64
 
 from posterity.inference.native.dynamics import CHAIN_RECORD, OK, copy, dot, evaluate, row
 from posterity.inference.native.layout import BOUNDED, CLIMB_ROWS, GRADIENT
-from posterity.inference.native.variates import uniform
+from posterity.inference.native.variates import get_state, set_state, uniform
 from posterity.runtime.routines import (
     Pointer,
     Record,
@@ -94,17 +94,16 @@ def rescale(chain: Record) -> float:
 @routine
 def log_mass(chain: Record, log_density: float) -> float:
     """Learn the scales at the base, and estimate the log of the mass around it, less a constant."""
-    stream = chain.stream
-    saved = (stream[0], stream[1], stream[2], stream[3])
+    saved = get_state(chain)
     for k in range(4):  # The same probes every time, so that estimates differ little by chance.
-        stream[k] = uint64(0x9E3779B97F4A7C15) * uint64(k + 1)
+        chain.stream[k] = uint64(0x9E3779B97F4A7C15) * uint64(k + 1)
     scale = as_doubles(chain.metric)
     if chain.pinned:
         scale[chain.pinned - 1] = 0.0
     for _ in range(MOST_RESCALINGS):
         if rescale(chain) < 1:
             break
-    stream[0], stream[1], stream[2], stream[3] = saved
+    set_state(chain, saved)
     for i in range(chain.dimension):
         log_density += math.log(scale[i]) if scale[i] else 0.0
     return log_density

@@ -2,9 +2,8 @@
 
 import math
 
-from numba import from_dtype
-
 from posterity.inference.native.layout import (
+    ADDRESSES,
     AFTER_GRADIENT,
     AFTER_POSITION,
     BEFORE_POSITION,
@@ -14,10 +13,11 @@ from posterity.inference.native.layout import (
     FORCE,
     GRADIENT,
     MOMENTUM,
+    SIZES,
     SPARE,
     VELOCITY,
 )
-from posterity.inference.native.variates import normal
+from posterity.inference.native.variates import fill_normal
 from posterity.runtime.entry_calls import call_entry, stop_requested
 from posterity.runtime.routines import (
     Pointer,
@@ -27,12 +27,13 @@ from posterity.runtime.routines import (
     block_of,
     block_sum,
     inlined,
+    record_type,
     routine,
     shifted,
 )
 from posterity.runtime.workspace import Status
 
-CHAIN_RECORD = from_dtype(CHAIN)
+CHAIN_RECORD = record_type(CHAIN, SIZES + ADDRESSES)
 OK, FAULT, STOPPED = int(Status.OK), int(Status.FAULT), int(Status.STOPPED)
 
 DIVERGENT_ERROR = 1000.0  # Stan's limit.
@@ -112,13 +113,11 @@ def find_force(chain: Record) -> None:
 @routine
 def launch(chain: Record) -> None:
     """Draw a momentum, and find the force and the energy."""
-    row(chain, MOMENTUM)[chain.blocks - 1] = block_of(0.0)  # An overflow may have spread to the padding.
-    momentum, squares = as_doubles(row(chain, MOMENTUM)), 0.0
-    for i in range(chain.dimension):
-        momentum[i] = value = normal(chain)
-        squares += value * value
+    momentum = row(chain, MOMENTUM)
+    momentum[chain.blocks - 1] = block_of(0.0)  # An overflow may have spread to the padding.
+    fill_normal(chain, as_doubles(momentum), chain.dimension)
     find_force(chain)
-    chain.energy = 0.5 * squares - chain.log_density
+    chain.energy = 0.5 * dot(chain, momentum, momentum) - chain.log_density
 
 
 @inlined

@@ -11,6 +11,27 @@ def padded(size: int) -> int:
     return -(-size // BLOCK_DOUBLES) * BLOCK_DOUBLES
 
 
+# The fields of a chain that only Python sets.
+SIZES = (
+    "number",
+    "count",  # Of chains.
+    "dimension",
+    "size",
+    "blocks",  # A row is a vector of `dimension` doubles, padded with zeros to this many cache lines.
+    "rank",
+    "mode_count",
+)
+ADDRESSES = (
+    "entry",
+    "workspace",
+    "sweep",
+    "sweep_workspace",
+    "position",  # `size` doubles. The held values lie in the padding, where every step is zero.
+    "rows",
+    "metric",  # A row of scales, then a dense factor's rows or, for each direction, two rows.
+    "modes",  # Doubles; see `jumps`.
+)
+
 CHAIN = np.dtype(
     [
         ("log_density", "f8"),  # First, so that the record's address serves as an entry's `results`.
@@ -43,23 +64,7 @@ CHAIN = np.dtype(
         ("divided", "i8"),
         ("depth", "i8"),
         ("diverging", "i8"),
-        # Sizes. A row is a vector of `dimension` doubles, padded with zeros to `blocks` cache lines.
-        ("number", "i8"),
-        ("count", "i8"),  # Of chains.
-        ("dimension", "i8"),
-        ("size", "i8"),
-        ("blocks", "i8"),
-        ("rank", "i8"),
-        ("mode_count", "i8"),
-        # Addresses.
-        ("entry", "i8"),
-        ("workspace", "i8"),
-        ("sweep", "i8"),
-        ("sweep_workspace", "i8"),
-        ("position", "i8"),  # `size` doubles. The held values lie in the padding, where every step is zero.
-        ("rows", "i8"),
-        ("metric", "i8"),  # A row of scales, then a dense factor's rows or, for each direction, two rows.
-        ("modes", "i8"),  # Doubles; see `jumps`.
+        *((name, "i8") for name in SIZES + ADDRESSES),
     ],
     align=True,
 )

@@ -2,7 +2,7 @@
 
 import math
 
-from posterity.inference.native.dynamics import DIVERGENT_ERROR, OK, correction, row, take_step
+from posterity.inference.native.dynamics import DIVERGENT_ERROR, OK, correction, launch, row, take_step
 from posterity.inference.native.layout import (
     CANDIDATE_POSITION,
     CHOSEN_POSITION,
@@ -27,7 +27,7 @@ def copy_point(chain: Record, position: Pointer, gradient: Pointer, point: Point
         point[i], point[chain.blocks + i] = position[i], gradient[i]
 
 
-@inlined
+@routine
 def move_to_chosen(chain: Record, log_density: float) -> None:
     if chain.status == OK:  # After a fault the position must stay where it happened.
         position, gradient, chosen = as_blocks(chain.position), row(chain, GRADIENT), row(chain, CHOSEN_POSITION)
@@ -83,7 +83,8 @@ def symmetric_acceptance(weight: float) -> float:
 
 @routine
 def grow_tree(chain: Record, step: float) -> None:
-    """One transition from a launched chain."""
+    """One transition."""
+    launch(chain)
     position, gradient, tree = as_blocks(chain.position), row(chain, GRADIENT), row(chain, STACK)
     chosen, candidate, span_blocks = row(chain, CHOSEN_POSITION), row(chain, CANDIDATE_POSITION), 3 * chain.blocks
     copy_point(chain, position, gradient, chosen)
@@ -138,9 +139,10 @@ def grow_tree(chain: Record, step: float) -> None:
     chain.energy, chain.acceptance = chosen_energy, accepted / chain.steps
 
 
-@routine
+@inlined
 def glide(chain: Record, step: float, steps: int) -> None:
-    """One transition from a launched chain, to the end of a trajectory or not at all."""
+    """One transition, to the end of a trajectory or not at all."""
+    launch(chain)
     copy_point(chain, as_blocks(chain.position), row(chain, GRADIENT), row(chain, CHOSEN_POSITION))
     log_density, start_energy = chain.log_density, chain.energy
     root = math.sqrt(correction(chain, step))

@@ -5,7 +5,9 @@ import math
 import numpy as np
 from numba import int64, uint64
 
-from posterity.runtime.routines import Record, inlined, routine
+from posterity.runtime.routines import Pointer, Record, inlined, routine
+
+State = tuple[int, int, int, int]
 
 # Marsaglia and Tsang's ziggurat (2000): 256 strips of equal area, the lowest of which runs on into the tail.
 STRIPS = 256
@@ -26,14 +28,29 @@ EDGES = _strip_edges()
 
 
 @inlined
-def random_bits(chain: Record) -> int:
+def next_state(state: State) -> tuple[int, State]:
     """SFC64, as in NumPy."""
-    state = chain.stream
-    a, b, c, counter = state[0], state[1], state[2], state[3]
-    result = a + b + counter
-    state[0], state[1] = b ^ (b >> uint64(11)), c + (c << uint64(3))
-    state[2], state[3] = ((c << uint64(24)) | (c >> uint64(40))) + result, counter + uint64(1)
-    return result
+    a, b, c, counter = state
+    bits = a + b + counter
+    turned = (c << uint64(24)) | (c >> uint64(40))
+    return bits, (b ^ (b >> uint64(11)), c + (c << uint64(3)), turned + bits, counter + uint64(1))
+
+
+@inlined
+def get_state(chain: Record) -> State:
+    return chain.stream[0], chain.stream[1], chain.stream[2], chain.stream[3]
+
+
+@inlined
+def set_state(chain: Record, state: State) -> None:
+    chain.stream[0], chain.stream[1], chain.stream[2], chain.stream[3] = state
+
+
+@inlined
+def random_bits(chain: Record) -> int:
+    bits, state = next_state(get_state(chain))
+    set_state(chain, state)
+    return bits
 
 
 @inlined
@@ -55,13 +72,30 @@ def normal_from_edge(chain: Record, strip: int, x: float) -> float:
 
 
 @inlined
-def normal(chain: Record) -> float:
+def normal_from(chain: Record, state: State) -> tuple[float, State]:
+    """The caller holds the chain's state, so that it can stay in registers from one draw to the next."""
     while True:
-        bits = int64(random_bits(chain))
-        strip = bits & (STRIPS - 1)
-        x = ((bits >> 11) + 0.5) * 2.0**-52 * EDGES[strip]
+        bits, state = next_state(state)
+        strip = int64(bits) & (STRIPS - 1)
+        x = ((int64(bits) >> 11) | 1) * (2.0**-52 * EDGES[strip])
         if abs(x) < EDGES[strip + 1]:
-            return x
-        x = normal_from_edge(chain, strip, x)
+            return x, state
+        set_state(chain, state)
+        x, state = normal_from_edge(chain, strip, x), get_state(chain)
         if x == x:
-            return x
+            return x, state
+
+
+@inlined
+def normal(chain: Record) -> float:
+    x, state = normal_from(chain, get_state(chain))
+    set_state(chain, state)
+    return x
+
+
+@inlined
+def fill_normal(chain: Record, values: Pointer, count: int) -> None:
+    state = get_state(chain)
+    for i in range(count):
+        values[i], state = normal_from(chain, state)
+    set_state(chain, state)
