@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 import posterity
 from posterity.api.checking.pointwise import likelihood_of, unknowns_of
 from posterity.distributions import Normal
+from posterity.functions import factor, log_mix, observe
 
 Y = np.array([0.3, 1.2, 0.7, 2.1, 1.6, 0.9])
 COUNTS = np.array([0, 3, 0, 1, 4, 2])
@@ -88,6 +89,19 @@ FORMS = {
         "y[1]",
         lambda mu, p: p * mu + (1 - p) * 5,
     ),
+    "gathered in a vector": (
+        """vector[N] l; for (n in 1:N) { if (gone[n]) l[n] = normal_lpdf(y[n] | mu, 1);
+           else l[n] = normal_lpdf(y[n] | p, 1); } target += sum(l);""",
+        lambda mu, p: normal(Y, np.where(GONE, mu, p)),
+        "y[1]",
+        lambda mu, p: np.where(GONE, mu, p),
+    ),
+    "censored in an expression": (
+        "for (n in 1:N) target += gone[n] ? normal_lccdf(y[n] | mu, 1) : normal_lpdf(y[n] | mu, 1);",
+        lambda mu, p: np.where(GONE, stats.norm.logsf(Y, mu), normal(Y, mu)),
+        "y[1]",
+        lambda mu, p: mu,
+    ),
     "truncated by hand": (
         "for (n in 1:N) { y[n] ~ normal(mu, 1); target += -normal_lccdf(0 | mu, 1); }",
         lambda mu, p: normal(Y, mu) - stats.norm.logsf(0, mu),
@@ -136,6 +150,11 @@ def test_terms_and_draws_of_each_form(form):
     [
         ("y ~ normal(mu, 1); target += -N * normal_lccdf(0 | mu, 1);", "", "no single observation"),
         ("add_lp(y, mu);", "functions { void add_lp(vector y, real m) { y ~ normal(m, 1); } }", "a function states"),
+        (
+            "vector[N] l; for (n in 1:N) { l[n] = 0; l[n] = normal_lpdf(y[n] | mu, 1); } target += l;",
+            "",
+            "no single observation",
+        ),
         ("y - mu ~ normal(0, 1);", "", "--observed"),
         ("y[1:4] ~ multi_normal(rep_vector(mu, 4), identity_matrix(4)); y[4:] ~ normal(mu, 1);", "", "overlap"),
         ("y ~ multi_normal(rep_vector(mu, N), identity_matrix(N));", "", "a single observation"),
@@ -145,6 +164,43 @@ def test_leave_one_out_is_declined_with_the_reason(text, functions, cause):
     check = fitted(text, functions).check()
     assert check.loo is None and cause in check.declined["loo"]
     assert cause in str(check)
+
+
+@posterity.model
+def whole_mixture(y, gone):
+    mu = ~Normal(1, 1)
+    factor(log_mix(0.3, Normal(mu, 1).log_density(y), Normal(5, 1).log_density(y)))
+
+
+@posterity.model
+def chosen_tails(y, gone):
+    mu = ~Normal(1, 1)
+    factor(np.where(gone, Normal(mu, 1).log_ccdf(y), Normal(mu, 1).log_density(y)).sum())
+
+
+@posterity.model
+def masked_tails(y, gone):
+    mu = ~Normal(1, 1)
+    observe(y[gone == 0], Normal(mu, 1))
+    factor(Normal(mu, 1).log_ccdf(y[gone == 1]))
+
+
+GATHERED = posterity.stan("""data { vector[6] y; } parameters { real mu; }
+  transformed parameters { vector[6] log_lik; for (n in 1:6) log_lik[n] = log_mix(0.3, normal_lpdf(y[n] | mu, 1),
+    normal_lpdf(y[n] | 5, 1)); }
+  model { mu ~ normal(1, 1); target += sum(log_lik); }""")
+
+
+@pytest.mark.parametrize("model", [whole_mixture, GATHERED, chosen_tails, masked_tails])
+def test_terms_about_whole_arrays_are_taken_apart(model):
+    fit = model.fit({"y": Y, "gone": GONE}, seed=1, draws=100)
+    likelihood, values = likelihood_of(fit), unknowns_of(fit)
+    mu, mixed = values["mu"][:, None], model in (whole_mixture, GATHERED)
+    terms = mixture(mu, 0.3) if mixed else np.where(GONE, stats.norm.logsf(Y, mu), normal(Y, mu))
+    np.testing.assert_allclose(likelihood.log_likelihoods(values, likelihood.observations), terms)
+    np.testing.assert_allclose(
+        likelihood.means(values, likelihood.elements) - (0.3 * mu + 3.5 if mixed else mu), 0, atol=1e-9
+    )
 
 
 def test_the_three_languages_agree():
@@ -183,6 +239,7 @@ def test_the_zeros_trick_is_not_simulated():
       for (i in 1:6) { zeros[i] ~ dpois(10 + pow(y[i] - mu, 2) / 2) } }""")
     check = model.fit({"y": Y, "zeros": [0] * 6}, seed=1).check()
     assert "trick" in check.declined["posterior_predictive"] and any("constant" in note for note in check.notes)
+    assert model.fit({"y": Y, "zeros": [0] * 6}, seed=1, observed="zeros").check().posterior_predictive
 
 
 def test_groups_reach_arviz_and_the_saved_file(line_fit, points, tmp_path):

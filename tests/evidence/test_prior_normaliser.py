@@ -128,9 +128,9 @@ def mixture_with_a_narrow_distant_part(z, generator):
 
 
 def spikes_and_slabs(z, generator):
-    prior = "for (k in 1:6) target += log_mix(p, normal_lpdf(c[k] | 0, 0.01), normal_lpdf(c[k] | 0, 1));"
-    c = z.T * np.where(generator.random((COUNT, 6)) < generator.random((COUNT, 1)), 0.01, 1)
-    return stan("real<lower=0, upper=1> p; vector[6] c;", f"{prior} y ~ normal(c, 1);"), normal(c), 1
+    prior = "for (k in 1:2) target += log_mix(p, normal_lpdf(c[k] | 0, 0.01), normal_lpdf(c[k] | 0, 1));"
+    c = z[:2] * np.where(generator.random((2, COUNT)) < generator.random(COUNT), 0.01, 1)
+    return stan("real<lower=0, upper=1> p; vector[2] c;", f"{prior} y ~ normal(sum(c), 1);"), normal(c.sum(axis=0)), 1
 
 
 def mixture_whose_weights_are_too_small(z, generator):

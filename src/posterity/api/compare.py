@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -152,7 +153,7 @@ def compare(
     seed = fresh_seed() if options.get("seed") is None else options["seed"]
     questions: dict[str, Any] = {}
     for place, (name, model) in enumerate(named.items()):
-        with _About(name):
+        with _about(name):
             if isinstance(model, Model):
                 problem, settings = model.prepare(data, **_own_options(model, named, options) | {"seed": seed})
                 # Each has a seed of its own, so that their errors are independent.
@@ -164,24 +165,20 @@ def compare(
     warnings = _check_observations({name: question.observed for name, question in questions.items()})
     evidences = {}
     for name, model in named.items():
-        with _About(name):
+        with _about(name):
             evidences[name] = model if isinstance(model, Evidence) else questions[name].answer(method, error)
         warnings += [PosterityWarning(each.kind, f"{name}: {each.message}") for each in evidences[name].warnings]
     return announced(Comparison(_scored(_compared(evidences, priors), warnings), warnings, seed))
 
 
-class _About:
+@contextmanager
+def _about(name: str) -> Iterator[None]:
     """Says which model a fault is in, where it has no place in a file to say so."""
-
-    def __init__(self, name: str):
-        self.name = name
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: Any, fault: BaseException | None, traceback: Any) -> None:
-        if isinstance(fault, Error):
-            fault.message = f"in {self.name}, {fault.message}"
+    try:
+        yield
+    except Error as fault:
+        fault.message = f"in {name}, {fault.message}"
+        raise
 
 
 def _scored(models: list[ComparedModel], warnings: list[PosterityWarning]) -> list[ComparedModel]:

@@ -51,7 +51,7 @@ class Parts:
 
     @cached_property
     def stepwise(self) -> tuple[Program, Program]:
-        from posterity.analysis.observations import first_observations, observation_count
+        from posterity.analysis.pointwise.in_order import first_observations, observation_count
 
         return first_observations(self.split), observation_count(self.split)
 
@@ -93,7 +93,7 @@ class Batch:
         return round(Joint([self.compiled(self.parts.stepwise[1])]).values(position[None])[0])
 
     def first(self, count: int) -> CompiledModel:
-        from posterity.analysis.observations import LIMIT
+        from posterity.analysis.pointwise.in_order import LIMIT
 
         return self.compiled(self.parts.stepwise[0], {LIMIT: np.array(float(count))})
 

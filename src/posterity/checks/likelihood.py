@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from posterity.analysis.pointwise import programs
 from posterity.analysis.pointwise.compound import Compound
 from posterity.analysis.pointwise.laws import cannot_simulate, censoring
+from posterity.analysis.pointwise.restating import restated
 from posterity.analysis.pointwise.sites import ARITHMETIC, Site, declined, enclosures, sites_of
 from posterity.analysis.provenance import users_name
 from posterity.analysis.slicing import computed_from
@@ -19,13 +20,12 @@ from posterity.checks.given import Values, spaced, written
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes.censor import censor
 from posterity.errors import ModelError
-from posterity.ir.nodes import Density, Factor, If, Law, Program, Term
+from posterity.evidence.refusals import trick_value
+from posterity.ir.nodes import Density, Factor, If, Law, Literal, Program, Term
 from posterity.ir.traversal import mentioned_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
-# The value that the zeros and ones tricks give each of their families.
-TRICKS = {"poisson": 0, "poisson_log": 0, "bernoulli": 1}
 EXAMPLES, IMPUTED_DRAWS = 3, 100
 
 Indices = NDArray[np.intp]
@@ -73,7 +73,7 @@ class Likelihood:
     """
 
     def __init__(self, translation: Translation, observed: Collection[str], example: Values, seed: int):
-        self.seed = seed
+        self.seed, self.observed = seed, observed
         self.translation = for_checking(translation)
         self.split: Split = split_program(self.translation.program, observed)
         self.fixed = fixed_values(self.translation, seed)
@@ -190,15 +190,12 @@ class Likelihood:
         return labels
 
     def trick(self) -> Site | None:
-        """A factor whose data are a device for adding a term to the log density."""
+        """A factor whose data are a device for adding a term to the log density, unless the user says otherwise."""
         for array in self.arrays:
             values = self.values[self.elements[array.among(self.elements)]]
-            if not values.size:
-                continue
-            for site in array.sites:
-                factor = site.part.statement
-                family = factor.law.family if isinstance(factor, Factor) else None
-                if family in TRICKS and site.part.sighting.arguments.values and (values == TRICKS[str(family)]).all():
+            for site in array.sites if values.size and users_name(array.name) not in self.observed else ():
+                value = trick_value(site.part.statement, lambda trials: trials == Literal(1))
+                if site.part.sighting.arguments.values and (values == value).all():
                     return site
         return None
 
@@ -221,8 +218,9 @@ class Likelihood:
     def _compounds(self) -> dict[Site, Compound]:
         """Each under the first site of its array. Raises, with the reason, if the data cannot be simulated."""
         if trick := self.trick():
-            cause = f"every value of {users_name(trick.name)} is the same, as in the zeros or ones trick"
-            raise cannot_simulate(cause, trick.part.statement)
+            name = users_name(trick.name)
+            cause = f"every value of {name} is the same, as in the zeros or ones trick"
+            raise cannot_simulate(cause, trick.part.statement, f"if they are real observations, add --observed {name}")
         compounds = {}
         for array in self.arrays:
             several = self.statements[array.start : array.stop].max(initial=0) > 1
@@ -281,7 +279,7 @@ class Likelihood:
 
 def for_checking(translation: Translation) -> Translation:
     """It prints nothing, and a censored observation has the mass of its interval in place of a latent value."""
-    translation = replace(translation, program=programs.silent(translation.program))
+    translation = replace(translation, program=restated(programs.silent(translation.program)))
     factors = (node for node in walk(translation.program.model) if isinstance(node, Factor))
     if not any(factor.law.family == "interval" for factor in factors):
         return translation

@@ -25,6 +25,7 @@ MOST_NUMBERS = 20_000_000
 FEWEST_TRIES, LEAST_SHARE_KEPT = 2000, 0.01
 # Sampled draws are thinned until there are this many effective ones for each that is kept.
 THINNING = 2
+# The sampler's warnings after which its draws cannot be relied on.
 TROUBLES = ("not_converged", "multimodal", "improper")
 
 

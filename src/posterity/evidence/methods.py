@@ -25,6 +25,7 @@ SECONDS_FOR_A_GIVEN_ERROR = 600.0
 # A check has to find mass, rather than measure it.
 CHECK_ERROR, CHECK_SECONDS, BRIDGE_CHECK_SECONDS = 0.3, 4.0, 1.5
 SEARCH_SECONDS = 0.05  # Spent in any case where narrow modes are to be expected.
+SECOND_LOOK_SECONDS = 0.5
 QUADRATURE_SECONDS = 2.0
 AUTO_QUADRATURE_DIMENSIONS = 3
 WITNESSES = 1000
@@ -47,6 +48,11 @@ class Outcome:
 
 def agree(first: Estimate, second: Estimate) -> bool:
     return abs(first.value - second.value) <= AGREEMENT * math.hypot(first.error, second.error) + 1e-4
+
+
+def _second_look(nested: Estimate) -> tuple[float, float]:
+    """A goal that lengthens a run however small its error is, since a short one is sometimes far out by chance."""
+    return nested.error / 2, SECOND_LOOK_SECONDS
 
 
 def _doubted(estimate: Estimate, message: str) -> Estimate:
@@ -178,7 +184,7 @@ class Methods:
         """The bridge is in doubt, so the nested run goes on, taking in the draws if they found what it did not."""
         with suppress(OverBudget):
             hints = self._positions(sampled) if bridged.unseen > TOLERABLE_SHARE else None
-            nested = self._nested(self._goals(NESTED_GOALS[1:]), hints)
+            nested = self._nested([*self._goals(NESTED_GOALS[1:]), _second_look(nested)], hints)
         bridged = self._bridge(sampled)
         estimate, complete = bridged.estimate, bridged.missed <= TOLERABLE_SHARE
         if bridged.sound and not bridged.agrees_with(nested) and (self._settled or bridged.lacks(nested)):
@@ -226,7 +232,7 @@ class Methods:
             check, estimate = self._bridge(sampled).estimate, self._quadrature(self._positions(sampled))
             estimate = _with_troubles(estimate, sampled) if sampled.stuck else estimate
         elif not agree(estimate := self._quadrature(), check):
-            check, estimate = self._nested(NESTED_GOALS[:2]), self._quadrature()
+            check, estimate = self._nested([*NESTED_GOALS[:2], _second_look(check)]), self._quadrature()
         if agree(estimate, check):
             return estimate
         return _disputed(estimate, check) if estimate.value > check.value else _disputed(check, estimate)

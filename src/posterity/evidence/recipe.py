@@ -7,6 +7,7 @@ from typing import Any
 
 from posterity.analysis.graph.expressions import substituted
 from posterity.analysis.pointwise.compound import UNIFORM, Compound, with_draws
+from posterity.analysis.pointwise.restating import restated
 from posterity.analysis.pointwise.sites import enclosures
 from posterity.analysis.provenance import Provenance
 from posterity.compiler.passes.pairing import left_side, name_of
@@ -112,7 +113,7 @@ def _with_mixtures(program: ir.Program) -> ir.Program:
         for node in walk(program.model)
     ):
         return program
-    provenance = Provenance(program)
+    provenance = Provenance(restated(program))
     program, draws, choices = provenance.program, {}, {}
     declared = {node.variable.name: node.variable for node in program.definitions if isinstance(node, ir.Declare)}
 

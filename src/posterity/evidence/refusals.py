@@ -15,6 +15,14 @@ from posterity.ir.traversal import root
 TRICKS = {"poisson": 0, "poisson_log": 0, "bernoulli": 1, "binomial": 1}
 
 
+def trick_value(statement: ir.Statement, is_one: Callable[[ir.Expression], bool]) -> int | None:
+    """What every value on its left side would be, if it were the zeros or the ones trick."""
+    if not isinstance(statement, ir.Factor):
+        return None
+    law = statement.law
+    return None if law.family == "binomial" and not is_one(law.arguments[0]) else TRICKS.get(str(law.family))
+
+
 def refuse_unsuitable(split: Split, acyclic: bool) -> None:
     """In an `acyclic` graph an unknown may follow an observation, as a gap in a series does, with no circle."""
     split.require_clear()
@@ -53,12 +61,8 @@ def refuse_tricks(split: Split, data: Callable[[], ir.Data], given: ir.Data, obs
 def _trick_name(part: Part, split: Split, data: Callable[[], ir.Data], given: ir.Data) -> str | None:
     """The name of the zeros or ones, which is empty for a literal."""
     factor = part.statement
-    if not isinstance(factor, ir.Factor) or factor.law.family not in TRICKS:
-        return None
-    value = TRICKS[str(factor.law.family)]
-    if factor.law.family == "binomial" and not _all_are(factor.law.arguments[0], 1, data, given):
-        return None
-    if not _all_are(factor.value, value, data, given):
+    value = trick_value(factor, lambda trials: _all_are(trials, 1, data, given))
+    if value is None or not _all_are(factor.value, value, data, given):
         return None
     if variable := root(factor.value):
         return users_name(variable.name)

@@ -13,7 +13,7 @@ from itertools import pairwise
 from typing import Any
 
 from posterity.analysis.pointwise.laws import cannot_simulate, log_term, narrowed, real
-from posterity.analysis.pointwise.sites import array_name, enclosures, fresh, known_part
+from posterity.analysis.pointwise.sites import array_name, bound_names, enclosures, fresh, known_part
 from posterity.errors import ModelError
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import assigned_names, children, mentioned_names, rewrite, walk
@@ -60,12 +60,6 @@ def _once(body: ir.Body) -> ir.For:
     return ir.For(fresh(ir.INT).name, ir.Literal(1), ir.Literal(1), body)
 
 
-def _bound_names(tree: ir.Node | tuple) -> set[str]:
-    names = {node.name for node in walk(tree) if isinstance(node, ir.Variable)}
-    names |= {name.name for node in walk(tree) if isinstance(node, ir.Unpack) for name in node.names}
-    return names | {node.counter for node in walk(tree) if isinstance(node, ir.For | ir.Tabulate)}
-
-
 class Compound:
     """The distribution of `place`. `first` is the statement of the model before which the draw is to be made.
 
@@ -79,11 +73,11 @@ class Compound:
         self.functions = {function.name: function for function in program.functions}
         span = self._span(program.model)
         self.first = span[0]
-        self.changing = _bound_names(span) | assigned_names(span)
+        self.changing = bound_names(span) | assigned_names(span)
         self.total, self.inlining = fresh(ir.REAL), list[str]()
         self.body = self._flattened(span)
         self.overwritten = self._overwritten()
-        self.changing |= _bound_names(self.body)
+        self.changing |= bound_names(self.body)
         laws = [node.value.law for node in walk(self.body) if self._is_component(node)]
         kinds = {DISTRIBUTIONS[law.family].discrete for law in laws} or {self.place.type.element == "int"}
         if len(kinds) > 1 or mentioned_names(self.place) & self.changing:
@@ -200,7 +194,7 @@ class Compound:
 
     def _overwritten(self) -> list[ir.Name | ir.Index]:
         """The parts of outer variables that the statements assign to, which are put back after each run."""
-        inner = _bound_names(self.body) | {self.total.name}
+        inner = bound_names(self.body) | {self.total.name}
         places = (node.place for node in walk(self.body) if isinstance(node, ir.Assign))
         outer = [place for place in places if array_name(place) not in inner]
         steady = mentioned_names(tuple(outer)) - self.changing - inner

@@ -76,8 +76,8 @@ MEANS: dict[str, Callable[..., Expression]] = {
 }
 
 
-def cannot_simulate(cause: str, statement: Factor | Term | None = None) -> ModelError:
-    return ModelError("the observations cannot be simulated", statement.span if statement else None, cause)
+def cannot_simulate(cause: str, statement: Factor | Term | None = None, fix: str | None = None) -> ModelError:
+    return ModelError("the observations cannot be simulated", statement.span if statement else None, cause, fix)
 
 
 def log_term(statement: Factor | Term, kind: Any = "log_density") -> Expression:

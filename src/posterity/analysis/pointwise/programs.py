@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from posterity.analysis.graph.expressions import call
-from posterity.analysis.observations import members
 from posterity.analysis.pointwise.compound import UNIFORM, Compound, with_draws
+from posterity.analysis.pointwise.in_order import members
 from posterity.analysis.pointwise.laws import censoring, drawn_value, log_term, mean_value, narrowed, real
 from posterity.analysis.pointwise.sites import Site, fresh
 from posterity.analysis.split import Part, Split

@@ -22,8 +22,11 @@ from posterity.ir.nodes import (
     Name,
     Node,
     Statement,
+    Tabulate,
     Term,
     Type,
+    Unpack,
+    Variable,
     While,
 )
 from posterity.ir.traversal import mentioned_names, root, unknown_names, walk
@@ -178,6 +181,13 @@ class _Finder:
 
 def _states(node: Node) -> TypeGuard[Factor | Density]:
     return isinstance(node, Factor) or (isinstance(node, Density) and node.kind in ("log_density", "log_weight"))
+
+
+def bound_names(tree: Node | tuple) -> set[str]:
+    """Those that are declared within it."""
+    names = {node.name for node in walk(tree) if isinstance(node, Variable)}
+    names |= {name.name for node in walk(tree) if isinstance(node, Unpack) for name in node.names}
+    return names | {node.counter for node in walk(tree) if isinstance(node, For | Tabulate)}
 
 
 def array_name(place: Node) -> str:

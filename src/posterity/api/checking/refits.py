@@ -11,12 +11,10 @@ from posterity.api.fit import Fit
 from posterity.api.model import Model
 from posterity.api.problem import Problem
 from posterity.api.settings import Settings
+from posterity.checks.prior import TROUBLES
 from posterity.inference.sampler import random_stream
 from posterity.ir.nodes import Data
 from posterity.languages.definition import Needs, Translation
-
-# The sampler's warnings after which its draws cannot be relied on.
-TROUBLES = ("not_converged", "multimodal", "improper")
 
 
 @dataclass

@@ -38,9 +38,8 @@ def blocks_of(check: Check, part: str, most: int | None) -> Blocks:
         return [f"{TITLES[part]}: not made, as {check.declined[part]}."] if part in check.declined else []
     if part.endswith("predictive"):
         return _predictive(result, TITLES[part])
-    return {"loo": _loo, "sensitivity": _sensitivity, "refits": _refits, "simulation": _simulation}[part](
-        check, result, most
-    )  # type: ignore[operator]
+    tables: dict[str, Any] = {"loo": _loo, "sensitivity": _sensitivity, "refits": _refits, "simulation": _simulation}
+    return tables[part](check, result, most)
 
 
 def json_of(check: Check, part: str) -> Any:

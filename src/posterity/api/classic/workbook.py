@@ -112,7 +112,7 @@ def _live_sheets(fit: Fit) -> list[Sheet]:
 
 def _slots(study: Study, factor: Factor, values: NDArray) -> tuple[str, list[NDArray]] | None:
     """The observations and their arguments: a column where the unknown has no say, else a row over `values`."""
-    from posterity.analysis.observations import RECORD, observation_record
+    from posterity.analysis.pointwise.in_order import RECORD, observation_record
     from posterity.inference.draws import Draws
 
     generator, width, recorders = np.random.default_rng(0), 1 + len(factor.law.arguments), {}
