@@ -89,6 +89,18 @@ def test_growing_noise_wins_where_it_is_true():
     assert result.samples[1].result.sd > 5 * result.samples[0].result.sd
 
 
+@pytest.mark.parametrize(("curve", "noise"), [("line", "constant"), ("quadratic", "growing")])
+def test_a_sample_read_from_the_standards_draws_is_as_if_fitted_with_them(curve, noise):
+    response = 1 + 3 * X - 0.05 * X**2 + 0.1 * (1 + X) * NOISE
+    result = posterity.calibrate({"x": X, "y": response}, [[20.5, 21.5]], curve=curve, noise=noise, limit=8, **QUICK)
+    data = {"N": len(X), "concentration": X, "response": response, "R": 2, "replicates": [20.5, 21.5]}
+    joint, found = posterity.stan(result.source).fit(data, seed=2, draws=5000), result.samples[0].result
+    expected = joint.summary()["unknown"]
+    assert found.mean == pytest.approx(expected["mean"], abs=5 * np.hypot(found.mcse, expected["mcse_mean"]))
+    assert (found.low, found.high) == pytest.approx((expected["hdi_low"], expected["hdi_high"]), abs=0.4 * found.sd)
+    assert found.probability == pytest.approx((joint["unknown"] > 8).mean(), abs=6 * found.probability_error)
+
+
 def test_the_printed_model_gives_the_same_answer(run, write):
     rows = [f"std;{x:g};{y:.4f}".replace(".", ",") for x, y in zip(X, 1 + 2 * X + 0.1 * NOISE, strict=True)]
     write("run.csv", "\n".join(["Name;Conc (mg/L);Peak area", *rows, "A;;7,1", "A;;6,9"]))

@@ -49,18 +49,22 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Concentration(Estimate):
-    """`probability` is that of exceeding the limit, and is never 0 or 1. `prior` is the range of the uniform prior."""
+    """`probability` is that of exceeding the limit, and is never 0 or 1. `prior` is the range of the uniform prior.
+
+    The figures come from `count` draws. Evenly spaced quantiles stand for those in `draws`, as a batch may be large.
+    """
 
     probability: float | None
     probability_error: float | None
     prior: tuple[float, float]
+    count: int
     draws: NDArray = field(repr=False)
 
     @property
     def probability_text(self) -> str:
         if self.probability is None:
             return NO_FIGURE
-        return probability_text(self.probability, self.probability_error or 0, len(self.draws))
+        return probability_text(self.probability, self.probability_error or 0, self.count)
 
     def to_json(self) -> dict[str, Any]:
         above = {"probability_above_limit": self.probability, "probability_error": self.probability_error}
@@ -131,7 +135,11 @@ class Calibration(Result):
     plot = Method("plotting.plot")
 
     def __getitem__(self, name: str) -> Sample:
-        return {sample.name: sample for sample in self.samples}[name]
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Sample]:
+        return {sample.name: sample for sample in self.samples}
 
     @property
     def priors(self) -> list[str]:

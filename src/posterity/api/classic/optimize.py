@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 STARTS = 8
 # These change the unknowns or their scale, and with them the mode.
-UNWANTED_PASSES = ("prune", "collapse", "recentre")
+UNWANTED_PASSES = ("prune", "collapse", "recentre", "cushion")
 
 
 @dataclass(frozen=True, eq=False)

@@ -147,7 +147,7 @@ class Trace:
             for site, reason in self.lessons.unrolled.items():
                 cause = f"the loop on line {self.places.line(site).line} is written out round by round, as {reason}"
             fix = "loop over range(n) and fill an array, or use np.where, a mask or whole-array operations"
-            raise self.error(f"the model has grown past {MOST_STATEMENTS:,} operations", cause, fix)
+            raise self.error(f"the model has grown past {MOST_STATEMENTS:,} statements", cause, fix)
         (scope or self.scopes[-1]).body.append(statement)
 
     def declare(self, stem: str, kind: Type, shape: Shape, value: Expression | None, top: bool = False) -> Name:
