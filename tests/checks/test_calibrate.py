@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import posterity
+from posterity.api.calibration.standards import read
 
 X = np.array([0, 1, 2, 4, 6, 8, 10.0]).repeat(2)
 NOISE = np.random.default_rng(3).standard_normal(len(X))
@@ -117,6 +118,13 @@ def test_the_printed_model_gives_the_same_answer(run, write):
         "replicates": [7.1, 6.9],
     }
     assert model.fit(data, seed=1).summary()["unknown"]["mean"] == pytest.approx(samples[0]["mean"], abs=0.005)
+
+
+def test_rows_are_not_taken_for_what_they_are_not(run, write):
+    typed = write("typed.csv", "Type,conc,area\nStd,1,2\nStd,2,4.1\nStd,3,5.9\nUnknown,,3\nUnknown,,5\n")
+    named = write("named.csv", "name,conc,area\nstd 1,1,2\nstd 2,,4.1\nstd 3,3,5.9\nA,,3\n")
+    assert list(read(typed, None, {}, None).samples) == ["row 4", "row 5"]
+    assert "no conc in std 2" in read(named, None, {}, None).warnings[0].message
 
 
 @pytest.mark.parametrize(

@@ -87,3 +87,9 @@ def test_discrete_unknowns_are_summed_out_or_enumerated():
 def test_an_unclear_likelihood_leaves_the_mode():
     found = optimum("real m;", "(y - m) ~ normal(0, 1);")
     assert not found.mle and found.mode["m"] == pytest.approx(Y.mean()) and "--observed" in found.warnings[0].message
+
+
+def test_the_highest_peak_is_found_far_from_the_starts():
+    model = posterity.stan("data { vector[5] y; } parameters { real m; } model { y ~ cauchy(m, 1); }")
+    with pytest.warns(UserWarning, match="several peaks"):
+        assert model.optimize({"y": [-1, 0, 40, 40.2, 40.4]}).mle["m"] == pytest.approx(40.2, abs=0.03)

@@ -84,7 +84,7 @@ class Curves:
 
     @np.errstate(all="ignore")
     def weighted(self, unknown: Unknown) -> tuple[NDArray, NDArray] | None:
-        """The concentrations that the curves give and their weights, unless the weights are too uneven to be trusted."""
+        """The concentrations that the curves give and their weights, unless those are too uneven to be trusted."""
         responses, (low, high) = self._standardised(unknown.replicates, "y"), unknown.prior
         count, mean, growing = len(responses), responses.mean(), self.job.curve.noise == "growing"
         assumed = sds = self.noise

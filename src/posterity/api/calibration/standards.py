@@ -28,6 +28,9 @@ HEADERS = {
     ),
     "sample": ("sample", r"sample_(id|name)|name|id|label|specimen"),
 }
+# Columns of text that several samples share, and so do not name them.
+NOT_NAMES = r"(.*_)?(type|kind|date|time|operator|analyst|analyte|units?|comments?|notes?|method|matrix|batch)"
+OF_A_STANDARD = r"row_\d+|(std|standard|cal|calibrator|level|blank)[\d_]*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,7 @@ def read(standards: Any, unknowns: Any, column: Mapping[str, str], sheet: Any) -
         )
     samples = _grouped(table, np.flatnonzero(np.isnan(x) & ~np.isnan(y)), y, column)
     checksums, warnings, known = dict(table.checksums), list(table.warnings), ~np.isnan(x)
-    if unnamed := [name for name in samples if name.startswith("row ")]:
+    if unnamed := [name for name in samples if re.fullmatch(OF_A_STANDARD, loosely(name))]:
         message = f"The standards have no {names[0]} in {listed(unnamed)}, so that was taken as an unknown sample."
         warnings.append(PosterityWarning("data", message))
     for source in unknowns if _is_list_of_sources(unknowns) else [unknowns]:
@@ -104,10 +107,8 @@ def _two_columns(table: Dataset, column: Mapping[str, str]) -> tuple[str, str]:
         matches = _matching([name for name in table.entries if name not in found.values()], role)
         if role not in found and len(matches) == 1:
             found[role] = matches[0]
-    spare, absent = (
-        [name for name in _numeric(table) if name not in found.values()],
-        [each for each in roles if each not in found],
-    )
+    spare = [name for name in _numeric(table) if name not in found.values()]
+    absent = [role for role in roles if role not in found]
     if absent and len(spare) != len(absent):
         if len(table.entries) == 2:
             for name in table.entries:
@@ -131,8 +132,12 @@ def _samples_of(table: Dataset, response: str, column: Mapping[str, str]) -> dic
             "cannot tell which column of the unknowns is the response", cause=cause, fix=f"call it {response}"
         )
     responses = np.atleast_1d(table.numbers(found[0])).astype(float)
-    if responses.ndim != 1 or not responses.size or not np.isfinite(responses).all():
-        raise DataError(f"every row of the unknowns must have a number for {found[0]}")
+    if responses.ndim != 1 or not responses.size:
+        raise DataError(f"the unknowns must have a column of numbers for {found[0]}")
+    if (broken := np.flatnonzero(~np.isfinite(responses))).size:
+        raise DataError(
+            f"row {broken[0] + 1} of the unknowns has no number for {found[0]}", fix="give one, or delete it"
+        )
     return _grouped(table, np.arange(len(responses)), responses, column)
 
 
@@ -140,21 +145,19 @@ def _grouped(table: Dataset, rows: NDArray, responses: NDArray, column: Mapping[
     """Rows with one name are replicates. With no column of names, each row is a sample."""
     if not rows.size:
         return {}
-    texts = [name for name, entry in table.entries.items() if entry.labels]
+    texts = [
+        name for name, entry in table.entries.items() if entry.labels and not re.fullmatch(NOT_NAMES, loosely(name))
+    ]
     found = [table.find(column["sample"])] if "sample" in column else _matching(list(table.entries), "sample") or texts
     if len(found) > 1:
         raise DataError(f"{listed(found)} could each name the samples", fix="choose with --column sample=HEADER")
     samples: dict[str, list[float]] = {}
     codes = np.broadcast_to(table[found[0]], responses.shape) if found else np.full(len(responses), np.nan)
-    for row in rows.tolist():
-        labels = table.entries[found[0]].labels if found else None
-        name = (
-            f"row {row + 1}"
-            if np.isnan(codes[row])
-            else labels[int(codes[row]) - 1]
-            if labels
-            else f"{codes[row]:.15g}"
-        )
+    labels = table.entries[found[0]].labels if found else None
+    for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
+        name = f"row {row + 1}"
+        if not np.isnan(code):
+            name = labels[int(code) - 1] if labels else f"{code:.15g}"
         samples.setdefault(name, []).append(responses[row])
     return {name: np.array(values) for name, values in samples.items()}
 

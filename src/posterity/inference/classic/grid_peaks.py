@@ -79,7 +79,7 @@ def _cells(axes: Sequence[Axis], indices: Sequence[NDArray]) -> Spots:
     return Spots(np.column_stack(places), np.column_stack(steps))
 
 
-def _summits(heights: NDArray, along: Sequence[int]) -> tuple[NDArray, ...]:
+def summits_of(heights: NDArray, along: Sequence[int]) -> tuple[NDArray, ...]:
     """The indices of the highest of the elements that stand above their neighbours."""
     summit = np.isfinite(heights)
     for at in along:
@@ -91,7 +91,7 @@ def _summits(heights: NDArray, along: Sequence[int]) -> tuple[NDArray, ...]:
 
 def first_summits(axes: Sequence[Axis], log_weights: NDArray) -> Spots:
     """Of the first pass, which spans every axis. A peak shows there however little weight its nodes caught."""
-    return _cells(axes, _summits(log_weights, [at for at, axis in enumerate(axes) if isinstance(axis, Stretched)]))
+    return _cells(axes, summits_of(log_weights, [at for at, axis in enumerate(axes) if isinstance(axis, Stretched)]))
 
 
 def _scans(landscape: Landscape, top: Spots) -> list[Spots]:
@@ -101,7 +101,7 @@ def _scans(landscape: Landscape, top: Spots) -> list[Spots]:
         centre, scale = (axis.centre, axis.scale) if near else (0.0, 1.0)
         line = Stretched(axis.lower, axis.upper, landscape.scanned, centre, scale).line
         places, heights = landscape.along(top.places[0], at, line)
-        (summits,) = _summits(heights, [0])
+        (summits,) = summits_of(heights, [0])
         steps = np.tile(top.steps, (len(summits), 1))
         steps[:, at] = np.gradient(line)[summits]
         found.append(Spots(places[summits], steps))

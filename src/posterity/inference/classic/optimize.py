@@ -1,12 +1,16 @@
 """The highest point of a density, and the curvature there."""
 
 import math
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posterity.compiler.target import Target
+from posterity.errors import Error
+from posterity.inference.classic.grid_peaks import FEWEST_SCANNED, MOST_SCANNED, summits_of
+from posterity.inference.joint import Joint
 from posterity.inference.nuts import Nuts
 from posterity.inference.settings import Settings
 from posterity.inference.starts import find_start
@@ -17,6 +21,10 @@ CLIMB_ITERATIONS = 5000
 CLIMB_TOLERANCE = 1e-10
 MOST_CURVED = 1500  # With more coordinates, the matrix of second derivatives is too large.
 NEWTON_STEPS = 30
+SCAN_NANOSECONDS, SCAN_REACH, MOST_SCANS, MOST_RISES = 3e7, 1e5, 4, 8
+MOST_SCANNED_AXES = 50
+COSTLY_NANOSECONDS = 1e6  # With a slower gradient, two climbs that agree are enough.
+RIVAL_GAP = 10.0  # A peak that a scan finds further below the best is not worth a word.
 AGREEMENT = 1e-3  # Of the heights that two climbs reach.
 DIFFERENCE_STEP = 1e-3  # In sds.
 # A normal's log density falls by 0.5 over one sd. Far outside this range, the curvature says nothing.
@@ -72,32 +80,82 @@ class _Surface:
         return factor @ np.linalg.eigh(curvature + curvature.T)[1]
 
 
-@np.errstate(all="ignore")
-def find_summit(target: Target, settings: Settings) -> Summit:
-    """L-BFGS from each chain's start, then Newton's method from the best of them."""
-    sampler = Nuts(target, settings)
-    chains = sampler.chains
-    scales, arrived = chains.use_own_scales(np.ones(target.dimension)), []
+@dataclass(frozen=True, eq=False)
+class _Climb:
+    position: NDArray
+    height: float
+    scales: NDArray
+    arrived: bool
+
+
+def _climbs(target: Target, settings: Settings, starts: list[NDArray] | None = None) -> list[_Climb]:
+    """L-BFGS from these starts, or else from each chain's own."""
+    if starts is not None and not starts:
+        return []
+    sampler = Nuts(target, settings if starts is None else replace(settings, chains=len(starts), inits=()))
+    chains, surface, done = sampler.chains, _Surface(target), []
+    scales = chains.use_own_scales(np.ones(target.dimension))
 
     def climb() -> None:
         for chain, (entry, generator) in enumerate(zip(chains.entries, chains.generators, strict=True)):
-            chains.place(chain, find_start(target, entry, settings, chain, generator))
-            arrived.append(chains.climb(chain, CLIMB_ITERATIONS, CLIMB_TOLERANCE, False))
+            chains.place(chain, starts[chain] if starts else find_start(target, entry, settings, chain, generator))
+            arrived = chains.climb(chain, CLIMB_ITERATIONS, CLIMB_TOLERANCE, False)
+            position = chains.positions[chain].copy()
+            done.append(_Climb(position, surface(position)[0], scales[chain].copy(), arrived))
+            agreed = len(done) > 1 and all(one.arrived and abs(one.height - done[0].height) < AGREEMENT for one in done)
+            if agreed and target.gradient_cost > COSTLY_NANOSECONDS and not settings.inits:
+                break
 
     if not supervise(climb, None, sampler.stop):
         raise KeyboardInterrupt
+    return done
+
+
+def _rises(target: Target, top: _Climb) -> list[NDArray]:
+    """The highest other summits on a line along each axis. All starts lie near 0, and a peak need not."""
+    joint = Joint([target])
+    count = int(min(SCAN_NANOSECONDS / (target.density_cost * target.dimension), MOST_SCANNED))
+    if count < FEWEST_SCANNED or target.dimension > MOST_SCANNED_AXES:
+        return []
+    found = []
+    for at, centre in enumerate(top.position):
+        scale = min(top.scales[at], 1 + abs(centre))
+        reach = np.arcsinh(SCAN_REACH * (1 + abs(centre)) / scale)
+        points = np.tile(top.position, (count | 1, 1))
+        points[:, at] += scale * np.sinh(np.linspace(-reach, reach, len(points)))
+        with suppress(Error):  # So far out, the model may have no meaning.
+            heights = joint.values(points)
+            for summit in summits_of(heights, [0])[0]:
+                between = heights[min(summit, len(points) // 2) : max(summit, len(points) // 2) + 1]
+                if between.min() < heights[summit] - 0.1:
+                    found.append((heights[summit], points[summit]))
     surface = _Surface(target)
-    heights = np.array([surface(position)[0] for position in chains.positions])
-    best = int(heights.argmax())
-    position, height = chains.positions[best].copy(), float(heights[best])
-    others = [other for other, flat in zip(chains.positions, arrived, strict=True) if flat]
-    rival = any(surface((other + position) / 2)[0] < surface(other)[0] - 0.1 for other in others)
+    highest = sorted(found, key=lambda pair: -pair[0])[:MOST_RISES]
+    return [point for _, point in highest if surface(point)[0] > -math.inf]
+
+
+@np.errstate(all="ignore")
+def find_summit(target: Target, settings: Settings) -> Summit:
+    """Climbs from each chain's start and from what rises around the best of them, then Newton's method."""
+    surface, climbs = _Surface(target), _climbs(target, settings)
+    others = [climb for climb in climbs if climb.arrived]
+    best = max(climbs, key=lambda climb: climb.height)
+    for _ in range(MOST_SCANS):
+        if not (found := _climbs(target, settings, _rises(target, best))):
+            break
+        last, best = best, max([best, *found], key=lambda climb: climb.height)
+        others += [climb for climb in found if climb.arrived and climb.height > best.height - RIVAL_GAP]
+        if best.height < last.height + AGREEMENT:
+            break
+    position, height = best.position, best.height
+    rival = any(surface((other.position + position) / 2)[0] < other.height - 0.1 for other in others)
     if target.dimension > MOST_CURVED:
-        return Summit(position, height, arrived[best], None, [], rival)
-    position, factor, converged = _newton(surface, position, np.diag(np.minimum(scales[best], 1 + abs(position))))
+        return Summit(position, height, best.arrived, None, [], rival)
+    position, factor, converged = _newton(surface, position, np.diag(np.minimum(best.scales, 1 + abs(position))))
     height, regular, drifts = surface(position)[0], [], []
     if not converged:  # The gradient does not vanish at a kink, but climbs from different places still meet there.
-        return Summit(position, height, bool(sum(heights > height - AGREEMENT) > 1), None, [], rival, False)
+        agreeing = sum(climb.height > height - AGREEMENT for climb in climbs)
+        return Summit(position, height, agreeing > 1, None, [], rival, False)
     for column in surface.turned(position, factor).T:
         fall = height - max(surface(position + sign * column)[0] for sign in (1, -1))
         if LEAST_FALL < fall < MOST_FALL:
