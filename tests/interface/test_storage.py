@@ -97,6 +97,16 @@ def test_saved_python_is_never_run(write, run, tmp_path):
     assert posterity.open("fit.nc", model="prior.py").problem.compile().outputs[0].name == "x"
 
 
+def test_a_borrowed_matrix_that_has_changed_is_not_saved_or_shown_as_the_data(monkeypatch, tmp_path):
+    monkeypatch.setattr("posterity.files.objects.LARGEST_COPIED_MATRIX", 1)
+    model = posterity.stan("data { matrix[2, 2] X; } parameters { real m; } model { X[1] ~ student_t(9, m, 1); }")
+    fit = model.fit({"X": (mine := np.eye(2))}, seed=1, out=tmp_path / "fit.nc")
+    mine[0, 0] = 5
+    for use in (lambda: fit.save(tmp_path / "fit.nc"), lambda: fit.probability("m > X[1,1]")):
+        with pytest.raises(posterity.DataError, match="X has changed"):
+            use()
+
+
 def shifted(centre):
     @posterity.model
     def mean(y):

@@ -17,6 +17,7 @@ from posterity.api.result import Result, plain
 from posterity.api.settings import Settings, split_names
 from posterity.api.summary import Summary
 from posterity.errors import PosterityWarning, UsageError
+from posterity.files.loans import require_unchanged
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.summary import FIGURES, summarise
 from posterity.inference.summary import Summary as Figures
@@ -34,6 +35,15 @@ SAMPLER_NAMES = {
     "nested": "Nested sampling",
 }
 DIRECT_METHODS = {"exact": "Exact solution", "grid": "Solution on a grid"}
+
+
+class _DataMethod(Method):
+    """One that reads the fit's data, of which a large matrix is still the user's own."""
+
+    def __get__(self, fit: Any, owner: type | None = None) -> Any:
+        if fit is not None and fit.origin:
+            require_unchanged(fit.origin.data.values())
+        return super().__get__(fit, owner)
 
 
 class Fit(Result):
@@ -80,12 +90,12 @@ class Fit(Result):
     save = Method("saving.storage")
     save_coda = Method("saving.storage")
     to_arviz = Method("saving.storage")
-    check = Method("checking.check")
-    predict = Method("predicting.predict")
-    update = Method("classic.update")
-    probability = Method("probability")
-    plot = Method("plotting.plot")
-    report = Method("reporting.report")
+    check = _DataMethod("checking.check")
+    predict = _DataMethod("predicting.predict")
+    update = _DataMethod("classic.update")
+    probability = _DataMethod("probability")
+    plot = _DataMethod("plotting.plot")
+    report = _DataMethod("reporting.report")
 
     @property
     def problem(self) -> Problem:

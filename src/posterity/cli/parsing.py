@@ -53,7 +53,7 @@ def invoke(name: str, command: Callable[..., None], words: list[str]) -> None:
 
 def _members(parameter: inspect.Parameter) -> Collection[inspect.Parameter]:
     group: Any = parameter.annotation
-    return inspect.signature(group).parameters.values() if is_dataclass(group) else [parameter]
+    return inspect.signature(group).parameters.values() if is_dataclass(parameter.annotation) else [parameter]
 
 
 def _add(parser: _Parser, parameter: inspect.Parameter) -> argparse.Action:

@@ -137,7 +137,8 @@ def _parse(body: Any, dialect: Dialect, width: int, kinds: dict[int, bool], quot
 
 def _line_ends(content: Any) -> int:
     codes = np.frombuffer(content, np.uint8)
-    return sum(np.count_nonzero(codes[at : at + PIECE_BYTES] == ord("\n")) for at in range(0, len(codes), PIECE_BYTES))
+    pieces = (codes[start : start + PIECE_BYTES] for start in range(0, len(codes), PIECE_BYTES))
+    return sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
 
 
 def _without_asides(body: memoryview, dialect: Dialect) -> bytes | None:

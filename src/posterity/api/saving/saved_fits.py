@@ -21,6 +21,7 @@ from posterity.api.settings import SETTINGS, Settings, settings_from
 from posterity.compiler.target import Output
 from posterity.errors import PosterityWarning, UsageError
 from posterity.files import netcdf
+from posterity.files.loans import require_unchanged
 from posterity.files.netcdf import Group
 from posterity.inference.draws import Draws
 from posterity.inference.summary import FIGURES
@@ -45,6 +46,7 @@ def arviz_groups(fit: Fit) -> dict[str, Group]:
     }
     groups |= {name: Group(arrays, sampled=True) for name, arrays in fit.groups.items()}
     if fit.origin:
+        require_unchanged(fit.origin.data.values())
         observed = fit.observations
         groups["observed_data"] = Group({name: array for name, array in fit.origin.data.items() if name in observed})
         groups["constant_data"] = Group(
