@@ -8,6 +8,7 @@ import ctypes
 import json
 import multiprocessing
 import os
+import re
 import subprocess
 import tempfile
 import threading
@@ -23,6 +24,8 @@ from posterity.inference.draws import Draws
 from posterity.inference.summary import summarise
 
 GRADIENT_POINTS = 5
+# Gradients are compared with these tightened, since two solvers agree only as far as they are asked to.
+ODE_TOLERANCES = re.compile(r"(integrate_ode_\w+\s*\([^;]*?)(,\s*[\d.e-]+){3}\)")
 
 # stanli's BridgeStan interface cannot ask for fast_math. This library replaces that interface's gradient
 # with the fast model's, and leaves every other symbol to stanli, which it links to.
@@ -150,8 +153,11 @@ def gradient_error(model_file, data, seed):
     import posterity
     from posterity.compiler.model import compile_model
 
-    translation = posterity.load(model_file).prepare(data)[0].translation  # Before passes change the coordinates.
-    ours, theirs = compile_model(translation.program, translation.data), stanli.Model(model_file, data)
+    with tempfile.TemporaryDirectory() as folder:
+        exact = Path(folder, model_file.name)
+        exact.write_text(ODE_TOLERANCES.sub(r"\1, 1e-12, 1e-12, 1e8)", model_file.read_text()))
+        translation = posterity.load(exact).prepare(data)[0].translation  # Before passes change the coordinates.
+        ours, theirs = compile_model(translation.program, translation.data), stanli.Model(exact, data)
     generator, errors = np.random.default_rng(seed), []
     for _ in range(20 * GRADIENT_POINTS):
         point = generator.uniform(-1, 1, ours.dimension)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import posterity
 from posterity.inference.run import sample
 from posterity.inference.settings import Settings
 from tests.inference.targets import assert_mean, kinds, message, stan_target
@@ -111,3 +112,14 @@ def test_a_sparse_simplex_is_not_called_improper():
     target = stan_target("parameters { simplex[10] u; } model { u ~ dirichlet(rep_vector(0.1, 10)); }")
     for seed in range(5):
         assert "improper" not in kinds(sample(target, Settings(seed=seed, draws=50, max_depth=2)))
+
+
+def test_mass_piled_against_a_bound_is_not_called_improper():
+    model = posterity.bugs("model { p ~ dbeta(0.02, 0.02); y ~ dbin(p * s, 3); s ~ dunif(0.9, 1) }")
+    assert "improper" not in kinds(sample(model.prepare({"y": 3})[0].compile(), Settings(seed=1)))
+
+
+def test_a_start_is_found_although_the_suggested_one_has_no_density():
+    target = stan_target("parameters { real a; } model { a ~ uniform(-1, 1); }")
+    target.starts = {"a": np.array(5.0)}
+    assert abs(sample(target, Settings(seed=1, draws=100)).draws["a"]).max() < 1

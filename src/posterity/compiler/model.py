@@ -24,7 +24,7 @@ from posterity.ir.memo import once_per_program
 from posterity.ir.nodes import Data, Declare, Program, Variable
 from posterity.ir.traversal import mentioned_names
 from posterity.runtime.transcript import Transcript
-from posterity.runtime.workspace import Slot, Status
+from posterity.runtime.workspace import Status
 
 __all__ = ["CompiledModel", "compile_model", "evaluate"]
 
@@ -174,7 +174,7 @@ class CompiledModel(Target):
             result = interruptibly(call, entry)
         finally:
             self._writing.remove(entry)
-        if entry.workspace.context[Slot.STOP]:
+        if entry.workspace.stopped:
             raise KeyboardInterrupt
         return result
 

@@ -14,6 +14,8 @@ from posterity.inference.sampler import Sampler, State, random_stream, restore_s
 from posterity.runtime.precompiled import load_routines
 from posterity.runtime.workspace import aligned_empty, aligned_zeros, array_address
 
+NATIVE = "posterity.inference.native"
+
 SAVED_FIELDS = (
     "stream",
     "transitions",
@@ -39,7 +41,9 @@ class Chains:
 
     def __init__(self, sampler: Sampler, count: int | None = None):
         self.sampler = sampler
-        self.routines = load_routines("posterity.inference.native.chain")
+        self.routines = load_routines(
+            f"{NATIVE}.chain", [f"{NATIVE}.{name}" for name in ("fisher", "figures", "centring")]
+        )
         target, settings = sampler.target, sampler.settings
         self.count, self.dimension = count or settings.chains, target.dimension
         self.size = target.dimension + target.held

@@ -27,6 +27,7 @@ OVERFLOW_SIZES = (40.0, 90.0, 170.0, 340.0, 700.0)
 # Where the marginal density is estimated: in a coordinate's scales, or in its own units if it is a log scale.
 DISTANCES = (1e1, 1e2, 1e4, 1e6, 1e8, 1e11)
 LOG_DISTANCES = (2.0, 4.0, 8.0, 12.0, 24.0)
+BEYOND = 40.0
 ESTIMATE_NOISE = 1.0
 GREAT_GAIN = 9.0  # Room that grows as the scale does gains 12 between the last two distances.
 FALLEN_AWAY = 20.0
@@ -121,8 +122,22 @@ def _endless_marginal(probe: Chains, k: int, sign: float) -> bool:
         masses.append(records["energy"][0] + stretch)
         if not masses[-1] > max(masses) - FALLEN_AWAY:
             return False
+    if bounded and heights[-1] > heights[-2] and _falls_further_out(probe, k, BEYOND * sign):
+        return False
     rooms = np.subtract(masses, heights)
     # A log scale's density may fall gently. Heights are exact, so only a great gain in room can outweigh their fall.
     if bounded and heights[-1] < heights[-2] - 0.005 and rooms[-1] - rooms[-2] < GREAT_GAIN:
         return False
     return bool(masses[-1] > max(masses[-3:-1]) - ESTIMATE_NOISE)
+
+
+def _falls_further_out(probe: Chains, k: int, move: float) -> bool:
+    """Whether a density that was still rising has had its peak by then. An overflow shows nothing."""
+    mass, further = probe.records["energy"][0], probe.positions[0].copy()
+    further[k] += move
+    if probe.place(0, further) == -np.inf:
+        return False
+    height = probe.log_densities[0]
+    probe.climb(0, ITERATIONS, 1e-3, seek_mass=False)
+    # If the others had far to go, the climb may have stopped short.
+    return bool(probe.log_densities[0] < height + FALLEN_AWAY and probe.records["energy"][0] < mass - FALLEN_AWAY / 2)

@@ -18,7 +18,7 @@ from posterity.inference.sampler import EachChain, Sampler, State
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
 from posterity.inference.shape import blocked_doubt, joined_modes, modes_doubt, relabelling_doubt
 from posterity.inference.stopping import shortfall
-from posterity.inference.summary import summarise
+from posterity.inference.summary import Summariser
 from posterity.inference.warmup import STEP_ROUND_AGAIN, Warmup
 
 COLUMN = {name: column for column, name in enumerate(STATISTICS)}
@@ -173,4 +173,9 @@ def _slowness(positions: NDArray) -> float:
     """About how many times the default number of draws four chains would need, by a few coordinates."""
     chains, length, _ = positions.shape
     draws = Draws.from_arrays({"x": positions[:, :, slowest_first(batch_figures(positions))[:LAGGARDS]]})
-    return shortfall(summarise(draws), None) * length / DEFAULT_DRAWS * min(1, chains / 4)
+    return (
+        shortfall(Summariser(draws, 1)(np.arange(draws.values.shape[2])), None)
+        * length
+        / DEFAULT_DRAWS
+        * min(1, chains / 4)
+    )

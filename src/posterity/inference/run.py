@@ -169,7 +169,7 @@ class _Run:
     def _raise_goal(self) -> bool:
         if self.settings.draws is not None:
             return False
-        self.summariser = Summariser(self.store.draws())
+        self.summariser = Summariser(self.store.draws(), self.settings.usable_cores)
         goal = self._wanted(self.summariser)
         if goal <= self.goal or self.sampler.futile(self.summariser.draws):
             return False
@@ -214,7 +214,7 @@ class _Run:
     @np.errstate(all="ignore")
     def result(self, finished: bool) -> Result:
         sampler, settings = self.sampler, self.settings
-        summariser = self.summariser or Summariser(self.store.draws())
+        summariser = self.summariser or Summariser(self.store.draws(), self.settings.usable_cores)
         draws = summariser.draws
         reported = reported_columns(draws.outputs, settings.monitor)
         warnings = sampler.doubts(draws)

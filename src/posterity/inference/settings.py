@@ -20,6 +20,10 @@ def fresh_seed() -> int:
     return secrets.randbelow(2**31)
 
 
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @dataclass(frozen=True)
 class Settings:
     """The options of one run. Every field but `cores` can change the draws."""
@@ -67,8 +71,7 @@ class Settings:
 
     @property
     def usable_cores(self) -> int:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.cores or usable
+        return self.cores or available_cores()
 
     @property
     def threads(self) -> int:

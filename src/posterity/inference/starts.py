@@ -1,5 +1,7 @@
 """The search for a point where the density is not zero."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,13 +9,14 @@ from posterity.compiler.target import Entry, Target
 from posterity.errors import Error
 from posterity.inference.sampler import Stopped
 from posterity.inference.settings import Settings
-from posterity.runtime.workspace import Slot, Status
+from posterity.runtime.workspace import Status
 
 # Each coordinate is drawn within one of these of zero, in turn: Stan's choice, then narrower and wider ones.
 RADII = (2.0,) * 20 + (0.5, 0.1, 0.01, 0.0) * 3 + (5.0, 10.0, 30.0, 100.0) * 10
 ABSURD_LOG_DENSITY = -1e8
 FAR_TRIES = 400
 FARTHEST_POWER = 12
+TRUSTING_TRIES = 20
 REPAIRING_SWEEPS = 200
 REPAIRED_TRIES = 5
 
@@ -36,18 +39,18 @@ def find_start(
 
     def call(function: Entry, position: NDArray) -> Status:
         status = function(position, derivatives if gradient else None, results)
-        if status == Status.STOPPED or entry.workspace.context[Slot.STOP]:
+        if status == Status.STOPPED or entry.workspace.stopped:
             raise Stopped
         if status == Status.FAULT:
             raise target.explain(position)
         return status
 
     def usable(position: NDArray) -> bool:
-        return call(entry, position) == Status.OK and np.isfinite(results[0] + derivatives.sum())
+        return call(entry, position) == Status.OK and math.isfinite(results[0] + np.add.reduce(derivatives))
 
     def with_given(position: NDArray, coordinates: NDArray) -> NDArray:
         position = np.concatenate([coordinates, position[target.dimension :]])
-        for values in (dict(target.starts), given):
+        for values in (suggested, given):
             if values:
                 position = target.unconstrain(values, position)
         return position
@@ -63,6 +66,8 @@ def find_start(
 
     first = None
     for attempt in range(len(RADII) + FAR_TRIES):
+        # A language's suggestions may themselves be what has no density.
+        suggested = {} if attempt >= TRUSTING_TRIES and attempt % 3 == 0 else dict(target.starts)
         position = target.start(generator) if hasattr(target, "start") else np.zeros(target.dimension + target.held)
         coordinates = _coordinates(attempt, target.dimension, generator)
         if usable(position := with_given(position, coordinates)):

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from posterity.errors import UsageError
 from posterity.inference.convergence import figure_routines, mixing_figures
 from posterity.inference.draws import Draws, reported_columns
+from posterity.inference.settings import available_cores
+from posterity.inference.threads import ChainThreads
 
 FIGURES = ("mean", "sd", "mcse_mean", "hdi_low", "hdi_high", "ess_bulk", "ess_tail", "rhat")
 
 # Columns are worked on in groups of about this many values, which stay in the processor's cache.
 GROUP_VALUES = 32_000
+SHARED_VALUES = 16_000_000  # Over all threads, each of which needs ten times its own in memory.
 
 # A quantity whose range is within this share of its size, such as the sum of a simplex, varies by rounding alone.
 ROUNDING = 16 * np.finfo(float).eps
@@ -55,14 +58,14 @@ def summarise(draws: Draws, monitor: Iterable[str] | None = None, probability: f
     """Figures for the variables or elements in `monitor`, or for all. The HDI holds `probability` of the draws."""
     if not 0 < probability < 1:
         raise UsageError(f"an interval's probability must lie between 0 and 1, but is {probability}")
-    return Summariser(draws, probability)(reported_columns(draws.outputs, monitor))
+    return Summariser(draws, available_cores(), probability)(reported_columns(draws.outputs, monitor))
 
 
 class Summariser:
     """Summarises chosen columns, working out each one's figures once."""
 
-    def __init__(self, draws: Draws, probability: float = 0.95):
-        self.draws, self.probability = draws, probability
+    def __init__(self, draws: Draws, threads: int, probability: float = 0.95):
+        self.draws, self.threads, self.probability = draws, threads, probability
         self._table = np.full((len(FIGURES), draws.values.shape[2]), np.nan)
         self._known = np.zeros(draws.values.shape[2], bool)
 
@@ -70,10 +73,14 @@ class Summariser:
         if size := self.draws.chains * self.draws.length:
             new, width = columns[~self._known[columns]], max(1, GROUP_VALUES // size)
             by_column = self.draws.values.transpose(2, 0, 1)
-            for start in range(0, len(new), width):
-                group = new[start : start + width]
+
+            def work_out(number: int) -> None:
+                group = new[number * width : (number + 1) * width]
                 self._table[:, group] = _figures(np.ascontiguousarray(by_column[group], float), self.probability)
-                self._known[group] = True
+
+            threads = min(self.threads, max(1, SHARED_VALUES // size))
+            ChainThreads(math.ceil(len(new) / width), threads)(work_out)
+            self._known[new] = True
         labels = self.draws.labels
         return Summary([labels[column] for column in columns.tolist()], *self._table[:, columns])
 

@@ -23,9 +23,11 @@ def has_state_peaks(chains: Chains) -> bool:
 def state_peaks(chains: Chains, home: NDArray, scales: NDArray) -> list[NDArray]:
     """The peak for each state, highest first, climbed from `home` by chain 0. `scales` is a view of its scales."""
     target, records = chains.sampler.target, chains.records
+    if HUBS not in getattr(target, "data", {}):
+        return []
     own, peaks = (records["entry"][0], records["workspace"][0]), []
     try:
-        for changed in restrictions(getattr(target, "data", {}), MOST_STATES):
+        for changed in restrictions(target.data, MOST_STATES):  # type: ignore[attr-defined]
             entry = target.with_data(changed).gradient_entry()  # type: ignore[attr-defined]
             records["entry"][0], records["workspace"][0] = entry.address, entry.workspace.address
             if chains.place(0, home) > -np.inf:

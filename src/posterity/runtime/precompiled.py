@@ -6,7 +6,8 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,14 +35,15 @@ _lock = threading.Lock()
 _loaded: dict[str, SimpleNamespace] = {}
 
 
-def load_routines(module: str) -> SimpleNamespace:
+def load_routines(module: str, companions: Collection[str] = ()) -> SimpleNamespace:
     """The exported routines of a module, by name. They return an int and release the GIL.
 
-    Nothing is checked: give a NumPy array for each pointer, and an address for each record.
+    Nothing is checked: give a NumPy array for each pointer, and an address for each record. If the module has yet to be
+    compiled, so are its `companions`, on other cores.
     """
     with _lock:
         if module not in _loaded:
-            _loaded[module] = _load(module)
+            _loaded[module] = _load(module, companions)
         return _loaded[module]
 
 
@@ -52,21 +54,31 @@ def host_machine() -> llvm.TargetMachine:
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
 
 
-def _load(module: str) -> SimpleNamespace:
-    source = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    key = hashlib.sha256(f"{source_stamp(source)} {host_description()} {llvmlite.__version__}".encode())
-    path = cache_folder() / f"{source.stem}-{key.hexdigest()[:24]}.bin"
-    content = read_cached(path)
-    if content is None:
+def _load(module: str, companions: Collection[str] = ()) -> SimpleNamespace:
+    if (content := read_cached(_cache_path(module))) is None:
+        from concurrent.futures import ThreadPoolExecutor
+
         announce_compile()
-        content = _compile(module)
-        write_cached(path, content)
+        with ThreadPoolExecutor() as pool:
+            content, *_ = pool.map(_cached_or_compiled, (module, *companions))
     header, _, code = content.partition(b"\n")
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     routines = {name: _bind(engine.get_function_address(name), kinds) for name, kinds in json.loads(header).items()}
     return SimpleNamespace(_engine=engine, **routines)
+
+
+def _cache_path(module: str) -> Path:
+    source = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
+    key = hashlib.sha256(f"{source_stamp(source)} {host_description()} {llvmlite.__version__}".encode())
+    return cache_folder() / f"{source.stem}-{key.hexdigest()[:24]}.bin"
+
+
+def _cached_or_compiled(module: str) -> bytes:
+    if (content := read_cached(path := _cache_path(module))) is None:
+        write_cached(path, content := _compile(module))
+    return content
 
 
 def _compile(module: str) -> bytes:

@@ -84,6 +84,10 @@ class Workspace:
             self.point(Slot.ARENA_START, aligned_empty(ARENA_BYTES))
             self.context[Slot.ARENA_END] = self.context[Slot.ARENA_START] + ARENA_BYTES
 
+    @property
+    def stopped(self) -> bool:
+        return self.context.item(Slot.STOP) != 0
+
     def stop(self) -> None:
         """From any thread: make a `while` loop or a recursion in this workspace give up."""
         self.context[Slot.STOP] = 1

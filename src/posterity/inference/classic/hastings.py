@@ -13,7 +13,7 @@ from posterity.inference.classic.metropolis import FIXED_BURN_IN, BurningIn
 from posterity.inference.sampler import EachChain, State, Stopped, restore_stream, stream_state
 from posterity.inference.settings import Settings
 from posterity.inference.states import Layout
-from posterity.runtime.workspace import ENTRY, Slot, Status
+from posterity.runtime.workspace import ENTRY, Status
 
 
 def with_generator(proposal: Callable) -> Callable:
@@ -74,7 +74,7 @@ class Hastings(BurningIn):
         for draw in range(len(positions)):
             moves = 0
             for _ in range(thin):
-                if entry.workspace.context[Slot.STOP]:
+                if entry.workspace.stopped:
                     raise Stopped
                 self.layout.pack(self.proposal(self.layout.unpack(position), generator), candidate, "the proposal")
                 status = evaluate(*addresses)
