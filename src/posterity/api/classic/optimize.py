@@ -152,7 +152,7 @@ def _best_state(problem: Problem, settings: Settings, program: Program, what: st
     from posterity.api.classic.grid import grid_method
     from posterity.inference.joint import Joint
 
-    target = compile_model(program, problem.translation.data, settings.seed, declared_scale=True)
+    target = compile_model(program, problem.translation.data, settings.seed, jacobian=False, declared_scale=True)
     grid: Any = grid_method(problem, settings).solve(Joint([target]))
     cell = np.unravel_index(grid.weights.argmax(), grid.weights.shape)
     position = np.array([axis.nodes[at] for axis, at in zip(grid.axes, cell, strict=True)])

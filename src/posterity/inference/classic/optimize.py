@@ -140,7 +140,7 @@ def find_summit(target: Target, settings: Settings) -> Summit:
     surface, climbs = _Surface(target), _climbs(target, settings)
     others = [climb for climb in climbs if climb.arrived]
     best = max(climbs, key=lambda climb: climb.height)
-    for _ in range(MOST_SCANS):
+    for _ in range(MOST_SCANS if best.arrived else 0):
         if not (found := _climbs(target, settings, _rises(target, best))):
             break
         last, best = best, max([best, *found], key=lambda climb: climb.height)
