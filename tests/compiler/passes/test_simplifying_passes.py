@@ -30,6 +30,13 @@ def test_censor_keeps_the_order_of_cuts_that_no_observation_lies_between():
     assert density(model, c=[1, -0.5]) == -np.inf
 
 
+def test_prune_leaves_a_reader_of_what_may_have_no_value():
+    text = """parameters { real m, x; } transformed parameters { real t; if (m > 0) t = m; }
+    model { x ~ normal(t, 1); }"""
+    off, on = off_and_on("prune", text)
+    assert on is off
+
+
 def test_prune_draws_forward_what_nothing_reads():
     _, on = off_and_on("prune", PREDICTIONS, x=[1, 2, 3], y=1)
     assert unknown_names(on.program) == ["m", "s"]

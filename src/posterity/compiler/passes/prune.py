@@ -89,7 +89,11 @@ def _is_total(expression: ir.Node, pairing: Pairing) -> bool:
                 pending.append(dividend)
             case ir.Name(name) if name not in seen:
                 seen.add(name)
-                pending += (each for each in walk(pairing.program.definitions) if _writes(each, name))
+                for statement in pairing.program.definitions:
+                    writers = [each for each in walk(statement) if _writes(each, name)]
+                    if writers and any(isinstance(each, ir.If | ir.While) for each in walk(statement)):
+                        return False  # It may be left without a value.
+                    pending += writers
             case ir.Assign(value=value) | ir.Declare(value=value):
                 pending.append(value)  # type: ignore[arg-type]
             case _ if not isinstance(node, ir.Literal | ir.Name):

@@ -43,6 +43,14 @@ LONGEST_CHAIN = 16
 
 # What the text around a syntax error most likely means: a pattern for its line, and the fix.
 SLIPS = [
+    (r"^\s*(list\s*\(|(Data|DATA|Inits|INITS)\b)", "put the data, and the starting values, in files of their own"),
+    (
+        r"\b(function|cat|nimbleCode)\s*\(|\b(Model|MODEL)\s*\{",
+        "the file must hold only model { ... }, with no R around it",
+    ),
+    (r"^[^<=~]*<(\s+-|[^-\s\w])", "write the arrow as <-, in ASCII and with no blank inside"),
+    (r"~.*[(,]\s*[\w.]+\s*=[^=]", "arguments have no names, and dnorm takes a precision: dnorm(mean, 1 / sd^2)"),
+    (r"%_%|~\s*T\s*\(", "limits follow the distribution, as in dnorm(0, 1) T(0, )"),
     (r"\b(if\s*\(|else\b)", "BUGS has no if; write ifelse(condition, a, b), or loop over the rows that qualify"),
     (r"\b(log|logit|probit|cloglog)\s*\([^~]*\)\s*~", "a link goes with <-; give the linear predictor its own ~"),
     (r"[^&]&[^&]|[^|]\|[^|]", "write && for 'and', and || for 'or'"),
