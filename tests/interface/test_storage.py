@@ -53,6 +53,9 @@ def test_arviz_opens_a_fit(fit, through_a_file, tmp_path):
     assert_array_equal(theirs.posterior["alpha"].sel(alpha_dim_0="south"), fit["alpha[2]"])
     assert theirs.sample_stats["diverging"].dtype == bool
     assert theirs.observed_data["y"].values.tolist() == DATA["y"]
+    terms = stats.norm(fit["alpha"][:, :, [0, 1, 0, 1]], fit["draw"][..., None]).logpdf(DATA["y"])
+    assert_allclose(theirs.log_likelihood["y"], terms)
+    assert theirs.posterior_predictive["y"].shape == terms.shape
     row = arviz.summary(theirs, var_names=["m"], round_to="none").loc["m[1, 2]"]
     assert row["ess_bulk"] == pytest.approx(fit.summary()["m[1,2]"]["ess_bulk"])
 

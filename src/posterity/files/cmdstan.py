@@ -31,6 +31,7 @@ STATISTICS = {
 COMMENT = re.compile(r'"?#(?![A-Z/0]{3})')  # Not a spreadsheet's #DIV/0!.
 SETTING = re.compile(r'^"?#\s*(\w+) ?= ?(\w+)', re.MULTILINE)
 SIGNATURE = "# Written by posterity"
+ADAPTATION = "# Adaptation terminated\n# Step size = {}\n# No free parameters for unit metric\n"
 LAYOUT_VERSION = {"stan_major_version": "2", "stan_minor_version": "37", "stan_patch_version": "0"}
 
 
@@ -75,13 +76,13 @@ def write(path: Path, arrays: Mapping[str, NDArray], statistics: Mapping[str, ND
             raise UsageError(f"two variables would be called {_header(element)} in CmdStan's CSV", fix="save as .nc")
     method = {
         "num_samples": length * about.thin,
-        "num_warmup": about.warmup,
+        "num_warmup": max(about.warmup, 1),  # CmdStanPy 1.3 refuses 0.
         "save_warmup": 0,
         "thin": about.thin,
         "algorithm": "hmc" if nuts else "fixed_param",
     }
-    if nuts:  # Our metric has no place in this layout, so none is claimed.
-        method |= {"engine": "nuts", "max_depth": about.max_depth, "metric": "unit_e"}
+    method |= {"engine": "nuts", "max_depth": about.max_depth} if nuts else {}
+    method["metric"] = "unit_e"  # Ours has no place in this layout, and CmdStanPy 1.2 needs one named.
     paths = chain_paths(path, chains)
     with ExitStack() as together:
         for chain, target in enumerate(paths):
@@ -96,8 +97,7 @@ def write(path: Path, arrays: Mapping[str, NDArray], statistics: Mapping[str, ND
             with together.enter_context(replacing(target)).open("wb") as stream:
                 stream.write(_comments(config, method) + ",".join(columns).encode() + b"\n")
                 if nuts:
-                    step_size = statistics["step_size"][chain, -1]
-                    stream.write(f"# Adaptation terminated\n# Step size = {step_size}\n# No metric is kept\n".encode())
+                    stream.write(ADAPTATION.format(statistics["step_size"][chain, -1]).encode())
                 write_numbers(stream, [values[chain] for values in columns.values()], ",")
                 stream.write(_timing(about.seconds))
     _remove_earlier_chains([other for other in [path, *existing_chains(path)] if other not in paths])
@@ -143,6 +143,7 @@ def read_chain(path: Path) -> tuple[list[Element], NDArray]:
     if config:  # A run that was killed leaves half a line.
         lines[-1] = ""
     names, draws = _table(["" if COMMENT.match(line) else line for line in lines], str(path))
+    names = [name.lower() if name.endswith("__") else name for name in names]
     if "lp__" not in names and method == "sample":
         raise DataError(f"{path} is not CmdStan output", cause="it has no lp__ column")
     if config.get("save_warmup", "0") in ("1", "true") and config.get("algorithm") != "fixed_param":
@@ -155,16 +156,15 @@ def read_chain(path: Path) -> tuple[list[Element], NDArray]:
 
 def _table(lines: list[str], origin: str) -> tuple[list[str], NDArray]:
     header, *rows = [line for line in lines if line] or [""]
-    names = [name.strip() for name in header.split(",")]
+    names = [name.strip(' "') for name in header.split(",")]
     with suppress(ValueError):  # As CmdStan wrote it, which NumPy reads fastest.
         draws = np.loadtxt(rows, delimiter=",", ndmin=2, comments=None) if rows else np.empty((0, len(names)))
-        if draws.shape[1] == len(names) and header.startswith("lp__"):
+        if draws.shape[1] == len(names):
             return names, draws
     # As a spreadsheet saved it, perhaps with remarks beside the draws.
     table = read_delimited_text("\n".join(lines), origin, ["lp__"])
     names = [name for name, entry in table.entries.items() if not entry.labels or any(map(is_number, entry.labels))]
-    columns = [table.numbers(name) for name in names]
-    return [name.lower() if name.endswith("__") else name for name in names], np.transpose(columns)
+    return names, np.transpose([table.numbers(name) for name in names])
 
 
 def _element(header: str) -> Element:
