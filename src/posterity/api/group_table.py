@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from posterity.api.features import import_extra
 from posterity.api.fit import Fit
 from posterity.api.result import Result, plain
-from posterity.api.summary import SAMPLED_HEADER, SHORT_ROWS, Summary, cells
+from posterity.api.summary import SHORT_ROWS, Summary, cells, table_of
 from posterity.errors import PosterityWarning, UsageError
 from posterity.files.atomic import check_writable, keeping, replacing
 from posterity.files.cells import is_number
@@ -108,7 +108,7 @@ class GroupTable(Result, Mapping[str, Summary]):
 
     def _blocks(self, most: int | None) -> list[Table | str]:
         rows = ([label, own.labelled(name), *cells(own[name])] for label, own in self.items() for name in own)
-        table = Table([self.by, "", *SAMPLED_HEADER], list(islice(rows, most)), left=2)
+        table = table_of([self.by, ""], list(islice(rows, most)))
         lines = [f"{len(self):,} groups fitted, seed {self.seed}. Intervals are 95% highest-density intervals."]
         if hidden := sum(map(len, self.values())) - len(table.rows):
             lines.insert(0, f"{hidden:,} more rows are left out: --all shows them, and --out TABLE.csv saves them.")

@@ -59,8 +59,7 @@ class Summary(Result, Mapping[str, dict[str, float]]):
     def blocks(self) -> list[Table | str]:
         shown = list(self) if self.full else self.short_list()
         rows = [[self.labelled(element), *cells(self[element])] for element in shown]
-        width = 9 if any(row[-2] != NO_FIGURE or row[-1] != NO_FIGURE for row in rows) else 5
-        table = Table(["", *SAMPLED_HEADER][:width], [row[:width] for row in rows])
+        table = table_of([""], rows)
         if len(shown) == len(self):
             return [table] if rows else ["The model has no unknowns or generated quantities to report."]
         return [
@@ -77,6 +76,13 @@ class Summary(Result, Mapping[str, dict[str, float]]):
             counts[name] = min(len(variables[name]), room // (len(chosen) - done))
             room -= counts[name]
         return [element for name, elements in variables.items() for element in elements[: counts.get(name, 0)]]
+
+
+def table_of(headings: list[str], rows: list[list[str]]) -> Table:
+    """Each row is a name under each heading and then its `cells`. Those about mixing are left out if all are blank."""
+    sampled = any(cell != NO_FIGURE for row in rows for cell in row[-2:])
+    header = [*headings, *(SAMPLED_HEADER if sampled else SAMPLED_HEADER[:4])]
+    return Table(header, [row[: len(header)] for row in rows], left=len(headings))
 
 
 def cells(figures: Mapping[str, float]) -> list[str]:
