@@ -152,6 +152,34 @@ def test_simulation_recovers_a_zero_inflated_model():
     assert 0.1 < check.posterior_predictive[0].statistics["zeros"].probability < 0.9
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        posterity.stan("""data { vector[6] low; vector[6] high; } parameters { real mu; } model { mu ~ normal(0, 1);
+          for (n in 1:6) target += log_diff_exp(normal_lcdf(high[n] | mu, 1), normal_lcdf(low[n] | mu, 1)); }"""),
+        posterity.bugs("""model { mu ~ dnorm(0, 1)
+          for (i in 1:6) { t[i] ~ dnorm(mu, 1); bin[i] ~ dinterval(t[i], cuts[]) } }"""),
+    ],
+)
+def test_values_known_only_by_their_intervals(model):
+    cuts, bins = np.arange(-2.0, 3), np.array([1, 2, 2, 3, 4, 3])
+    low, high = cuts[bins - 1], cuts[bins]
+    check = model.fit({"low": low, "high": high, "bin": bins, "cuts": cuts}, seed=1).check()
+    mu = np.linspace(-4, 4, 801)[:, None]
+    terms = stats.norm.cdf(high - mu) - stats.norm.cdf(low - mu)
+    joint = stats.norm.pdf(mu) * terms.prod(axis=1, keepdims=True)
+    assert check.loo.pointwise == pytest.approx(np.log(joint.sum() / (joint / terms).sum(axis=0)), abs=0.08)
+    filled = check.posterior_predictive[0].observed
+    assert ((low < filled) & (filled <= high)).all()
+
+
+def test_values_that_escaped_censoring_are_not_checked_as_a_whole_sample():
+    model = posterity.stan("""data { vector[3] y; } parameters { real mu; vector<lower=1>[3] late; }
+      model { mu ~ normal(0, 1); y ~ normal(mu, 1); late ~ normal(mu, 1); }""")
+    check = model.fit({"y": [0.1, -1, 0.7]}, seed=1, draws=100).check(refits=0)
+    assert check.loo and "no fair sample" in check.declined["posterior_predictive"]
+
+
 SURVIVAL = {
     "an indicator": """data { vector[200] t; array[200] int gone; } parameters { real<lower=0> rate; }
       model { rate ~ gamma(2, 1); for (n in 1:200)

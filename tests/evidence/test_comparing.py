@@ -154,3 +154,12 @@ def test_the_tricks_are_refused_unless_observed(law, value, trick):
 def test_models_without_an_evidence(text, words):
     with pytest.raises(posterity.ModelError, match=words):
         posterity.stan(f"data {{ vector[6] y; }} {text}").evidence({"y": Y})
+
+
+def test_a_mixture_of_fewer_rows_with_the_same_values_is_refused():
+    def mixture(rows):
+        return posterity.stan(f"""data {{ array[6] int k; }} parameters {{ real<lower=0, upper=1> p; }}
+          model {{ for (n in 1:{rows}) target += log_mix(p, poisson_lpmf(k[n] | 1), poisson_lpmf(k[n] | 3)); }}""")
+
+    with pytest.raises(posterity.UsageError, match="differ in their observations"):
+        posterity.compare({"all": mixture(6), "some": mixture(4)}, {"k": [0, 1, 2, 3, 1, 0]}, seed=1)

@@ -154,3 +154,19 @@ def test_the_command_draws_a_saved_fit_and_refuses_what_it_would_ignore(run, lin
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
     assert "saved fit" in run("plot", "fit.nc", "--draws", "9", "--out", "a.png").err
     assert ".png, .svg or .pdf" in run("plot", EXAMPLES / "coin/coin.py", "--out", "a.doc").err
+
+
+def test_zeros_and_ones_are_drawn_in_bins():
+    """Each dose has 20 rows, which are sorted by outcome, and takes two bins."""
+    dose, deaths = np.arange(5.0), np.array([2, 6, 10, 14, 18])
+    data = {"N": 100, "dose": dose.repeat(20), "dead": (np.arange(20) < deaths[:, None]).ravel() * 1}
+    model = posterity.bugs("""model { a ~ dnorm(0, 0.1); b ~ dnorm(0, 0.1)
+      for (i in 1:N) { dead[i] ~ dbern(ilogit(a + b * dose[i])) } }""")
+    fit = model.fit(data, seed=1)
+    x, shares = drawn(fit.plot("bands").axes[0], "share of ones")
+    assert x.tolist() == dose.repeat(2).tolist() and shares.reshape(5, 2).mean(axis=1) == pytest.approx(deaths / 20)
+    assert 0 < shares[4] < 1
+    chances = stats.logistic.cdf(fit["a"].reshape(-1, 1) + fit["b"].reshape(-1, 1) * x).mean(axis=0)
+    axes = fit.plot("residuals").axes[0]
+    assert drawn(axes, "mean of a bin")[1] == pytest.approx(shares - chances)
+    assert drawn(axes, "where the model")[1][1::2] == pytest.approx(2 * np.sqrt(chances * (1 - chances) / 10))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.analysis.split import split_program
 from posterity.api.classic.exact import exact_method
@@ -18,7 +19,7 @@ from posterity.api.features import feature
 from posterity.api.result import Result, announced, warnings_json
 from posterity.api.settings import PARTICULAR, Settings
 from posterity.compiler.kernels import CLOCK
-from posterity.errors import PosterityWarning, UsageError
+from posterity.errors import Error, PosterityWarning, UsageError
 from posterity.evidence.estimates import Estimate
 from posterity.evidence.gaps import gaps_of
 from posterity.evidence.integrand import Integrand, ProgramIntegrand
@@ -247,9 +248,28 @@ class Question:
 
     @cached_property
     def observed(self) -> Observed:
-        from posterity.evidence.observed import observed_by
+        from posterity.evidence.observed import observed_by, same_values
 
-        return observed_by(self.split, self.problem.translation.data, self.problem.data, self.settings.seed)
+        found = observed_by(self.split, self.problem.translation.data, self.problem.data, self.settings.seed)
+        if not found.counted and (values := self._each_observed_value()) is not None:
+            counted = replace(found, values=np.sort(values), counted=True)
+            return counted if same_values(counted, found) else found
+        return found
+
+    def _each_observed_value(self) -> NDArray | None:
+        """Once each, also under a mixture. None unless the likelihood can be taken one observation at a time."""
+        from posterity.checks.given import values_of
+        from posterity.checks.likelihood import Likelihood
+
+        problem, joint, seed = self.problem, self.integrand.joint, self.settings.seed
+        rows = joint.write(self.integrand.prior.draws[:1], random_stream(seed, STREAM))
+        try:
+            likelihood = Likelihood(
+                problem.translation, problem.observed, values_of(Draws(joint.outputs, rows[None])), seed
+            )
+        except Error:
+            return None
+        return None if likelihood.censored else likelihood.values[likelihood.elements]
 
     def answer(self, method: str = "auto", error: float | None = None) -> Evidence:
         """With nothing announced."""

@@ -22,7 +22,7 @@ from posterity.compiler.passes.censor import censor
 from posterity.errors import ModelError
 from posterity.evidence.refusals import trick_value
 from posterity.ir.nodes import Density, Factor, If, Law, Literal, Program, Term
-from posterity.ir.traversal import mentioned_names, walk
+from posterity.ir.traversal import mentioned_names, unknown_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
@@ -96,6 +96,8 @@ class Likelihood:
         record = written(model, spaced(self.example, 1), np.random.default_rng(0)).reshape(
             programs.VALUE + 1, self.size
         )
+        if np.isnan(record[programs.OWNER]).any():
+            raise declined("the model rejects the point at which they were looked for")
         self.owners = record[programs.OWNER].astype(np.intp) - 1
         self.elements: Indices = np.flatnonzero(self.owners >= 0)
         self.observations, self.sizes = np.unique(self.owners[self.elements], return_counts=True)
@@ -260,6 +262,22 @@ class Likelihood:
     def require_uncensored(self) -> None:
         for site in self.censored:
             raise cannot_simulate("the model does not say how they come to be censored", site.part.statement)
+
+    def require_fair_sample(self) -> None:
+        """Stan's users may write censored values as bounded unknowns, which leaves in the data only the others."""
+        families = {law.family for array in self.arrays for law in array.laws}
+        alike = [
+            part
+            for part in self.split.of("prior")
+            if isinstance(part.statement, Factor)
+            and part.statement.law.family in families
+            and part.sighting.arguments.unknowns
+        ]
+        left = set(unknown_names(censor(self.translation).program)) if alike else set()
+        for part in alike:
+            if not part.sighting.value.unknowns <= left:
+                cause = "this seems to state censored values, and those in the data are then no fair sample"
+                raise cannot_simulate(cause, part.statement, "state them with a log CDF")
 
     def completed(self, values: Values, elements: Indices, generator: np.random.Generator) -> NDArray:
         """The observed values. A censored one is replaced by a value within its limits, each at a draw of its own."""

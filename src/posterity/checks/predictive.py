@@ -69,6 +69,7 @@ def predictive_checks(
     likelihood: Likelihood, values: Values, posterior: Values, generator: np.random.Generator
 ) -> list[Predictive]:
     """Data are simulated at `values`, the draws of the prior or of the `posterior`, which fills in censored values."""
+    likelihood.require_fair_sample()
     elements = likelihood.elements_of(likelihood.subset(max(1, MOST_ELEMENTS // likelihood.sizes.max())))
     rows = likelihood.replicates(spaced(values, MOST_DRAWS), elements, generator)
     whole = rows[np.isfinite(rows).all(axis=1)]

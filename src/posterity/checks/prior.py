@@ -9,7 +9,7 @@ from posterity.analysis.slicing import bare_prior
 from posterity.analysis.split import Split
 from posterity.checks.given import Values, spaced, values_of
 from posterity.compiler.gibbs.target import sampling_target
-from posterity.compiler.model import compile_model
+from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes import apply_passes
 from posterity.errors import ModelError
 from posterity.evidence.prior import refuse_flat_priors
@@ -45,19 +45,17 @@ def draw_prior(
     observed = {name for part in split.of("likelihood") for name in part.observations}
     prior = replace(translation, program=bare_prior(split.prior(), observed))
     recipe = Recipe(prior.program)
+    target = compile_model(prior.program, prior.data, seed=seed)
     try:
-        refuse_flat_priors(recipe)
+        refuse_flat_priors(recipe, lambda: target)
     except ModelError as error:
         raise ModelError("the prior is improper, so nothing can be drawn from it", error.span, error.cause) from None
-    forward = recipe.complete and not recipe.weighed and _forward(recipe, prior, count, seed, generator)
+    forward = recipe.complete and not recipe.weighed and _forward(recipe, target, count, generator)
     return forward or _sampled(prior, count, int(generator.integers(2**31)))
 
 
-def _forward(
-    recipe: Recipe, prior: Translation, count: int, seed: int, generator: np.random.Generator
-) -> PriorDraws | None:
+def _forward(recipe: Recipe, target: CompiledModel, count: int, generator: np.random.Generator) -> PriorDraws | None:
     """Bounds give each draw a weight. The whole draw is kept or rejected by it, never one variable alone."""
-    target = compile_model(prior.program, prior.data, seed=seed)
     simulator, tries = Simulator(recipe, target), max(count, FEWEST_TRIES)
     while tries * simulator.size <= max(MOST_NUMBERS, 2 * count * simulator.size):
         drawn = simulator.draw(tries, generator)
@@ -68,7 +66,7 @@ def _forward(
         kept = np.flatnonzero(log_weights + generator.exponential(size=tries) > log_weights.max())
         if len(kept) >= count:
             rows = target.write(drawn.positions[kept[:count]], generator)
-            values = values_of(Draws(target.outputs, rows[None]), unknown_names(prior.program))
+            values = values_of(Draws(target.outputs, rows[None]), unknown_names(target.program))
             return PriorDraws(values, float((~whole & drawn.extreme).mean()))
         if len(kept) < LEAST_SHARE_KEPT * tries:
             return None

@@ -53,6 +53,8 @@ def power_scaling(
 ) -> Sensitivity:
     """Of these columns of the draws. Only top-level priors are scaled: the others are the model's structure."""
     split.require_clear()
+    if not split.of("likelihood"):
+        raise ModelError("the model explains no observations, so its priors decide everything")
     if not (priors := top_level_priors(split)):
         raise ModelError("the model states no prior to scale")
     values = values_of(draws, unknown_names(split.program))

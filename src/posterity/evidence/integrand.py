@@ -102,10 +102,7 @@ class ProgramIntegrand(Integrand):
         program = replace(program, model=(*marked, *divided_by(lent), *program.model), generated=())
         self.stated = replace(translation, program=program)
         self._recipe = Recipe(self._prior_of(self.stated).program)
-        refuse_flat_priors(self._recipe, self._is_empty)
-
-    def _is_empty(self, name: str) -> bool:
-        return not any(each.size for each in self._compiled(self.stated).coordinates if each.name == name)
+        refuse_flat_priors(self._recipe, lambda: self._compiled(self.stated))
 
     def _marked(self, statement: ir.Factor | ir.Term) -> ir.Statement:
         span = replace(statement.span or NOWHERE)

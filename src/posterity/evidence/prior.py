@@ -74,7 +74,7 @@ def improper(names: list[str], span: Span | None, cause: str) -> ModelError:
     return ModelError(f"the prior of {listed(names)} is improper, so the model has no evidence", span, cause, fix)
 
 
-def refuse_flat_priors(recipe: Recipe, is_empty: Callable[[str], bool] = lambda name: False) -> None:
+def refuse_flat_priors(recipe: Recipe, compiled: Callable[[], CompiledModel]) -> None:
     """An unknown with no elements, as one that a flag switches off, needs no prior."""
     stated = {drawn.name for drawn in recipe.drawn.values()} | recipe.weighed
     flat = [
@@ -82,7 +82,8 @@ def refuse_flat_priors(recipe: Recipe, is_empty: Callable[[str], bool] = lambda 
         for name, unknowns in recipe.unknowns.items()
         if name not in stated and not any(each.constraint and each.constraint.kind in COMPACT for each in unknowns)
     ]
-    if flat := [name for name in flat if not is_empty(name)]:
+    filled = {each.name for each in compiled().coordinates if each.size} if flat else set()
+    if flat := [name for name in flat if name in filled]:
         cause = f"no statement gives {flat[0]} a distribution, and a flat one over an unbounded range has infinite mass"
         raise improper(flat, declaration_of(recipe.program, flat[0]), cause)
 

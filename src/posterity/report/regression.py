@@ -27,7 +27,11 @@ FLAGGED = Key("flagged", ALARM, "ring")
 LEFT_OUT = Key("left out", ALARM, "cross")
 SAMPLE = Key("unknown sample, with its 95% HDI", LIKELIHOOD, "line")
 LIMIT = Key("limit", ALARM, "thin")
+SHARE = Key("share of ones in a bin", LIKELIHOOD, "dot")
+BIN = Key("mean of a bin", INK, "dot")
+BIN_RANGE = Key("where the model expects it, 95%", POSTERIOR_FILL, "bar")
 
+LEAST_IN_BIN, MOST_BINS = 10, 20
 MOST_NAMED_SAMPLES = 8
 SMOOTHED_SHARE = 0.1  # Of the covariate's range.
 EDGE_NOISE = 0.4  # In sds: about as far as the end of an HDI strays by Monte Carlo error.
@@ -68,7 +72,7 @@ def _draw_data(axes: Axes, fitted: Bands) -> None:
     shown = spread(len(fitted.x))
     DATA.scatter(axes, fitted.x[shown], fitted.y[shown], zorder=4)
     label_axes(axes, "", fitted.covariate, fitted.response)
-    axes.margins(x=0.02)
+    axes.margins(x=0.02, y=0.05)
 
 
 @np.errstate(all="ignore")
@@ -91,16 +95,47 @@ def _thinning(count: int) -> str:
     return f"{shown:,} of the {count:,} observations are drawn." if shown < count else ""
 
 
+def is_binary(observed: NDArray, expected: NDArray) -> bool:
+    """Whether there are zeros and ones, enough to be put in bins. One by one, their residuals show nothing."""
+    known = observed[~np.isnan(observed)]
+    return len(known) >= 2 * LEAST_IN_BIN and bool(np.isin(known, (0, 1)).all() and (abs(expected - 0.5) <= 0.5).all())
+
+
+def _binned(x: NDArray, observed: NDArray, chances: NDArray) -> NDArray:
+    """For bins of equal counts along `x`: its mean, the share of ones, the mean residual, and the sd of that."""
+    # Rows are often sorted by outcome, which must not decide among ties.
+    known = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(observed)))
+    count = min(MOST_BINS, round(len(known) ** 0.5), len(known) // LEAST_IN_BIN)
+    bins = np.array_split(known[np.argsort(x[known], kind="stable")], count)
+    columns = np.array([x, observed, observed - chances, chances * (1 - chances)])
+    means = np.transpose([columns[:, rows].mean(axis=1) for rows in bins])
+    means[3] = np.sqrt(means[3] / [len(rows) for rows in bins])
+    return means
+
+
+def _draw_binned(axes: Axes, x: NDArray, observed: NDArray, chances: NDArray) -> None:
+    centres, _, residuals, errors = _binned(x, observed, chances)
+    BIN_RANGE.draw(axes, segments(centres, centres), segments(-2 * errors, 2 * errors))
+    axes.axhline(0, color=POSTERIOR, linewidth=0.9)
+    BIN.draw(axes, centres, residuals)
+
+
 def bands(fitted: Bands, marks: Marks) -> Picture:
+    chances = fitted.y - fitted.residuals
+    binary = is_binary(fitted.y, fitted.mean.mean)
+
     def draw(axes: Axes) -> None:
-        NEW_BAND.fill(axes, fitted.grid, *_edges(fitted.new))
+        if binary:
+            SHARE.draw(axes, *_binned(fitted.x, fitted.y, chances)[:2], zorder=4)
+        else:
+            NEW_BAND.fill(axes, fitted.grid, *_edges(fitted.new))
         MEAN_BAND.fill(axes, fitted.grid, *_edges(fitted.mean))
         MEAN_LINE.draw(axes, fitted.grid, fitted.mean.mean, linewidth=1.1)
         _draw_data(axes, fitted)
         _draw_readings(axes, marks)
         marks.draw(axes, 1)
 
-    keys = [DATA, MEAN_LINE, MEAN_BAND, NEW_BAND, *marks.keys()]
+    keys = [DATA, MEAN_LINE, MEAN_BAND, SHARE if binary else NEW_BAND, *marks.keys()]
     keys += [SAMPLE] * bool(marks.readings) + [LIMIT] * (marks.limit is not None)
     return Picture("The data, the line and its two bands", [draw], keys, LARGE, note=_thinning(len(fitted.x)))
 
@@ -138,6 +173,12 @@ def residuals(fitted: Bands, marks: Marks) -> Picture:
         marks.draw(axes, 2)
         label_axes(axes, "", fitted.covariate, "residual")
 
+    def draw_binned(axes: Axes) -> None:
+        _draw_binned(axes, fitted.x, fitted.y, fitted.y - fitted.residuals)
+        label_axes(axes, "", fitted.covariate, "residual")
+
+    if is_binary(fitted.y, fitted.mean.mean):
+        return Picture("Residuals", [draw_binned], [BIN, BIN_RANGE], (LARGE[0], 2.3))
     keys = [DATA, MEAN_BAND, NEW_BAND, *marks.keys()]
     return Picture("Residuals", [draw], keys, (LARGE[0], 2.3), note=_thinning(len(fitted.x)))
 
@@ -146,9 +187,13 @@ def fitted_residuals(variables: Sequence[Predictive]) -> Picture:
     """For a model with several covariates, or none: each observation against what the model expects of it."""
 
     def draw(axes: Axes, variable: Predictive) -> None:
-        shown = spread(len(variable.mean))
-        axes.axhline(0, color=POSTERIOR, linewidth=0.9)
-        DATA.scatter(axes, variable.mean[shown], variable.residuals[shown])
+        if is_binary(variable.observed, variable.mean):
+            _draw_binned(axes, variable.mean, variable.observed, variable.mean)
+        else:
+            shown = spread(len(variable.mean))
+            axes.axhline(0, color=POSTERIOR, linewidth=0.9)
+            DATA.scatter(axes, variable.mean[shown], variable.residuals[shown])
         label_axes(axes, variable.name, "expected", "observed − expected")
 
-    return Picture("Residuals", [partial(draw, variable=variable) for variable in variables])
+    keys = [BIN, BIN_RANGE] * any(is_binary(variable.observed, variable.mean) for variable in variables)
+    return Picture("Residuals", [partial(draw, variable=variable) for variable in variables], keys)

@@ -141,7 +141,7 @@ class Compound:
         """The same value, once the statements that are added to `before` have run."""
         if not any(map(self._takes_observation, walk(node))):
             return node
-        name = fresh(node.type)
+        name = fresh(ir.REAL)
         match node:
             case ir.Density(value, law, "log_density") if value == self.place and isinstance(law.family, str):
                 before.append(ir.Unpack((name,), node))

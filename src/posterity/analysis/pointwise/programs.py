@@ -175,7 +175,7 @@ def survey(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> P
         def owned(slot: Expression) -> Body:
             owner = _cell(slot, OWNER)
             other = call("multiply", call("greater", owner, Literal(0.0)), call("not_equal", owner, first))
-            counted = STATEMENTS if value or not site.batched else CENSORINGS
+            counted = CENSORINGS if censoring(statement) else STATEMENTS
             return _added(_cell(slot, CLASHES), other), Assign(owner, first), _added(_cell(slot, counted), Literal(1.0))
 
         body = (Unpack((first,), _first(slots)), *each_element([slots], owned))

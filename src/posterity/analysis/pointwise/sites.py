@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, TypeGuard
 
+from posterity.analysis.pointwise.laws import censoring
 from posterity.analysis.provenance import users_name
 from posterity.analysis.slicing import computed_from
 from posterity.analysis.split import Part, Split
@@ -129,6 +130,8 @@ class _Finder:
             return Site(part, direct[0], direct[1], True, direct[2])
         if place := self._element_of_round(statement, around, counters):
             return Site(part, array_name(place), place, False)
+        if (found := censoring(statement)) and (place := self._own_limit(found[1:], counters)):
+            return Site(part, array_name(place), place, False)
         if isinstance(statement, Term) and not counters and (value := self._single_value(statement)):
             return Site(part, array_name(value), value, False)
         raise declined("this part of the likelihood belongs to no single observation", statement.span)
@@ -172,6 +175,13 @@ class _Finder:
                 if places:
                     return None
         return None
+
+    def _own_limit(self, ends: tuple, counters: set[str]) -> Index | None:
+        """An element of the user's data that only this round's interval reads, by which it can be known."""
+        tables = {name for name in self.fixed if users_name(name) != name}
+        elements = (node for node in walk(ends) if isinstance(node, Index) and not node.type.rank)
+        given = (node for node in elements if array_name(node) in self.fixed - tables)
+        return next((node for node in given if mentioned_names(node.indices) - tables == counters), None)
 
     def _single_value(self, term: Term) -> Expression | None:
         """The one left side of all the densities in a term, such as a mixture for a single observation."""

@@ -143,6 +143,7 @@ class Check(Result):
     def prior_predictive(self) -> list[Predictive]:
         likelihood = likelihood_of(self.fit)
         likelihood.require_simulable()
+        likelihood.require_fair_sample()
         return predictive_checks(
             likelihood, self.prior.values, unknowns_of(self.fit), random_stream(self.seed, STREAM, 3)
         )

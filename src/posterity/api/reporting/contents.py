@@ -21,6 +21,7 @@ from posterity.api.summary import SHORT_ROWS, Summary, cells
 from posterity.errors import PosterityWarning
 from posterity.inference.doubts import listed
 from posterity.report.page import Answer, Aside, Block, Heading, Verdict, attempted, sentence
+from posterity.report.regression import is_binary
 from posterity.report.table import Table
 
 if TYPE_CHECKING:
@@ -39,6 +40,10 @@ BANDS_EXPLAINED = (
     "The inner band is where the mean line lies. The outer band is where one new observation would fall, so it also "
     "holds the noise. Below are the residuals, the observations less the mean line: a curve, a fan or a lone point "
     "among them is something that the model has missed."
+)
+CHANCES_EXPLAINED = (
+    "The line is the chance of a one, and the band is where that chance lies. Below, neighbouring observations are put "
+    "in bins: if many bins lie outside their bars, or they follow a curve, the model has missed something."
 )
 CONVENTION = (
     "The evidence is the integral of prior × likelihood, divided by the integral of the prior. Every constant is "
@@ -145,9 +150,9 @@ class Contents:
     def regression(self) -> Iterable[Block]:
         if self.check is None:
             yield Aside(sentence(self.pictures.no_model))
-        elif self.check.bands:
+        elif bands := self.check.bands:
             yield self.pictures.bands()
-            yield Aside(BANDS_EXPLAINED)
+            yield Aside(CHANCES_EXPLAINED if is_binary(bands.y, bands.mean.mean) else BANDS_EXPLAINED)
             yield self.pictures.residuals()
         else:
             yield Aside(f"There is no line to draw. {sentence(self.check.declined.get('bands', ''))}")
@@ -267,4 +272,5 @@ def _brief(value: Any, most: int | None) -> Any:
 def _has_spread(variable: Any) -> bool:
     """Whether the model expects different things of its observations, by more than the simulation's noise."""
     noise = variable.draws.std(axis=0).mean() / np.sqrt(len(variable.draws))
-    return len(variable.mean) > 4 and variable.mean.std() > 3 * noise and len(np.unique(variable.observed)) > 2
+    readable = len(np.unique(variable.observed)) > 2 or is_binary(variable.observed, variable.mean)
+    return len(variable.mean) > 4 and variable.mean.std() > 3 * noise and readable

@@ -20,7 +20,7 @@ from posterity.report.table import Table
 
 LANGUAGE_NAMES = {"stan": "Stan", "bugs": "BUGS", "python": "Python"}
 MOST_ROWS, MOST_STATEMENTS, MOST_LINES, MOST_COLUMNS = 30, 4, 100, 8
-WHOLE_GRAPH, FEW_VALUES, SHORT_TEXT = 30, 4, 40
+WHOLE_GRAPH, FEW_VALUES, SHORT_TEXT, LONGEST_LINE = 30, 4, 40, 400
 
 
 def title(fit: Fit) -> str:
@@ -177,7 +177,9 @@ def model_text(problem: Problem) -> Iterable[Block]:
         first, lines = _function_lines(model.source.text, model.name)
     if lines:
         yield Heading(f"Text of {Path(model.source.name).name}")
-        yield Code("\n".join(line[:400] for line in lines[:MOST_LINES]), first)
+        yield Code(
+            "\n".join(line[:LONGEST_LINE] + "…" * (len(line) > LONGEST_LINE) for line in lines[:MOST_LINES]), first
+        )
     if len(lines) > MOST_LINES:
         yield Aside(f"{len(lines) - MOST_LINES:,} more lines are not shown.")
 
