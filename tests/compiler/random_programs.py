@@ -313,6 +313,49 @@ class ShapedWriter(Writer):
             )
         self.matrices.append(name)
 
+    def walk(self):
+        """A state that is linear in its last value or in the square of that, or nearly so."""
+        name, in_place = self.fresh("h"), self.choose(True, False)
+        self.lines.append(f"vector[N] {name} = {'tanh(t)' if in_place else 'rep_vector(a, N)'}; real {name}s = b;")
+        with self.counting("N", "2:N") as time:
+            now, last = self.choose(
+                (f"{name}[{time}]", f"{name}[{time} - 1]"),
+                (f"{name}[{time}]", f"{name}[{time} - 1]"),
+                (f"{name}[N + 1 - {time}]", f"{name}[N + 2 - {time}]"),
+                (f"{name}s", f"{name}s"),
+            )
+            slope = f"tanh({self.choose('a', f'x[{time}]', f't[{time}]', self.real(1))})"
+            shock = self.choose(self.real(1), self.real(1), now, f"{name}[1]")
+            self.lines += [f"x[{time}] ~ normal({last}, 2);"] * self.choose(0, 1)
+            self.lines.append(
+                self.choose(
+                    f"{now} = {slope} * {last} + 0.1 * {shock};",
+                    f"{now} += 0.3 * {slope} * ({last} - {shock}) - 0.2 * {last};",
+                    f"{now} = b - ({shock} - -{last}) / (2 + square({slope}));",
+                    f"{now} = sqrt(1 + square(tanh({shock})) + square({last}) * square({slope}));",
+                    f"{now} = sqrt(2 + square({last}) * 0.5 + {self.choose('tanh', '0.1 * ')}({last}));",
+                    f"{now} = {slope} * sin({last}) + 0.1 * {shock};",
+                )
+            )
+            self.lines += [f"y[{time}] ~ normal({now}, 2);"] * self.choose(0, 1)
+        self.lines.append(f"target += sum(sin({name} + t)) + sin({name}s);")
+
+    def chain(self):
+        """The forward algorithm, with a row for each time or with one row, and now and then a step that is not one."""
+        name, terms, new, states = self.fresh("f"), self.fresh("c"), self.fresh("n"), self.choose(2, 2, 3, 4)
+        self.lines.append(f"array[N] vector[{states}] {name}; vector[{states}] {terms}; vector[{states}] {new};")
+        self.lines.append(f"{name}[1] = t[1:{states}];")
+        with self.counting("N", "2:N") as time:
+            now, last, end = self.choose((time, f"{time} - 1", "N"), ("1", "1", "1"))
+            weight = f"sin(j * a + k * {self.real(1)}) - square(x[{time}] - k) * {self.choose(0.5, 0.5, 300)}"
+            term = f"{self.choose('', '', '', '', '0.9 * ')}{name}[{last}][j] + {weight}"
+            with self.block(f"for (k in 1:{states})"):
+                self.lines.append(f"for (j in 1:{states}) {terms}[j] = {term};")
+                self.lines.append(f"{new}[k] = log_sum_exp({terms}) + {self.choose('0', f'k * t[{time}]')};")
+            self.lines.append(f"{name}[{now}] = {new};")
+            self.lines += [f"target += softmax({name}[{now}])[1];"] * self.choose(0, 1)
+        self.lines.append(f"target += log_sum_exp({name}[{end}]);")
+
     def rows(self):
         """A loop or a nest that sees its counters through data with few distinct values."""
         with ExitStack() as nest:

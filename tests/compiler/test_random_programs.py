@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from posterity.compiler import density
-from posterity.compiler.loops import flattening, simplify
+from posterity.compiler.loops import flattening, scans, simplify
 from posterity.compiler.model import compile_model
 from posterity.errors import Source
 from posterity.languages.stan import read
@@ -48,6 +48,20 @@ def test_arrays_that_shrink_to_a_slab(monkeypatch):
 
 def test_nests_that_run_as_one_loop(monkeypatch):
     assert results_on_shaped_programs(monkeypatch, "grid", 10, flattening, "_in_order")
+
+
+def test_linear_recurrences(monkeypatch):
+    found = results_on_shaped_programs(monkeypatch, "walk", 24, simplify, "find_recurrences")
+    states = [recurrence.states[0] for each in found for recurrence in each.values()]
+    assert {state.squared for state in states} == {state.moves for state in states} == {False, True}
+    assert {state.write.code for state in states} == {"store", "add_to"}
+
+
+@pytest.mark.parametrize("growth", [scans.MOST_GROWTH, 20])
+def test_hidden_markov_chains_in_one_stretch_and_in_several(monkeypatch, growth):
+    monkeypatch.setattr(scans, "MOST_GROWTH", growth)
+    found = results_on_shaped_programs(monkeypatch, "chain", 6, simplify, "find_recurrences")
+    assert {recurrence.states[0].moves for each in found for recurrence in each.values()} == {False, True}
 
 
 def test_rows_that_are_merged_or_grouped(monkeypatch):

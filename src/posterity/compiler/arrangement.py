@@ -24,6 +24,7 @@ LOOKUP_COST, CALL_COST, OPERATION_COST = 60, 30, 2
 # Rows by group are read out of order, so the table must stay in the cache.
 MOST_GROUPED_CELLS = 1 << 19
 MOST_GROUPINGS = 4
+LEAST_GAIN = 1.25
 
 Placing = tuple[tuple[Axis, ...], list[NDArray]]  # Axes, and where each row lies along each.
 
@@ -76,7 +77,7 @@ def arranged(rows: Rows, table: NDArray) -> tuple[Layout, NDArray] | None:
     count = table.shape[1]
     placings = _by_group(rows, table) if may_be_grouped(rows, count) else ()
     best = min(placings, key=lambda placing: _cost(rows, placing[0]), default=None)
-    if best and _cost(rows, best[0]) < _cost(rows, (Axis(count),)):
+    if best and _cost(rows, best[0]) * LEAST_GAIN < _cost(rows, (Axis(count),)):
         axes, places = best
     elif count < rows.count:
         table = _padded(table)

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from posterity.compiler.loops.effects import read_by
-from posterity.ir.kernel.code import PURE, Block, Value, is_density, written_by
+from posterity.compiler.loops.effects import EffectsOf, read_by
+from posterity.ir.kernel.code import LOOPS, PURE, Block, Value, is_density, written_by
 
 ALWAYS_NEEDED = frozenset({"check", "say", "result", "push_array", "pop_array"})
 
@@ -24,6 +24,28 @@ def _overwritten(block: Block) -> set[Value]:
             for arg in op.args:
                 stored_later.pop(arg, None)
     return dead
+
+
+def without_last_writes(root: Block) -> Block:
+    """In place: drop what is written to an array after its last read."""
+    effects, read_later = EffectsOf(), set()
+
+    def sweep(block: Block) -> None:
+        kept = []
+        for op in reversed(block.ops):
+            if op.code in LOOPS:
+                read_later.update(effects[op].reads)
+            for inner in op.blocks:
+                sweep(inner)
+            read_later.update(read_by(op))
+            if op.code not in ("store", "add_to") or op.args[0].code != "array" or op.args[0] in read_later:
+                kept.append(op)
+        block.ops = kept[::-1]
+
+    # A hand-written sweep reads later than its place says.
+    if not any(op.code == "custom" for op in root.walk()):
+        sweep(root)
+    return root
 
 
 def prune(root: Block) -> Block:

@@ -4,7 +4,8 @@ from posterity.compiler.loops.effects import EffectsOf
 from posterity.compiler.loops.flattening import Flattener
 from posterity.compiler.loops.fusion import fuse
 from posterity.compiler.loops.lifting import lift
-from posterity.compiler.loops.liveness import prune
+from posterity.compiler.loops.liveness import prune, without_last_writes
+from posterity.compiler.loops.recurrences import Scanner, find_recurrences
 from posterity.compiler.loops.rewriter import Rewriter
 from posterity.compiler.loops.scoping import narrow_arrays
 from posterity.compiler.loops.slabs import Shrinker, find_slabs
@@ -34,8 +35,16 @@ class Unroller(Rewriter):
             super().copy_control(op, args)
 
 
+class _Opener(Summands):
+    def copy(self, op: Value) -> None:
+        if op.code == "call" and op.detail.opens:
+            self.new[op] = op.detail.body(*map(self.value, op.args))
+        else:
+            super().copy(op)
+
+
 def tidy(root: Block) -> Block:
-    return prune(Flattener().run(prune(root)))
+    return prune(Flattener().run(prune(without_last_writes(root))))
 
 
 def gather_summands(root: Block) -> Block:
@@ -46,11 +55,14 @@ def restructure(root: Block) -> Block:
     root = prune(Unroller().run(root))
     narrow_arrays(root)
     lift(prune(root))
+    if recurrences := find_recurrences(root):
+        root = prune(Scanner(recurrences).run(root))
+        narrow_arrays(root)
     fuse(root, EffectsOf())
     while slabs := find_slabs(root):
         root = prune(Shrinker(slabs).run(root))
         fuse(root, EffectsOf())
-    return prune(Summands().run(root))
+    return prune(_Opener().run(root))
 
 
 def simplify(root: Block) -> Block:

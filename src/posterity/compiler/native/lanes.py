@@ -13,6 +13,7 @@ from posterity.ir.kernel.code import BUFFERS, INT, REAL, Block, Value, is_read_o
 OPERATIONS_PER_NANOSECOND = 6.0
 OUTSIDE_CALL = 30
 SLOW_OPERATIONS = {"divide": 8, "sqrt": 12, "quotient": 12, "remainder": 12, "native": 200}
+SCATTERED_ACCESSES = {"load": 3.5, "store": 6, "add_to": 7}  # For each lane.
 REDUCTION = 12
 TILED_LOAD = 3
 VECTOR_LOOP_ENTRY = 14
@@ -112,7 +113,7 @@ def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], i
         elif op in lanes.tiled:
             cost += TILED_LOAD
         elif op.code in ("load", "store", "add_to") and lanes.stride(op.args[1]) not in (0, 1):
-            cost += lanes.width * {"load": 2, "store": 4, "add_to": 4}[op.code]
+            cost += lanes.width * SCATTERED_ACCESSES[op.code]
         elif op.code == "add_to" and lanes.stride(op.args[0]) == lanes.stride(op.args[1]) == 0:
             sums = lanes.sums(*op.args[:2])
             reductions[id(op.args[0]), id(op.args[1])] = len(sums or ())

@@ -26,6 +26,7 @@ class Routine:
     - `fold` computes it in Python from constants; `simplify` may give a cheaper equal value.
     - `inexact` is a faster form for arguments that depend on the unknowns, where whole numbers need not come out whole.
     - `log_of_plus` is 0 or 1 if the routine is the log of its argument plus that; a sum of such can be one log.
+    - `opens` says that, once loops are restructured, the body takes the place of the call.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Routine:
     simplify: Callable[..., Value | None] | None = None
     inexact: Callable[..., Value] | None = None
     log_of_plus: int | None = None
+    opens: bool = False
 
     def __call__(self, *arguments: Scalar) -> Value:
         return BUILDER.get().apply("call", *arguments, detail=self)
