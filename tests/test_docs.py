@@ -104,7 +104,7 @@ def test_limits_are_those_of_the_code():
         "An R dump": map(constant, ["files.r_syntax.MAX_VALUES", "files.r_syntax.MAX_DEPTH"]),
         "A cell": [csv.field_size_limit()],
         "Chains": [constant("inference.settings.MOST_CHAINS")],
-        "Kept draws": [round(constant("inference.stopping.MEMORY_SHARE", 0.01))],
+        "Kept draws": [round(constant("inference.memory.MEMORY_SHARE", 0.01))],
         "A model's graph": map(constant, ["api.graph.MOST_VERTICES", "api.graph.MOST_ARROWS"]),
         "A grid": [constant("inference.classic.grid.MOST_REALS")],
         "New rows": [constant("api.predicting.predict.MOST_NUMBERS") / constant("api.predicting.predict.FEWEST_DRAWS")],

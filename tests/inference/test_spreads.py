@@ -5,7 +5,7 @@ import pytest
 
 from posterity.inference.convergence import batch_figures
 from posterity.inference.draws import Draws
-from posterity.inference.spreads import worth_doubling
+from posterity.inference.stopping import worth_doubling
 
 
 def test_the_error_of_a_normal_sd():

@@ -58,7 +58,7 @@ def run(
         problem=problem,
         settings=settings,
         figures=result.summary,
-        warnings=[*strays, *result.warnings, *getattr(result.target, "warnings", ())],
+        warnings=[*strays, *result.warnings, *result.target.warnings],
         timing={"compile": max(0.0, time.perf_counter() - started - result.seconds), "sampling": result.seconds},
         gradients=result.gradients,
         details={"warmup": result.warmup, "tuning": result.tuning},

@@ -12,7 +12,7 @@ def note_updates(fit: Fit, target: Target) -> None:
     summed = summed_names(target.program) if hasattr(target, "program") else set()
     if not held and not summed:
         return
-    smooth = {each.name for each in getattr(target, "coordinates", ()) if each.size and not each.held}
+    smooth = {each.name for each in target.coordinates if each.size and not each.held}
     updates = {}
     for name in fit.parameters:
         kinds = ["NUTS"] * (name in smooth) + ["summed out"] * (name in summed) + [held.get(name)]

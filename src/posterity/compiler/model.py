@@ -46,6 +46,8 @@ _code_of = once_per_program(_Code)
 class CompiledModel(Target):
     """`data` also holds the variables of the program's setup. Each kernel is compiled when it is first needed."""
 
+    data: dict[str, NDArray]
+
     def __init__(
         self,
         program: Program,

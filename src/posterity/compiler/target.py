@@ -38,6 +38,17 @@ class Output:
     reported: NDArray[np.bool_] | None = field(default=None, compare=False)  # The elements to show, if not all.
 
 
+@dataclass(frozen=True)
+class Coordinates:
+    """Where the values of one `Unknown` statement lie. The offset of a held one counts from the first held value."""
+
+    name: str
+    offset: int
+    size: int
+    held: bool
+    constraint: str | None = None
+
+
 class Target(ABC):
     """A log density. A position is `dimension` unconstrained reals, then `held` values that have no gradient."""
 
@@ -45,6 +56,8 @@ class Target(ABC):
     held: int = 0
     threads: int = 1  # How many cores each new entry may use for a very long sum. The result is the same.
     outputs: tuple[Output, ...]
+    coordinates: tuple[Coordinates, ...] = ()  # If the target knows which variable each belongs to.
+    data: Mapping[str, NDArray] = MappingProxyType({})
     starts: Mapping[str, NDArray] = MappingProxyType({})  # Values of unknowns that suit the data; NaN for any.
 
     @property
@@ -66,6 +79,19 @@ class Target(ABC):
     def density_cost(self) -> float:
         """The same for the log density alone."""
         return self.gradient_cost
+
+    @property
+    def sweep_cost(self) -> float:
+        """The same for a sweep."""
+        return 5000.0
+
+    def with_data(self, changed: Mapping[str, NDArray]) -> "Target":
+        """The same target on other values of some of its `data`."""
+        raise KeyError(*changed)
+
+    def start(self, generator: np.random.Generator) -> NDArray:
+        """A position whose held values are worth trying."""
+        return np.zeros(self.dimension + self.held)
 
     @abstractmethod
     def gradient_entry(self) -> Entry:

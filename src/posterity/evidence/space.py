@@ -160,7 +160,7 @@ def positions_in(target: Target, source: Target, draws: Draws, count: int) -> ND
     programs = [getattr(each, "program", None) for each in (source, target)]
     if source is target or (all(programs) and programs[0].definitions == programs[1].definitions):  # type: ignore[union-attr]
         return draws.positions.reshape(-1, draws.positions.shape[2])[rows]
-    names = {each.name for each in getattr(target, "coordinates", target.outputs)}
+    names = {each.name for each in target.coordinates or target.outputs}
     values = {name: np.concatenate(draws[name]) for name in names if name in draws and draws[name].size}
     start = np.zeros(target.dimension + target.held)
     positions = np.full((len(rows), len(start)), np.nan)

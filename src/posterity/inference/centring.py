@@ -1,13 +1,13 @@
 """Chooses, from draws made in warm-up, how far to centre each member of a hierarchy."""
 
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posterity.compiler.passes.centring import Parents
-from posterity.inference.native.layout import BLOCK_DOUBLES, CENTRING_ROWS
+from posterity.compiler.target import Target
+from posterity.inference.native.layout import BLOCK_DOUBLES, CENTRING_ROWS, padded
 from posterity.runtime.precompiled import load_routines
 from posterity.runtime.workspace import aligned_zeros
 
@@ -20,18 +20,17 @@ def centring_routines() -> SimpleNamespace:
     return load_routines("posterity.inference.native.centring")
 
 
-def relearn_centring(target: Any, parents: Parents, positions: NDArray, gradients: NDArray) -> Any:
+def relearn_centring(target: Target, parents: Parents, positions: NDArray, gradients: NDArray) -> Target | None:
     """A better target, or None if no change is worth making. It restates the C-ordered `positions` to suit."""
     if len(positions) < FEWEST_ROWS // 2:
         return None
     routines = centring_routines()
     values, old = parents.at(target, positions), parents.table(target)
-    (draws, size), count, new = positions.shape, old.shape[1], old.copy()
+    (draws, size), count, new, gains = positions.shape, len(old), old.copy(), np.empty(len(old))
     used = min(draws, max(FEWEST_ROWS, min(MOST_ROWS, MOST_NUMBERS // count))) // BLOCK_DOUBLES * BLOCK_DOUBLES
-    chosen, gains = np.arange(used) * (draws - 1) // (used - 1), np.empty(count)
-    given = (positions, size, gradients, target.dimension, values, values.shape[1])
-    routines.learn_centring(count, parents.places, new, used, chosen, *given, aligned_zeros(CENTRING_ROWS, used), gains)
+    shared = (count, parents.places, new, draws, positions, size, values, values.shape[1])
+    routines.learn_centring(*shared, aligned_zeros(CENTRING_ROWS, used), used, gradients, target.dimension, gains)
     if gains.max() < WORTH_FOR_ONE + 10 / used and gains.sum() / count < WORTH_FOR_ALL + 3 / used:
         return None
-    routines.change_centring(count, parents.places, old, new, draws, positions, size, values, values.shape[1])
+    routines.change_centring(*shared, aligned_zeros(CENTRING_ROWS, padded(draws)), padded(draws), old, gains)
     return parents.with_table(target, new)

@@ -36,7 +36,7 @@ class RepeatedSweeps(Sweeps):
 
     def __init__(self, target: Target, settings: Settings, most_nanoseconds: float):
         super().__init__(target, settings)
-        self.sweep_cost: float = target.sweep_cost  # type: ignore[attr-defined]
+        self.sweep_cost = target.sweep_cost
         self.most_sweeps = most_nanoseconds / self.sweep_cost
         self.repeats = 1
 

@@ -8,7 +8,7 @@ from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
 from posterity.inference.centring import centring_routines
 from posterity.inference.chains import Chains
-from posterity.inference.convergence import batch_figures, slowest_first
+from posterity.inference.convergence import BATCHES, batch_figures, slowest_first
 from posterity.inference.draws import Draws
 from posterity.inference.improper import Propriety
 from posterity.inference.metric import Metric, fitting_routines
@@ -17,7 +17,7 @@ from posterity.inference.native.layout import BLOCKED_POSITION, STATISTICS
 from posterity.inference.sampler import EachChain, Sampler, State
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
 from posterity.inference.shape import blocked_doubt, joined_modes, modes_doubt, relabelling_doubt
-from posterity.inference.stopping import shortfall
+from posterity.inference.stopping import GOOD_ESS, shortfall
 from posterity.inference.summary import Summariser
 from posterity.inference.warmup import STEP_ROUND_AGAIN, Warmup
 
@@ -31,6 +31,7 @@ MIXING_CHECKS = (DEFAULT_DRAWS // 4, DEFAULT_DRAWS, LAST_MEND)
 LAGGARDS = 6
 EASY_STEPS = 3.0  # With fewer gradients in a transition, the posterior is nearly normal.
 SLOW_ENOUGH_TO_RECENTRE, SLOW_ENOUGH_TO_RETUNE = 1.0, 4.0
+CLEARLY_QUICK = 0.5  # A slowness by the moments of batches, which are too rough to say more than this.
 TOLERATED_STRAIN = 0.02  # Steps divided in more than two, for each transition. Tails beyond them are seldom reached.
 TOLERATED_BLOCKING = 0.01
 
@@ -172,10 +173,10 @@ class Nuts(Sampler):
 def _slowness(positions: NDArray) -> float:
     """About how many times the default number of draws four chains would need, by a few coordinates."""
     chains, length, _ = positions.shape
-    draws = Draws.from_arrays({"x": positions[:, :, slowest_first(batch_figures(positions))[:LAGGARDS]]})
-    return (
-        shortfall(Summariser(draws, 1)(np.arange(draws.values.shape[2])), None)
-        * length
-        / DEFAULT_DRAWS
-        * min(1, chains / 4)
-    )
+    figures, weight = batch_figures(positions), length / DEFAULT_DRAWS * min(1, chains / 4)
+    rough = weight * GOOD_ESS * np.fmax.reduce(np.fmax(figures[0] / (chains * BATCHES), 2 * figures[1] ** 2), initial=0)
+    if rough < CLEARLY_QUICK:
+        return float(rough)
+    laggards = slowest_first(figures)[:LAGGARDS]
+    summary = Summariser(Draws.from_arrays({"x": positions[:, :, laggards]}), threads=1)(np.arange(len(laggards)))
+    return weight * shortfall(summary, None)

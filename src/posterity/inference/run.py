@@ -16,11 +16,11 @@ from posterity.errors import PosterityWarning, UsageError
 from posterity.inference.convergence import batch_figures, figure_routines, slowest_first
 from posterity.inference.doubts import LABEL_RHAT, apart_from_switching, convergence_doubts, unknown_columns
 from posterity.inference.draws import Draws, reported_columns
+from posterity.inference.memory import check_memory
 from posterity.inference.nuts import Nuts
 from posterity.inference.sampler import Sampler, State, Stopped
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
-from posterity.inference.spreads import worth_doubling
-from posterity.inference.stopping import ASSUMED_NANOSECONDS, BUDGET_NANOSECONDS, check_memory, next_goal
+from posterity.inference.stopping import BUDGET_NANOSECONDS, next_goal, worth_doubling
 from posterity.inference.store import Store
 from posterity.inference.summary import Summariser, Summary
 from posterity.inference.sweeps import Sweeps
@@ -180,7 +180,7 @@ class _Run:
     def _wanted(self, summariser: Summariser) -> int:
         """Apply the stopping rule to the likely laggards first: once one fails, the rest need no summary yet."""
         draws, settings, target = summariser.draws, self.settings, self.sampler.target
-        cost = target.gradient_cost if target.dimension else getattr(target, "sweep_cost", ASSUMED_NANOSECONDS)
+        cost = target.gradient_cost if target.dimension else target.sweep_cost
         limits = (self.store.row_values, self.sampler.evaluations * (cost + 50) / BUDGET_NANOSECONDS)
         figures, reported = batch_figures(draws.values), reported_columns(draws.outputs, settings.monitor)
         if not settings.until_ess and worth_doubling(draws, reported, figures[1], *limits):

@@ -18,7 +18,7 @@ WELL_MIXED_CROSSINGS = 100
 def coordinate_labels(target: Target, chosen: list[int]) -> list[str]:
     """The elements that these coordinates stand for or, where a transform mixes them, their variables."""
     outputs = {output.name: output for output in target.outputs}
-    places = [(each.name, each.offset, each.size) for each in getattr(target, "coordinates", ()) if not each.held]
+    places = [(each.name, each.offset, each.size) for each in target.coordinates if not each.held]
     if not places:
         every = [label for output in target.outputs for label in element_labels(output)]
         return [every[coordinate] for coordinate in chosen]

@@ -68,7 +68,7 @@ def find_start(
     for attempt in range(len(RADII) + FAR_TRIES):
         # A language's suggestions may themselves be what has no density.
         suggested = {} if attempt >= TRUSTING_TRIES and attempt % 3 == 0 else dict(target.starts)
-        position = target.start(generator) if hasattr(target, "start") else np.zeros(target.dimension + target.held)
+        position = target.start(generator)
         coordinates = _coordinates(attempt, target.dimension, generator)
         if usable(position := with_given(position, coordinates)):
             return drawn_in(position, coordinates)

@@ -1,29 +1,29 @@
-"""How many draws a run makes, and whether they fit in memory."""
+"""How many draws a run makes."""
 
 import math
-import os
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from posterity.errors import UsageError
+from posterity.inference.draws import Draws
+from posterity.inference.memory import MEMORY_SHARE, memory_bytes
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
 from posterity.inference.summary import Summary
 
 GOOD_RHAT = 1.01
 GOOD_ESS = 400
+GOOD_SD_ERROR = 0.04  # The Monte Carlo error of an sd, as a share of it.
 
 # A default run stops growing at any of these. The first is in the target's static estimate of nanoseconds.
 BUDGET_NANOSECONDS = 2e10
 BUDGET_DRAWS = 128_000
 BUDGET_VALUES = 50_000_000
-ASSUMED_NANOSECONDS = 5_000.0
 
 # Chains whose R-hat is still so high after so many draws are in different places, and more will not help.
 HOPELESS = {1.5: 16_000, 1.05: 1_000_000}
 
-MEMORY_SHARE = 0.7
+# Some sds are infinite and never settle, so little is spent on them. The first is a share of the run's budget.
+DOUBLING_SHARE, DOUBLING_DRAWS, DOUBLING_VALUES = 0.05, 16_000, 3_000_000
 
 
 def shortfall(summary: Summary, until_ess: int | None) -> float:
@@ -53,22 +53,17 @@ def next_goal(summary: Summary, settings: Settings, length: int, row_values: int
     return goal if goal >= 1.1 * length else length
 
 
-def memory_bytes() -> float:
-    """The machine's memory, or its container's limit."""
-    total = math.inf
-    with suppress(AttributeError, ValueError):
-        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+def worth_doubling(draws: Draws, columns: NDArray, sd_errors: NDArray, row_values: int, spent_share: float) -> bool:
+    """Whether a cheap run should go on because an sd is still rough. `sd_errors` has one for every column.
 
-
-def check_memory(chains: int, draws: int, row_values: int) -> None:
-    needed = 8 * chains * draws * row_values
-    if needed > 1e8 and needed > MEMORY_SHARE * memory_bytes():
-        raise UsageError(
-            "the draws would not fit in memory",
-            cause=f"{chains} chains of {draws:,} draws of {row_values:,} values take {needed / 1e9:,.1f} GB, "
-            f"and this machine has {memory_bytes() / 1e9:,.1f} GB",
-            fix="keep fewer draws (thin makes each worth more), or monitor fewer variables",
-        )
+    Ranks hide a rare visit to a heavy tail, so ESS and R-hat can pass while one such visit has inflated an sd.
+    """
+    goal = 2 * draws.length
+    if spent_share > DOUBLING_SHARE or goal > DOUBLING_DRAWS or goal * draws.chains * row_values > DOUBLING_VALUES:
+        return False
+    # Fewer chains ask for fewer draws.
+    allowed = GOOD_SD_ERROR * max(1, np.sqrt(4 / draws.chains))
+    first = draws.values[:, :100, columns[sd_errors[columns] > allowed]]
+    # A rare event's sd is rough too, but says nothing that its mean does not.
+    fractional = (first % 1).any(axis=(0, 1))
+    return bool((fractional & (np.ptp(first, axis=(0, 1)) > 1e-12 * abs(first[0, 0]))).any())

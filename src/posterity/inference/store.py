@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from posterity.compiler.target import Target, Writer
 from posterity.inference.draws import Draws, column_ranges, reported_columns
+from posterity.inference.memory import check_memory
 from posterity.inference.sampler import Sampler, State, random_stream, restore_stream, stream_state
-from posterity.inference.stopping import check_memory
 
 # Outputs are written in pieces of about this many values, so that those not monitored never fill memory.
 PIECE_VALUES = 1 << 18

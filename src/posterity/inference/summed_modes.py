@@ -17,18 +17,18 @@ DEEPEST = 25.0
 
 def has_state_peaks(chains: Chains) -> bool:
     """Such a model is searched for modes up to a higher dimension than others are."""
-    return chains.dimension <= MOST_DIMENSIONS and HUBS in getattr(chains.sampler.target, "data", {})
+    return chains.dimension <= MOST_DIMENSIONS and HUBS in chains.sampler.target.data
 
 
 def state_peaks(chains: Chains, home: NDArray, scales: NDArray) -> list[NDArray]:
     """The peak for each state, highest first, climbed from `home` by chain 0. `scales` is a view of its scales."""
     target, records = chains.sampler.target, chains.records
-    if HUBS not in getattr(target, "data", {}):
+    if HUBS not in target.data:
         return []
     own, peaks = (records["entry"][0], records["workspace"][0]), []
     try:
-        for changed in restrictions(target.data, MOST_STATES):  # type: ignore[attr-defined]
-            entry = target.with_data(changed).gradient_entry()  # type: ignore[attr-defined]
+        for changed in restrictions(target.data, MOST_STATES):
+            entry = target.with_data(changed).gradient_entry()
             records["entry"][0], records["workspace"][0] = entry.address, entry.workspace.address
             if chains.place(0, home) > -np.inf:
                 scales[:] = 1.0

@@ -19,9 +19,9 @@ from posterity.compiler.model import CompiledModel
 from posterity.errors import UsageError
 from posterity.inference.classic.marginals import Beta, mapped_hdi, weighted_hdi, weighted_moments
 from posterity.inference.draws import Draws, reported_columns
+from posterity.inference.memory import check_memory
 from posterity.inference.sampler import random_stream
 from posterity.inference.settings import DEFAULT_DRAWS
-from posterity.inference.stopping import check_memory
 from posterity.inference.summary import FIGURES, Summary, summarise
 from posterity.ir.traversal import unknown_names
 from posterity.report.table import Table

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from posterity.compiler.lowering.statements import Lowering
+from posterity.compiler.target import Coordinates
 from posterity.errors import ModelError
 from posterity.ir import nodes
 from posterity.ir.kernel.algebra import ZERO
@@ -15,17 +15,6 @@ from posterity.ir.kernel.faults import element_text, require
 from posterity.ir.kernel.staging import Cell, each, is_finite, is_nan, select, to_int, trunc, when
 from posterity.ir.traversal import root, walk
 from posterity.maths import constraints
-
-
-@dataclass(frozen=True)
-class Coordinates:
-    """Where the values of one `Unknown` statement lie. The offset of a held one counts from the first held value."""
-
-    name: str
-    offset: int
-    size: int
-    held: bool
-    constraint: str | None = None
 
 
 class Unknowns:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import call, indexed
-from posterity.compiler.model import compile_model
+from posterity.compiler.model import CompiledModel, compile_model
+from posterity.compiler.target import Target
 from posterity.ir import nodes as ir
 from posterity.ir.kernel.code import TUNED
 from posterity.ir.memo import once_per_program
@@ -28,11 +29,11 @@ WALK_START = np.array([1.0, 0.0, 1.0, 0.0])
 STANDARDISED_START = np.zeros(4)
 
 
-def centring_of(target: Any) -> NDArray:
+def centring_of(target: Target) -> NDArray:
     return np.concatenate([np.zeros(0), *(target.data[name].ravel() for name in _table_names(target))])
 
 
-def with_centring(target: Any, values: NDArray) -> Any:
+def with_centring(target: Target, values: NDArray) -> Target:
     """The target with the numbers that `centring_of` gave."""
     tables = {name: target.data[name] for name in _table_names(target)}
     parts = np.split(values, np.cumsum([table.size for table in tables.values()]))
@@ -40,21 +41,22 @@ def with_centring(target: Any, values: NDArray) -> Any:
     return target.with_data(changed) if changed else target
 
 
-def has_centring(target: Any) -> bool:
+def has_centring(target: Target) -> bool:
     return bool(_table_names(target))
 
 
-def _table_names(target: Any) -> list[str]:
-    return [name for name in getattr(target, "data", ()) if name.startswith(PREFIX)]
+def _table_names(target: Target) -> list[str]:
+    return [name for name in target.data if name.startswith(PREFIX)]
 
 
 class Parents:
     """The location, scale and 1 / noise^2 of a target's recentred coordinates. It serves for any of its centrings.
 
-    For each coordinate, the rows of `places` give its column in a position, then those of its parents in `at`.
+    Each coordinate has a row of `places`: its column in a position, then those of its parents in `at`.
     """
 
-    def __init__(self, target: Any):
+    def __init__(self, target: Target):
+        assert isinstance(target, CompiledModel)
         program, statements = _probe_of(target.program)
         self._probe = compile_model(program, target.data, target.seed)
         sizes = [math.prod(output.shape) for output in self._probe.outputs]
@@ -66,18 +68,18 @@ class Parents:
             own = np.arange(block.offset, block.offset + block.size)
             places.append(np.broadcast_arrays(own, *(columns[_parent_name(name, k)] for k in range(3))))
             self._parts[name], first = slice(first, first + block.size), first + block.size
-        self.places = np.concatenate(places, axis=1)
+        self.places = np.concatenate(places, axis=1).T.copy()
         self._unused = np.random.default_rng(0)
 
-    def at(self, target: Any, positions: NDArray) -> NDArray:
+    def at(self, target: Target, positions: NDArray) -> NDArray:
         return self._probe.with_data({name: target.data[name] for name in self._parts}).write(positions, self._unused)
 
-    def table(self, target: Any) -> NDArray:
-        """All of the tables, side by side."""
-        return np.concatenate([target.data[name].reshape(len(START), -1) for name in self._parts], axis=1)
+    def table(self, target: Target) -> NDArray:
+        """All of the tables' numbers, with a row for each coordinate."""
+        return np.concatenate([target.data[name].reshape(len(START), -1) for name in self._parts], axis=1).T.copy()
 
-    def with_table(self, target: Any, table: NDArray) -> Any:
-        shaped = {name: table[:, part].reshape(target.data[name].shape) for name, part in self._parts.items()}
+    def with_table(self, target: Target, table: NDArray) -> Target:
+        shaped = {name: table[part].T.reshape(target.data[name].shape) for name, part in self._parts.items()}
         return target.with_data(shaped)
 
 

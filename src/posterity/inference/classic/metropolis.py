@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning, UsageError
+from posterity.inference.classic.other_modes import missed_mode_doubt, mode_weights, other_modes
 from posterity.inference.draws import Draws
+from posterity.inference.memory import check_memory
 from posterity.inference.modes import MOST_MODES, Mode
 from posterity.inference.native.walker import POSITION, PROPOSAL, ROW_COUNT, WALKER, WIDTHS
-from posterity.inference.other_modes import missed_mode_doubt, mode_weights, other_modes
 from posterity.inference.sampler import EachChain, Sampler, State, random_stream
 from posterity.inference.settings import Settings
 from posterity.inference.starts import find_start
-from posterity.inference.stopping import check_memory
 from posterity.runtime.precompiled import load_routines
 
 FIXED_BURN_IN = 1000

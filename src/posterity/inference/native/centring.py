@@ -1,7 +1,7 @@
 """Learns the numbers of a recentred hierarchy (see `compiler.passes.recentre`), one coordinate at a time.
 
 Each coordinate has four numbers in `table`, and four in `places`: its column among the positions, and those of its
-location, scale and weight among the `parents`. All of these are stored row by row, with one column for each.
+location, scale and weight among the `parents`.
 """
 
 import math
@@ -25,8 +25,8 @@ from posterity.runtime.routines import (
     shifted,
 )
 
-# What is gathered for one coordinate, draw by draw. The first three are in units of the scale.
-RESIDUAL, DISTANCE, UNIT, GROWTH, SLOPE, PRODUCTS = range(CENTRING_ROWS)
+# Rows for one coordinate, draw by draw. The value's distances from the location and the centre are in scales.
+LOCATION, SCALE, WEIGHT, UNIT, RESIDUAL, DISTANCE, GROWTH, SLOPE, PRODUCTS, PLACES = range(CENTRING_ROWS)
 
 # Candidates for precision * scale^2 at the typical scale: from non-centred to centred.
 INFORMATION = np.array([0, *np.geomspace(0.02, 2e3, 26), 1e4, 1e5, 1e7])
@@ -36,14 +36,19 @@ FIRST_TRIED, NEIGHBOURS = (0, 4, 10, 16, 22, 28), (3, 1)
 PREFERENCE, STIFFNESS = 0.3, 0.5
 
 
+@inlined
+def blocks_of(work: Matrix, row: int) -> Pointer:
+    return as_blocks(row_of(work, row))
+
+
 @routine
 def judge(work: Matrix, precision: float, typical_growth: float, fit_centre: bool) -> tuple[float, float]:
     """The loss, and the best shift of the centre by least squares.
 
     The loss is minus the mean log density of the values if the coordinate were normal by itself, plus the penalties.
     """
-    residual, distance = as_blocks(row_of(work, RESIDUAL)), as_blocks(row_of(work, DISTANCE))
-    unit, growth, slope = as_blocks(row_of(work, UNIT)), as_blocks(row_of(work, GROWTH)), as_blocks(row_of(work, SLOPE))
+    residual, distance = blocks_of(work, RESIDUAL), blocks_of(work, DISTANCE)
+    unit, growth, slope = blocks_of(work, UNIT), blocks_of(work, GROWTH), blocks_of(work, SLOPE)
     total = squares = pull_total = pull_squares = cross = slopes = block_of(0.0)
     product, typical = block_of(1.0), math.sqrt(1 + precision * typical_growth)  # Which keeps the product in range.
     for k in range(work.blocks):
@@ -62,17 +67,6 @@ def judge(work: Matrix, precision: float, typical_growth: float, fit_centre: boo
     for lane in range(0, BLOCK_DOUBLES, 2):
         loss += math.log(lanes[lane] * lanes[lane + 1]) / work.columns
     return loss if abs(loss) < math.inf else math.inf, shift
-
-
-@inlined
-def information_of(table: Pointer, count: int, scale: float, weight: float) -> float:
-    return table[0] * scale * scale * (weight if table[3 * count] > 0 else 1.0)
-
-
-@inlined
-def pulled(table: Pointer, count: int, location: float, scale: float) -> float:
-    """How far the centre is from the location, in scales."""
-    return (table[count] - table[2 * count] * location) / scale
 
 
 @routine
@@ -100,74 +94,120 @@ def choose(work: Matrix, typical: float) -> tuple[float, float, float]:
     return least, INFORMATION[best] / typical, best_shift
 
 
-@exported(int64, INTEGERS, DOUBLES, int64, INTEGERS, DOUBLES, int64, DOUBLES, int64, DOUBLES, int64, DOUBLES, DOUBLES)
+@routine
+def undo_centring(work: Matrix, precision: float, centre: float, pull: float, follows: bool) -> float:
+    """Fill the rows from the coordinate, which stands in `RESIDUAL`. Returns the mean of the values."""
+    location, scale, weight = blocks_of(work, LOCATION), blocks_of(work, SCALE), blocks_of(work, WEIGHT)
+    residual, total = blocks_of(work, RESIDUAL), block_of(0.0)
+    for k in range(work.blocks):
+        blocks_of(work, UNIT)[k] = unit = 1.0 / scale[k]
+        blocks_of(work, GROWTH)[k] = growth = scale[k] * scale[k] * (weight[k] if follows else block_of(1.0))
+        information, away = precision * growth, (centre - pull * location[k]) * unit
+        root = 1.0 / block_root(1.0 + information)
+        residual[k] = root * (residual[k] + information * root * away)
+        blocks_of(work, DISTANCE)[k] = residual[k] - away
+        total += location[k] + scale[k] * residual[k]
+    return block_sum(total) / work.columns
+
+
+@routine
+def centre_at(work: Matrix, centre: float, follows: bool) -> None:
+    location, scale, weight = blocks_of(work, LOCATION), blocks_of(work, SCALE), blocks_of(work, WEIGHT)
+    for k in range(work.blocks):
+        blocks_of(work, DISTANCE)[k] = blocks_of(work, RESIDUAL)[k] + (location[k] - centre) * blocks_of(work, UNIT)[k]
+        blocks_of(work, GROWTH)[k] = scale[k] * scale[k] * (weight[k] if follows else block_of(1.0))
+
+
+@inlined
+def draw_at(work: Matrix, k: int, draws: int) -> int:
+    """Evenly from the first to the last."""
+    return int(k * ((draws - 1) / (work.columns - 1)) + 1e-6)
+
+
+@routine
+def gather(work: Matrix, row: int, values: Pointer, width: int, draws: int) -> None:
+    """From a column of `draws` values, evenly spaced or, if there are too few, with some of them twice."""
+    gathered = row_of(work, row)
+    for k in range(work.columns):
+        gathered[k] = values[draw_at(work, k, draws) * width]
+
+
+@routine
+def gather_coordinate(
+    work: Matrix, places: Pointer, draws: int, positions: Pointer, size: int, parents: Pointer, width: int
+) -> None:
+    gather(work, RESIDUAL, shifted(positions, places[0]), size, draws)
+    for parent in (LOCATION, SCALE, WEIGHT):
+        place = places[1 + parent]
+        if row_of(work, PLACES)[parent] != place + 1:  # Neighbours mostly share their parents.
+            row_of(work, PLACES)[parent] = place + 1
+            gather(work, parent, shifted(parents, place), width, draws)
+
+
+@exported(int64, INTEGERS, DOUBLES, int64, DOUBLES, int64, DOUBLES, int64, DOUBLES, int64, DOUBLES, int64, DOUBLES)
 def learn_centring(
     count: int,
     places: Pointer,
     table: Pointer,
     draws: int,
-    chosen: Pointer,
     positions: Pointer,
     size: int,
-    gradients: Pointer,
-    dimension: int,
     parents: Pointer,
     width: int,
-    spare: Pointer,
+    zeros: Pointer,
+    used: int,
+    gradients: Pointer,
+    dimension: int,
     gains: Pointer,
 ) -> int:
-    """Improve the table from the `chosen` draws, which fill whole blocks, and say what each coordinate gains."""
-    work = Matrix(spare, CENTRING_ROWS, draws, draws // BLOCK_DOUBLES)
-    residual, distance, unit = row_of(work, RESIDUAL), row_of(work, DISTANCE), row_of(work, UNIT)
-    growth, slope = row_of(work, GROWTH), row_of(work, SLOPE)
+    """Improve the table from `used` of the draws, which fill whole blocks, and say what each coordinate gains."""
+    work = Matrix(zeros, CENTRING_ROWS, used, used // BLOCK_DOUBLES)
     for i in range(count):
-        own, column = shifted(table, i), places[i]
-        location, scale = shifted(parents, places[count + i]), shifted(parents, places[2 * count + i])
-        weight, mean, follows = shifted(parents, places[3 * count + i]), 0.0, False
-        for k in range(draws):
-            row = chosen[k] * width
-            information, unit[k] = information_of(own, count, scale[row], weight[row]), 1 / scale[row]
-            kept, away = 1 / (1 + information), (own[count] - own[2 * count] * location[row]) * unit[k]
-            residual[k] = math.sqrt(kept) * positions[chosen[k] * size + column] + information * kept * away
-            distance[k], growth[k] = residual[k] - away, scale[row] ** 2 * (weight[row] if own[3 * count] > 0 else 1.0)
-            slope[k] = gradients[chosen[k] * dimension + column] ** 2 * (1 + information)
-            mean += (location[row] + scale[row] * residual[k]) / draws
-            follows |= weight[row] != weight[0]
+        own, weights, follows = shifted(table, 4 * i), row_of(work, WEIGHT), False
+        gather_coordinate(work, shifted(places, 4 * i), draws, positions, size, parents, width)
+        gather(work, SLOPE, shifted(gradients, places[4 * i]), dimension, draws)
+        mean = undo_centring(work, own[0], own[1], own[2], own[3] > 0)
+        for k in range(work.blocks):  # The square of the derivative by the value, in scales.
+            blocks_of(work, SLOPE)[k] *= blocks_of(work, SLOPE)[k] * (1.0 + own[0] * blocks_of(work, GROWTH)[k])
         before = judge(work, own[0], typical_growth(work), False)[0]
-        # Where the draws cannot tell, following the noise is what a normal model would do further out.
-        for k in range(draws):
-            row = chosen[k] * width
-            distance[k] = residual[k] + (location[row] - mean) * unit[k]
-            growth[k] = scale[row] ** 2 * (weight[row] if follows else 1.0)
+        for k in range(used):  # Where the draws cannot tell, following the noise is what a normal model would do.
+            follows |= weights[k] != weights[0]
+        centre_at(work, mean, follows)
         loss, precision, shift = choose(work, typical_growth(work))
         gains[i] = before - loss if loss < before else 0.0
         if gains[i]:
-            own[0], own[count], own[2 * count], own[3 * count] = precision, mean + shift, 1.0, follows
+            own[0], own[1], own[2], own[3] = precision, mean + shift, 1.0, follows
     return 0
 
 
-@exported(int64, INTEGERS, DOUBLES, DOUBLES, int64, DOUBLES, int64, DOUBLES, int64)
+@exported(int64, INTEGERS, DOUBLES, int64, DOUBLES, int64, DOUBLES, int64, DOUBLES, int64, DOUBLES, DOUBLES)
 def change_centring(
     count: int,
     places: Pointer,
-    old: Pointer,
-    new: Pointer,
+    table: Pointer,
     draws: int,
     positions: Pointer,
     size: int,
     parents: Pointer,
     width: int,
+    zeros: Pointer,
+    padded_draws: int,
+    old_table: Pointer,
+    gains: Pointer,
 ) -> int:
-    """Restate positions in the coordinates of the new table."""
-    for draw in range(draws):
-        position, row = shifted(positions, draw * size), shifted(parents, draw * width)
-        for i in range(count):
-            location, scale, weight = row[places[count + i]], row[places[2 * count + i]], row[places[3 * count + i]]
-            was, now = shifted(old, i), shifted(new, i)
-            before, after = information_of(was, count, scale, weight), information_of(now, count, scale, weight)
-            kept, root = 1 / (1 + before), math.sqrt(1 + after)
-            residual = math.sqrt(kept) * position[places[i]] + before * kept * pulled(was, count, location, scale)
-            moved = root * residual - after / root * pulled(now, count, location, scale)
-            if abs(moved) < math.inf:
-                position[places[i]] = moved
+    """Restate the coordinates that have gained."""
+    work = Matrix(zeros, CENTRING_ROWS, padded_draws, padded_draws // BLOCK_DOUBLES)
+    for i in range(count):
+        if gains[i]:
+            old, new, moved = shifted(old_table, 4 * i), shifted(table, 4 * i), row_of(work, RESIDUAL)
+            gather_coordinate(work, shifted(places, 4 * i), draws, positions, size, parents, width)
+            undo_centring(work, old[0], old[1], old[2], old[3] > 0)
+            centre_at(work, new[1], new[3] > 0)
+            distance = blocks_of(work, DISTANCE)
+            for k in range(work.blocks):
+                information, residual = new[0] * blocks_of(work, GROWTH)[k], as_blocks(moved)[k]
+                as_blocks(moved)[k] = (residual + information * distance[k]) / block_root(1.0 + information)
+            for k in range(padded_draws):
+                if abs(moved[k]) < math.inf:
+                    positions[draw_at(work, k, draws) * size + places[4 * i]] = moved[k]
     return 0

@@ -4,9 +4,10 @@ import math
 
 from numba import float64, int64, uint64
 
-from posterity.inference.native.dynamics import CHAIN_RECORD, OK, copy, dot, evaluate, row
+from posterity.inference.native.dynamics import CHAIN_RECORD, OK, evaluate, row
 from posterity.inference.native.layout import BOUNDED, CLIMB_ROWS, GRADIENT
 from posterity.inference.native.variates import get_state, set_state, uniform
+from posterity.inference.native.vectors import add_multiple, copy, dot
 from posterity.runtime.routines import (
     Pointer,
     Record,
@@ -44,14 +45,8 @@ def step_from_base(chain: Record, length: float) -> None:
         position[i] = base[i] + length * direction[i]
     evaluate(chain)
     gradient = row(chain, GRADIENT)
-    if not dot(chain, gradient, gradient) < math.inf:
+    if not dot(gradient, gradient, chain.blocks) < math.inf:
         chain.log_density = -math.inf
-
-
-@routine
-def add_multiple(chain: Record, total: Pointer, weight: float, x: Pointer) -> None:
-    for i in range(chain.blocks):
-        total[i] += weight * x[i]
 
 
 @routine
@@ -113,24 +108,24 @@ def log_mass(chain: Record, log_density: float) -> float:
 def choose_direction(chain: Record, pairs: int, numbers: Pointer) -> None:
     """Nocedal's two loops. `numbers` holds each pair's curvature, then room for its weight."""
     direction, scale, spare = row(chain, DIRECTION), as_blocks(chain.metric), row(chain, MOVES)
-    copy(chain, row(chain, BASE_GRADIENT), direction)
+    copy(row(chain, BASE_GRADIENT), direction, chain.blocks)
     oldest, size = max(0, pairs - CLIMB_HISTORY), 1.0
     for pair in range(pairs - 1, oldest - 1, -1):
         slot = pair % CLIMB_HISTORY
         move, change = row(chain, HISTORY + 2 * slot), row(chain, HISTORY + 2 * slot + 1)
-        numbers[CLIMB_HISTORY + slot] = weight = dot(chain, move, direction) / numbers[slot]
-        add_multiple(chain, direction, -weight, change)
+        numbers[CLIMB_HISTORY + slot] = weight = dot(move, direction, chain.blocks) / numbers[slot]
+        add_multiple(direction, -weight, change, chain.blocks)
         if pair == pairs - 1:
             for i in range(chain.blocks):
                 spare[i] = scale[i] * change[i]
-            size = numbers[slot] / dot(chain, spare, spare)
+            size = numbers[slot] / dot(spare, spare, chain.blocks)
     for i in range(chain.blocks):
         direction[i] *= size * scale[i] * scale[i]
     for pair in range(oldest, pairs):
         slot = pair % CLIMB_HISTORY
         move, change = row(chain, HISTORY + 2 * slot), row(chain, HISTORY + 2 * slot + 1)
-        weight = numbers[CLIMB_HISTORY + slot] - dot(chain, change, direction) / numbers[slot]
-        add_multiple(chain, direction, weight, move)
+        weight = numbers[CLIMB_HISTORY + slot] - dot(change, direction, chain.blocks) / numbers[slot]
+        add_multiple(direction, weight, move, chain.blocks)
 
 
 @routine
@@ -158,7 +153,7 @@ def search_line(chain: Record, base_density: float, slope: float, length: float)
         if rise >= SUFFICIENT_RISE * length * slope:
             if length == longest or (trial > 5 and long < math.inf):
                 return True
-            if dot(chain, row(chain, GRADIENT), row(chain, DIRECTION)) <= SUFFICIENT_FLATTENING * slope:
+            if dot(row(chain, GRADIENT), row(chain, DIRECTION), chain.blocks) <= SUFFICIENT_FLATTENING * slope:
                 return True
             short = length
         else:
@@ -186,8 +181,8 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int)
     mass = best_mass = -math.inf
     evaluate(chain)
     log_density = chain.log_density
-    copy(chain, position, base)
-    copy(chain, gradient, base_gradient)
+    copy(position, base, chain.blocks)
+    copy(gradient, base_gradient, chain.blocks)
     for iteration in range(most_iterations + 1):
         last = calm > 1 or stuck > 1 or iteration == most_iterations
         if iteration >= next_check or calm == 1 or stuck or iteration == most_iterations:
@@ -195,14 +190,14 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int)
             mass = log_mass(chain, log_density)
             if mass > best_mass:
                 best_mass = mass
-                copy(chain, base, row(chain, BEST))
-                copy(chain, scale, row(chain, BEST_SCALE))
+                copy(base, row(chain, BEST), chain.blocks)
+                copy(scale, row(chain, BEST_SCALE), chain.blocks)
             losses = losses + 1 if seek_mass and mass < best_mass - LOST_MASS else 0
         if last or losses > 2 or chain.status != OK:
             break
         choose_direction(chain, pairs, numbers)
         hold_back(chain)
-        slope = dot(chain, base_gradient, row(chain, DIRECTION))
+        slope = dot(base_gradient, row(chain, DIRECTION), chain.blocks)
         if not (slope > 0 and search_line(chain, log_density, slope, 1.0 if pairs else min(1.0, slope**-0.5))):
             calm = calm + 1 if abs(slope) < tolerance else 0
             pairs, stuck = 0, stuck + 1
@@ -213,15 +208,15 @@ def climb(chain: Record, most_iterations: int, tolerance: float, seek_mass: int)
         for i in range(chain.blocks):
             move[i], change[i] = position[i] - base[i], base_gradient[i] - gradient[i]
             base[i], base_gradient[i] = position[i], gradient[i]
-        numbers[pairs % CLIMB_HISTORY] = curvature = dot(chain, move, change)
+        numbers[pairs % CLIMB_HISTORY] = curvature = dot(move, change, chain.blocks)
         pairs = pairs + 1 if curvature > 0 else 0
         log_density, stuck = chain.log_density, 0
     if chain.status != OK:
         return 0
     if losses:
-        copy(chain, row(chain, BEST), base)
-        copy(chain, row(chain, BEST_SCALE), scale)
-    copy(chain, base, position)
+        copy(row(chain, BEST), base, chain.blocks)
+        copy(row(chain, BEST_SCALE), scale, chain.blocks)
+    copy(base, position, chain.blocks)
     evaluate(chain)
     chain.energy = best_mass if losses else mass
     return int(calm > 1 and not losses)

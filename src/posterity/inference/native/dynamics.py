@@ -18,6 +18,7 @@ from posterity.inference.native.layout import (
     VELOCITY,
 )
 from posterity.inference.native.variates import fill_normal
+from posterity.inference.native.vectors import copy, dot
 from posterity.runtime.entry_calls import call_entry, stop_requested
 from posterity.runtime.routines import (
     Pointer,
@@ -44,20 +45,6 @@ GREATEST_CORRECTION = 0.75
 @inlined
 def row(chain: Record, index: int) -> Pointer:
     return shifted(as_blocks(chain.rows), index * chain.blocks)
-
-
-@inlined
-def copy(chain: Record, source: Pointer, destination: Pointer) -> None:
-    for i in range(chain.blocks):
-        destination[i] = source[i]
-
-
-@inlined
-def dot(chain: Record, x: Pointer, y: Pointer) -> float:
-    products = block_of(0.0)
-    for i in range(chain.blocks):
-        products += x[i] * y[i]
-    return block_sum(products)
 
 
 @inlined
@@ -94,7 +81,7 @@ def rotate(chain: Record, x: Pointer, result: Pointer) -> None:
     source = x
     for k in range(chain.rank):
         direction = shifted(factor, 2 * k * blocks)
-        weight = dot(chain, direction, x)
+        weight = dot(direction, x, chain.blocks)
         for i in range(blocks):
             result[i] = source[i] + weight * direction[blocks + i]
         source = result
@@ -117,7 +104,7 @@ def launch(chain: Record) -> None:
     momentum[chain.blocks - 1] = block_of(0.0)  # An overflow may have spread to the padding.
     fill_normal(chain, as_doubles(momentum), chain.dimension)
     find_force(chain)
-    chain.energy = 0.5 * dot(chain, momentum, momentum) - chain.log_density
+    chain.energy = 0.5 * dot(momentum, momentum, chain.blocks) - chain.log_density
 
 
 @inlined
@@ -213,12 +200,12 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
         if parts == FINEST_PARTS:
             if chain.log_density == -math.inf and abs(chain.finite_energy - start_energy) <= chain.tolerance:
                 chain.blocked, chain.strained = chain.blocked + 1, chain.strained - 1
-                copy(chain, as_blocks(chain.position), row(chain, BLOCKED_POSITION))
+                copy(as_blocks(chain.position), row(chain, BLOCKED_POSITION), chain.blocks)
             else:
                 chain.diverging = 1
             return False
     save_phase(chain, AFTER_POSITION)
-    copy(chain, row(chain, GRADIENT), row(chain, AFTER_GRADIENT))
+    copy(row(chain, GRADIENT), row(chain, AFTER_GRADIENT), chain.blocks)
     log_density, energy = chain.log_density, chain.energy
     while parts > 1 and chain.status == OK:
         parts //= 2
@@ -227,7 +214,7 @@ def divide_step(chain: Record, step: float, start_energy: float) -> bool:
     if chain.status != OK:
         return False
     load_phase(chain, row(chain, AFTER_POSITION))
-    copy(chain, row(chain, AFTER_GRADIENT), row(chain, GRADIENT))
+    copy(row(chain, AFTER_GRADIENT), row(chain, GRADIENT), chain.blocks)
     chain.log_density, chain.energy = log_density, energy
     return True
 

@@ -11,11 +11,9 @@ from numba import from_dtype
 from posterity.inference.native.layout import DENSE, METRIC_FIT
 from posterity.inference.native.matrices import (
     Matrix,
-    add_multiple,
     cross_product,
     eigenvectors,
     factorise,
-    multiply,
     orthonormalise,
     product,
     row_of,
@@ -25,6 +23,7 @@ from posterity.inference.native.matrices import (
     vector,
     zeros,
 )
+from posterity.inference.native.vectors import add_multiple, multiply
 from posterity.runtime.routines import (
     DOUBLES,
     Pointer,

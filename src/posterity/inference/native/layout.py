@@ -128,7 +128,7 @@ ROUND = np.dtype(
     ]
 )
 
-CENTRING_ROWS = 6  # Of the memory in which a centring is learnt.
+CENTRING_ROWS = 10  # Of the memory in which a centring is learnt.
 
 METRIC_FIT = np.dtype(
     [

@@ -7,7 +7,8 @@ import math
 from typing import NamedTuple
 
 from posterity.inference.native.layout import BLOCK_DOUBLES
-from posterity.runtime.routines import Pointer, as_blocks, block_of, block_sum, inlined, routine, shifted
+from posterity.inference.native.vectors import add_multiple, dot, multiply
+from posterity.runtime.routines import Pointer, as_blocks, block_of, inlined, routine, shifted
 
 EPSILON = 2.0**-52
 MOST_SWEEPS = 30  # For each eigenvalue. Two are typical.
@@ -45,26 +46,6 @@ def zeros(memory: Pointer, rows: int, columns: int) -> Matrix:
 @inlined
 def vector(memory: Pointer, size: int) -> Pointer:
     return zeros(memory, 1, size).elements
-
-
-@routine
-def dot(x: Pointer, y: Pointer, blocks: int) -> float:
-    products = block_of(0.0)
-    for i in range(blocks):
-        products += as_blocks(x)[i] * as_blocks(y)[i]
-    return block_sum(products)
-
-
-@routine
-def add_multiple(total: Pointer, weight: float, x: Pointer, blocks: int) -> None:
-    for i in range(blocks):
-        as_blocks(total)[i] += weight * as_blocks(x)[i]
-
-
-@routine
-def multiply(x: Pointer, weight: float, blocks: int) -> None:
-    for i in range(blocks):
-        as_blocks(x)[i] *= weight
 
 
 @routine

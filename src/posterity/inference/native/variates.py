@@ -1,13 +1,14 @@
 """Uniform and normal variates from a chain's own stream, inlined because a transition may cost under 100 ns."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import int64, uint64
 
 from posterity.runtime.routines import Pointer, Record, inlined, routine
 
-State = tuple[int, int, int, int]
+State = tuple[Any, Any, Any, Any]  # Unsigned words.
 
 # Marsaglia and Tsang's ziggurat (2000): 256 strips of equal area, the lowest of which runs on into the tail.
 STRIPS = 256
