@@ -41,6 +41,13 @@ def test_moments_that_do_not_exist_are_not_given():
         on_grid("real u;", "1 ~ bernoulli_logit(u);")
 
 
+@pytest.mark.parametrize("sampler", ["exact", "grid"])
+def test_the_users_own_jacobian_counts(sampler):
+    text = """parameters { real<lower=0> a; } transformed parameters { jacobian += log(a); }
+    model { a ~ gamma(2, 2); 3 ~ poisson(a); }"""
+    assert posterity.stan(text).fit(sampler=sampler).summary()["a"]["mean"] == pytest.approx(6 / 3)
+
+
 def test_two_modes():
     fit = on_grid("real u;", "target += log_mix(0.3, normal_lpdf(u | -20, 0.2), normal_lpdf(u | 1, 0.1));")
     assert fit.summary()["u"]["mean"] == pytest.approx(-5.3, abs=1e-3)

@@ -164,6 +164,24 @@ def test_missing_responses_are_drawn_and_change_nothing():
     fit = counts.fit({"y": [3, np.nan, 5, np.nan]}, seed=1)
     assert str(fit.posterior) == "rate ~ Gamma(10, 3)"
     assert list(fit.summary()) == ["rate", "y[2]", "y[4]"] and near(fit, "y[2]", 10 / 3)
+    fit = counts.fit({"y": [3, 5] * 5000 + [np.nan]}, seed=1)
+    assert fit.draws.labels == ["rate", "y_missing[1]"] and near(fit, "y_missing[1]", 4)
+
+
+def test_missing_responses_leave_the_rest_of_the_likelihood_as_it_was():
+    x, g, b = np.column_stack([X, Y]), np.array([0, 1, 1, 0]), np.array([0.3, -0.4])
+    y = np.array([1, np.nan, 2, 0.5])
+
+    @posterity.model
+    def plain(x, g, y):
+        b = ~Flat(size=2)
+        shift = np.ones(4)
+        mean = x @ b + np.exp(b[g] * shift)
+        shift[0] = 9
+        y = ~Normal(mean, 1)
+
+    expected = np.nansum(stats.norm.logpdf(y, x @ b + np.exp(b[g])))
+    assert plain.density({"x": x, "g": g, "y": y}, at={"b": b}).log_density == pytest.approx(expected)
 
 
 def test_missing_covariates_and_gaps_in_a_series_are_unknowns():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -57,14 +57,13 @@ class History(Result, Sequence):
         later = np.geomspace(most // 3, len(self) - 1, most - most // 3).round().astype(int)
         return sorted({*range(most // 3), *later.tolist()})
 
-    def _solved(self, steps: Iterable[int]) -> dict[int, Posterior | None]:
-        def attempt(step: int) -> Posterior | None:
+    def _solved(self, steps: Iterable[int]) -> Iterator[tuple[int, Posterior | None]]:
+        """One at a time, since a grid is large."""
+        for step in steps:
             try:
-                return self[step]
+                yield step, self[step]
             except UsageError:  # Under a flat prior, the first few are improper.
-                return None
-
-        return {step: attempt(step) for step in steps}
+                yield step, None
 
     def to_json(self) -> dict[str, Any]:
         def entry(posterior: Posterior) -> dict[str, Any]:
@@ -75,15 +74,13 @@ class History(Result, Sequence):
             return {**posterior.to_json(), "variables": figures}
 
         solved = self._solved(self.steps())
-        return plain(
-            {"history": [{"observations": step, **(entry(one) if one else {})} for step, one in solved.items()]}
-        )
+        return plain({"history": [{"observations": step, **(entry(one) if one else {})} for step, one in solved]})
 
     def _table(self, most: int) -> list[Table | str]:
         header = list(_cells(self.study.posterior))
         rows = [
             [f"{step:,}", *((_cells(one) if one else {}).get(name, NO_FIGURE) for name in header)]
-            for step, one in self._solved(self.steps(most)).items()
+            for step, one in self._solved(self.steps(most))
         ]
         table = Table(["observations", *header], rows, left=0)
         return [table] if len(rows) == len(self) else [table, f"These are {len(rows):,} of the {len(self):,} steps."]

@@ -34,6 +34,7 @@ MOST_PASSES = 60
 # How far the masses may move when every other node is left out. Their own error is far smaller.
 WANTED_CHANGE, DOUBTFUL_CHANGE = 1e-4, 2e-2
 MOST_JSON_CELLS = 10_000
+TABLE_POINTS = 60_001  # Of a marginal's CDF.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class GridMarginal:
         if isinstance(self.axis, Points):
             order = np.argsort(self.axis.nodes)
             return self.axis.nodes[order], np.cumsum(self.weights[order])
-        places = np.linspace(0, self.axis.count - 1, 60_001)
+        places = np.linspace(0, self.axis.count - 1, max(TABLE_POINTS, self.axis.count))
         return self.axis.at(places), np.maximum.accumulate(np.clip(self.axis.below(self.weights, places), 0, 1))
 
     def cdf(self, x: Any) -> Any:

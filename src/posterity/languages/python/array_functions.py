@@ -12,6 +12,7 @@ from posterity.languages.python.operations import as_int, as_real
 from posterity.languages.python.trace import Shape, current, sizes
 from posterity.languages.python.values import (
     Origin,
+    Recipe,
     Traced,
     broadcast,
     call,
@@ -137,7 +138,10 @@ def dot(left: Any, right: Any) -> Traced:
         cause = "it takes vectors and matrices whose inner sizes agree"
         raise current().error(f"arrays of shapes {left.shape} and {right.shape} have no matrix product", cause)
     shape = (*left.shape[:-1], *right.shape[1:])
-    return _apply("matmul", "real", shape, lambda a, b: np.dot(1.0 * a, b), left, right)
+    result = _apply("matmul", "real", shape, lambda a, b: np.dot(1.0 * a, b), left, right)
+    if (left.ndim, right.ndim) == (2, 1):
+        result.recipe = Recipe([left, right], lambda at: dot(left[at], right))
+    return result
 
 
 def _square(value: Any) -> Traced:

@@ -98,13 +98,8 @@ def scoped(body: Body, result: Expression) -> Expression:
     return Scoped(tuple(before), last.value, result.type) if before else last.value
 
 
-def sections(body: Body, holders: Mapping[str, bool], priors: Mapping[int, Prior], derived: Body) -> list[Body]:
-    """`holders` says of each variable with unknowns whether it can be simulated, and `priors` which factors are whose.
-
-    An unknown that no observation depends on, such as a missing response, is drawn afterwards rather than sampled.
-    """
-    later = _drawn_afterwards(body, holders, priors)
-    sampled = set(holders) - later
+def sections(body: Body, sampled: set[str], later: set[str], priors: Mapping[int, Prior], derived: Body) -> list[Body]:
+    """Of the variables with unknowns, some are `sampled` and some drawn `later`. `priors` has their own factors."""
 
     def is_drawn(statement: Statement) -> bool:
         return id(statement) in priors and priors[id(statement)].holder in later
@@ -127,7 +122,12 @@ def observes(body: Body, priors: Mapping[int, Prior]) -> bool:
     return any(id(statement) not in priors for statement, _ in _leaves(body) if isinstance(statement, Factor | Term))
 
 
-def _drawn_afterwards(body: Body, holders: Mapping[str, bool], priors: Mapping[int, Prior]) -> set[str]:
+def drawn_afterwards(body: Body, holders: Mapping[str, bool], priors: Mapping[int, Prior]) -> set[str]:
+    """The unknowns that no observation depends on, such as missing responses, which need not be sampled.
+
+    `holders` says of each variable with unknowns whether it can be simulated.
+    """
+
     def reads_of(owner: str | None) -> set[str]:
         """What the distribution of a holder reads or, for `None`, the observations."""
 

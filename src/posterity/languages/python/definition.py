@@ -16,7 +16,7 @@ from posterity.ir.nodes import Body, Data, Declare, Name, Node, Program, Variabl
 from posterity.ir.traversal import mentioned_names, rewrite
 from posterity.languages.axes import Axes
 from posterity.languages.definition import Needs, Translation
-from posterity.languages.python.assembly import observes, renamed, sections
+from posterity.languages.python.assembly import drawn_afterwards, observes, renamed, sections
 from posterity.languages.python.frames import Places, is_users
 from posterity.languages.python.priors import read_prior
 from posterity.languages.python.surroundings import traceable
@@ -25,6 +25,7 @@ from posterity.languages.python.unknowns import completed
 from posterity.languages.python.values import Origin, Traced, as_held, traced
 
 KEPT_PROGRAMS = 16
+LARGEST_COMPLETED = 5000  # Elements of data that every draw holds whole for the sake of a few gaps.
 
 
 class PythonDefinition:
@@ -110,15 +111,20 @@ class PythonDefinition:
         for name in trace.priors.keys() - holders.keys():
             raise UsageError(f"the model has no unknown called {name}", cause=f"it has {', '.join(holders)}")
         names = {variable: holder.name for variable, holder in trace.holders.items()}
-        declarations = _declarations(trace, derived, holders)
+        masks = {variable: _reported(trace, holder) for variable, holder in trace.holders.items()}
         drawable = {variable: holder.drawable for variable, holder in trace.holders.items()}
-        parts = sections(tuple(trace.scopes[0].body), drawable, trace.priors_stated, declarations)
+        later = drawn_afterwards(tuple(trace.scopes[0].body), drawable, trace.priors_stated)
+        for variable, holder in trace.holders.items():
+            mask, array = masks[variable], holder.array
+            if variable in later and array.given is not None and mask is not True and array.size > LARGEST_COMPLETED:
+                derived[f"{holder.name}_missing"], masks[variable] = array[mask], False
+        declarations = _declarations(trace, derived, holders)
+        parts = sections(tuple(trace.scopes[0].body), set(drawable) - later, later, trace.priors_stated, declarations)
         used = set().union(*map(mentioned_names, parts))
         names |= {name: f"{name}:given" for name in trace.data if name in holders or name in derived}
         names |= {f"{name}:derived": name for name in derived}
         tables = {names.get(name, name): array for name, array in trace.data.items() if name in used}
         variables = tuple(Variable(name, type_of(array), sizes(array.shape)) for name, array in tables.items())
-        masks = {variable: _reported(trace, holder) for variable, holder in trace.holders.items()}
 
         def shown(node: Node) -> Node:
             if isinstance(node, Name) and node.name in masks:

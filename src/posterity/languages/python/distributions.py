@@ -17,6 +17,7 @@ from posterity.languages.python.values import (
     Traced,
     broadcast,
     call,
+    element_alone,
     element_at,
     result_of,
     tabulated,
@@ -153,7 +154,7 @@ class Distribution:
 
     def at(self, indices: tuple[Traced, ...]) -> Distribution:
         """One member of a fitted batch."""
-        return self._mapped(lambda operand, rank: operand[indices], ())
+        return self._mapped(lambda operand, rank: operand[indices] if rank else element_alone(operand, indices), ())
 
     def _mapped(self, change: Any, batch: Shape) -> Distribution:
         changed = iter([change(value, rank) if value.ndim > rank else value for value, rank in self._operands()])

@@ -12,8 +12,10 @@ from posterity.languages.python.operations import as_int
 from posterity.languages.python.trace import Shape, current
 from posterity.languages.python.values import (
     Origin,
+    Recipe,
     Traced,
     common_shape,
+    element_alone,
     element_at,
     origin_of,
     result_of,
@@ -148,6 +150,9 @@ def read(base: Traced, key: Any) -> Traced:
     result.origin = replace(result.origin, floats=base.origin.floats)
     if not selection.arrays:
         result.share_with(base)
+    elif len(selection.arrays) == base.ndim:
+        picks = selection.arrays
+        result.recipe = Recipe([base, *picks], lambda at: base[tuple(element_alone(pick, at) for pick in picks)])
     return result
 
 

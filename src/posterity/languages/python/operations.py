@@ -12,12 +12,14 @@ from posterity.languages.python.trace import current
 from posterity.languages.python.values import (
     LARGEST_EXACT_INTEGER,
     Origin,
+    Recipe,
     Traced,
     as_held,
     broadcast,
     call,
     common_element,
     common_shape,
+    element_alone,
     origin_of,
     result_of,
     traced,
@@ -55,6 +57,7 @@ REALS = {name: name for name in SAME_NAMES} | {
 
 def elementwise(function: str, element: str, operands: list[Traced], numbers: Callable | None = None) -> Traced:
     """`numbers` is the same function in NumPy, which keeps the values of data known."""
+    operands = list(operands)
     shape = common_shape(operands)
     nodes = [(broadcast(operand, shape) if operand.shape else operand).node for operand in operands]
     known = None
@@ -64,6 +67,10 @@ def elementwise(function: str, element: str, operands: list[Traced], numbers: Ca
             *(np.asarray(operand.known, int if operand.element == "int" else float) for operand in operands)
         )
     result = result_of(call(function, element, len(shape), *nodes), shape, operands, known)
+    if shape:
+        result.recipe = Recipe(
+            operands, lambda at: elementwise(function, element, [element_alone(one, at) for one in operands])
+        )
     if known is not None and element == "real" and (gaps := np.isnan(known)).any():
         for operand in operands:
             gaps = gaps & ~np.isnan(operand.known)

@@ -22,6 +22,7 @@ METHODS = {
     "clip", "copy", "any", "all", "diagonal", "trace", "astype", "repeat", "take", "swapaxes",
 }  # fmt: skip
 LARGEST_EXACT_INTEGER = 2**53
+LARGEST_RECIPE = 100  # Operations. Those that an expression shares are counted, and done, each time.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,31 @@ class Origin:
 
     def __or__(self, other: Origin) -> Origin:
         return Origin(*map(operator.or_, vars(self).values(), vars(other).values()))
+
+
+class Recipe:
+    """How to work out one element of an array alone: `make` of its indices, while the operands stay as they are."""
+
+    def __init__(self, operands: list[Traced], make: Callable[[tuple], Traced]):
+        self.make = make
+        self.operands = [(operand, operand.changes) for operand in operands]
+        self.size: int = 1 + sum(operand.recipe.size for operand in operands if operand.recipe)
+
+    @property
+    def holds(self) -> bool:
+        return self.size <= LARGEST_RECIPE and all(
+            operand.changes == changes and not operand.is_stale for operand, changes in self.operands
+        )
+
+
+def element_alone(value: Traced, indices: tuple) -> Traced:
+    """The element that broadcasting puts at these indices, found if possible without computing all the others."""
+    if not value.shape:
+        return value
+    indices = tuple(0 if size == 1 else at for size, at in zip(value.shape, indices[-value.ndim :], strict=True))
+    if value.recipe and not value.changes and value.recipe.holds:
+        return value.recipe.make(indices)
+    return value[indices]
 
 
 def _module(name: str) -> Any:
@@ -91,6 +117,7 @@ class Traced:
         self.changed_through_view: Traced | None = None
         self.superseded_in: Site | None = None  # A loop that changed a copy in its place.
         self.shared_in: Site | None = None  # A loop after which Python would have it under two names.
+        self.recipe: Recipe | None = None
         self._node = node
 
     def overwritten(self, values: Traced) -> Traced:
@@ -122,6 +149,11 @@ class Traced:
         self._refuse_if_stale()
         self.reads += 1
         return self._node
+
+    @property
+    def is_stale(self) -> bool:
+        base, changes = self.view_of or (self, self.changes)
+        return bool(base.superseded_in) or base.changed_through_view is not None or base.changes != changes
 
     def _refuse_if_stale(self) -> None:
         base = self.view_of[0] if self.view_of else self
