@@ -86,6 +86,7 @@ def test_missing_values_and_truth(write):
         ("id,x,y\na,1,2\nb,3,4\nMean (n=2),2,3\nSD,1.4,1.4\nCV %,70,47\n", ["row 4", "'Mean (n=2)'"]),
         ("id,x,y\na,1,2\nSubtotal,1,2\nb,3,4\nSubtotal,3,4\n", ["row 5", "'Subtotal'"]),
         ("id,x,y\na,1,2\n# b,3,4\nc,5,6\n", ["row 3", "a comment or an observation"]),
+        ("id,x,y\na,1,2.1\nb,2,3.3\nc,3,NA\nd,4,4.2\ne,5,5.1\nGesamt,,14.7\n", ["'y'", "14.7, is the sum"]),
         ("1,2\n3,4\n", ["no header"]),
         ('x,y\n1,2\n"3,4\n5,6\n', ["row 3"]),
         ("", ["is empty"]),
@@ -101,6 +102,10 @@ def test_text_becomes_codes_in_natural_order(write):
     dataset = gather(write("t.csv", "plot,y\nplot 10,1\n plot 2 ,2\nNA,3\nplot 10,4\n"))
     assert dataset.labels == {"plot": ("plot 2", "plot 10")}
     np.testing.assert_array_equal(dataset["plot"], [2, 1, np.nan, 2])
+
+
+def test_a_small_count_may_equal_the_sum_of_those_above(write):
+    assert read(write("t.csv", "x\n1\n2\n3\n4\n10\n"), "x") == [[1, 2, 3, 4, 10]]
 
 
 def test_a_missing_value_is_no_label(write):

@@ -1,9 +1,13 @@
 """Finding the table among the rows of a sheet or a CSV file: its header, its body, and what surrounds them."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from posterity.errors import DataError, PosterityWarning
 from posterity.files.cells import FAILED, Mark, is_number, is_text, read_cells
@@ -154,10 +158,22 @@ def _refuse_commented_out(origin: str, body: Sequence[Row]) -> None:
         raise DataError(message, fix="delete that row, or its #")
 
 
+def _ends_in_its_sum(values: NDArray) -> bool:
+    """A total may have any label, or none. With fewer digits or terms than these, it could be chance."""
+    if len(values) < 5 or not np.isfinite(values[-1]) or len(f"{values[-1]:.12g}".replace(".", "").lstrip("-0")) < 3:
+        return False
+    with np.errstate(all="ignore"):
+        total = np.sum(values[:-1], where=np.isfinite(values[:-1]))
+    return math.isclose(total, values[-1], rel_tol=1e-12) and np.count_nonzero(values[:-1] * np.sign(total) > 0) > 3
+
+
 def as_dataset(origin: str, header: Header, entries: Sequence[Entry], notes: Iterable[str]) -> Dataset:
     units = [f"{origin}, row {header.row} was taken as units and left out"] if header.units else []
     dataset = Dataset(warnings=[PosterityWarning("data", message) for message in (*units, *notes)])
     for name, entry in zip(header.columns, entries, strict=True):
+        if entry.labels is None and _ends_in_its_sum(entry.array):
+            message = f"{origin}, column {name!r}: the last row, {entry.array[-1]:.12g}, is the sum of those above"
+            raise DataError(message, fix="delete that row, or move it up if it is an observation")
         dataset.add(name, replace(entry, origin=origin, in_table=True))
     return dataset
 
