@@ -164,7 +164,8 @@ def _ends_in_its_sum(values: NDArray) -> bool:
         return False
     with np.errstate(all="ignore"):
         total = np.sum(values[:-1], where=np.isfinite(values[:-1]))
-    return math.isclose(total, values[-1], rel_tol=1e-12) and np.count_nonzero(values[:-1] * np.sign(total) > 0) > 3
+        terms = int(np.count_nonzero(values[:-1] * np.sign(total) > 0))
+    return terms > 3 and math.isclose(total, values[-1], rel_tol=1e-12)
 
 
 def as_dataset(origin: str, header: Header, entries: Sequence[Entry], notes: Iterable[str]) -> Dataset:
