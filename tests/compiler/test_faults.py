@@ -4,8 +4,9 @@ import threading
 import numpy as np
 import pytest
 
+import posterity
 from posterity.compiler.model import compile_model
-from posterity.errors import DataError, ModelError
+from posterity.errors import DataError, ModelError, PosterityWarning
 from posterity.runtime.workspace import Status
 from tests.compiler.models import compiled, translated
 
@@ -151,3 +152,17 @@ def test_rejected_generated_quantities_lose_nothing_else():
     rows = model.write(np.array([[1.0], [-1.0], [2.0]]), np.random.default_rng(1))
     np.testing.assert_array_equal(rows, [[1, 1], [-1, np.nan], [2, 2]])
     assert "1 of 3 draws" in model.warnings[0].message
+
+
+def test_a_rejection_in_a_loop_over_the_unknowns_loses_none_of_them():
+    model = compiled("""parameters { vector<lower=0>[20] s; } generated quantities {
+        vector[20] fit; for (n in 1:20) fit[n] = normal_lpdf(1 | 0, s[n] - 2); }""")
+    rows = model.write(np.array([np.ones(20), np.zeros(20)]), np.random.default_rng(1))
+    np.testing.assert_array_equal(rows[1], [1] * 20 + [np.nan] * 20)
+
+
+def test_unknowns_that_are_drawn_forward_survive_a_rejection():
+    model = posterity.stan("""parameters { real a; vector[2] t; } model { a ~ student_t(3, 0, 1); t ~ normal(1, 1); }
+        generated quantities { real b = normal_rng(0, t[1]); }""")
+    with pytest.warns(PosterityWarning, match="generated quantities are missing"):
+        assert np.isfinite(model.fit({}, seed=1)["t"]).all()

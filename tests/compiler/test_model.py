@@ -151,6 +151,24 @@ def test_print_writes_a_line(capsys):
     assert capsys.readouterr().err == "x is [1.5,2] of 3\n"
 
 
+def test_a_setup_prints_once_for_each_reading_of_the_data(capsys):
+    model = posterity.stan("data { real y; } transformed data { print(y); } parameters { real a; }")
+    for y in (1.5, 1.5):
+        problem, _ = model.prepare({"y": y})
+        problem.compile(), problem.compile(no_pass=["prune"])
+        assert capsys.readouterr().err == "1.5\n"
+
+
+@pytest.mark.parametrize("count", [37, 400])
+def test_draws_in_vector_lanes_follow_the_generator(count):
+    x = np.random.default_rng(1).normal(size=count)
+    text = f"""data {{ vector[{count}] x; }} generated quantities {{ vector[{count}] r = x;
+        for (n in 1:{count}) if (x[n] > -1) r[n] = poisson_rng(exp(x[n]) * inv_logit(x[n]) + log1p(square(x[n]))); }}"""
+    expected, some = x.copy(), x[x > -1]
+    expected[x > -1] = np.random.default_rng(2).poisson(np.exp(some) * special.expit(some) + np.log1p(some**2))
+    np.testing.assert_array_equal(compiled(text, x=x).write(np.empty((1, 0)), np.random.default_rng(2))[0], expected)
+
+
 def test_expressions_of_the_data_are_evaluated():
     x = nodes.Name("x", nodes.Type("real", 2))
     total, doubled = evaluate(

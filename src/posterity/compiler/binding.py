@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -147,12 +148,24 @@ def with_fixed_sizes(program: nodes.Program) -> nodes.Program:
     return replace(program, setup=program.setup + tuple(moved), definitions=definitions, generated=generated)
 
 
+_seen_arrays: WeakValueDictionary[int, NDArray] = WeakValueDictionary()
+
+
+def _seen_before(data: nodes.Data) -> bool:
+    """One job may compile several programs on the arrays that it has read, and only the first setup should print."""
+    arrays = {id(array): array for array in data.values() if isinstance(array, np.ndarray)}
+    seen = any(key in _seen_arrays for key in arrays)
+    _seen_arrays.update(arrays)
+    return seen
+
+
 class Setup:
     """Checks the data's constraints and computes the variables of a program's `setup`."""
 
     def __init__(self, program: nodes.Program):
         self.program = program
         self.names = declared_names(program.setup)
+        self.prints = any(isinstance(node, nodes.Print) for node in walk((*program.setup, *program.functions)))
         # An observed count is no size, and code that does not hold it can be reused for simulated data.
         observed = {node.value for node in walk(program) if isinstance(node, nodes.Factor | nodes.Density)}
         sizes = [node.shape for node in walk(program) if isinstance(node, nodes.Variable)]
@@ -161,9 +174,10 @@ class Setup:
         self.unfolded = {value.name for value in observed if isinstance(value, nodes.Name)} - sizing
         self._kernel = lru_cache(REMEMBERED_SHAPES)(self._new_kernel)
 
-    def _new_kernel(self, forms: tuple[Form, ...]) -> Kernel:
+    def _new_kernel(self, forms: tuple[Form, ...], quiet: bool) -> Kernel:
         def build() -> None:
             lowering = Lowering(self.program, scope_of(forms))
+            lowering.prints &= not quiet
             for variable in self.program.data:
                 lowering.check_constraint(variable)
             lowering.run_section(self.program.setup)
@@ -176,7 +190,7 @@ class Setup:
         bound = bind(self.program, data)
         if not self.program.setup and not any(variable.constraint for variable in self.program.data):
             return bound
-        kernel = self._kernel(forms_of(bound, self.unfolded))
+        kernel = self._kernel(forms_of(bound, self.unfolded), self.prints and _seen_before(data))
         try:
             pieces = kernel.run(bound, generator=np.random.default_rng(seed) if kernel.fast.draws else None)
         except ModelError as error:

@@ -1,5 +1,6 @@
 """Takes Python that builds a kernel to native code, and turns a bad status back into a message."""
 
+import re
 import sys
 import threading
 import time
@@ -96,7 +97,7 @@ def fault_in(heard: Transcript) -> ModelError:
     if not starts:
         return ModelError(f"the model needs more than {ARENA_BYTES >> 30} GB of working memory, or recurses too deeply")
     heading, cause = heard.pieces[starts[-1]], as_text(heard.pieces[starts[-1] + 1 :], digits=10)
-    spoilt = "nan" in cause or str(UNASSIGNED_INT) in cause
+    spoilt = re.search(rf"\bnan\b|{UNASSIGNED_INT}", cause)
     cause = cause if len(cause) <= LONGEST_CAUSE else cause[:LONGEST_CAUSE] + "..."
     if not heading.message:
         return ModelError(cause or "the model rejects this point", heading.span)
@@ -112,7 +113,7 @@ class _DataChecks(DataOnly):
         if op.code != "say":
             super().copy(op)
         elif op.args and op.args[0] in self.varies:
-            say("(an unknown value)")
+            say("unknown")
         else:
             say(self.value(op.args[0]) if op.args else op.detail)
 

@@ -1,7 +1,7 @@
 """The kernels of one program for data of given forms."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from posterity.compiler.density import Density
@@ -101,24 +101,24 @@ class Specialisation:
         for output in self.outputs:
             offsets[output.name], offset = offset, offset + math.prod(output.shape)
 
-        def write(names: list[str]) -> None:
+        def write(names: Iterable[str]) -> None:
             for name in names:
                 value = as_array(lowering.scope[name])
-                Stored(results, value.shape, "complex" if value.type == "complex" else REAL, offsets[name]).assign(
-                    value
-                )
+                element = "complex" if value.type == "complex" else REAL
+                Stored(results, value.shape, element, offsets[name]).assign(value)
 
-        defined, changed = (
-            [variable.name for variable in _reported(self.program.definitions)],
-            assigned_names(self.program.generated),
-        )
+        defined = [variable.name for variable in _reported(self.program.definitions)]
         lowering.prints = False
         lowering.run(self.program.definitions)
-        # Written first, these are kept even if what is generated is rejected.
-        write(defined)
+        # Each is written as soon as it is final, and so is kept even if what is generated after it is rejected.
+        last = {name: n for n, node in enumerate(self.program.generated) for name in assigned_names(node)}
+        write(name for name in defined if name not in last)
         lowering.prints = not lowering.builder.explains
-        lowering.run_section(self.program.generated)
-        write([name for name in offsets if name in changed or name not in defined])
+        for n, node in enumerate(self.program.generated):
+            lowering.run((node,))
+            write(name for name in defined if last.get(name) == n)
+        lowering.check_section(self.program.generated)
+        write(name for name in offsets if name not in defined)
         unknowns.finish()
 
     def _build_unconstrainer(self, forms: tuple[Form, ...]) -> None:

@@ -1,17 +1,16 @@
 """Fuzzes the Stan front end with atheris. Anything but a ModelError with a place is a fault. Not run in CI.
 
-pip install atheris; python tests/languages/stan/fuzz.py -max_total_time=60 FOLDER_OF_SAMPLE_PROGRAMS
+pip install atheris; python -m tests.languages.stan.fuzz -max_total_time=60 FOLDER_OF_SAMPLE_PROGRAMS
 
 The fuzzer adds to the folder, so give it a copy.
 """
 
-import random
-import re
 import sys
 
 import atheris
 
 from posterity.errors import ModelError, Source
+from tests.languages.mutation import token_mutator
 
 with atheris.instrument_imports(include=["posterity.languages"]):
     from posterity.languages import stan
@@ -24,20 +23,6 @@ ENDINGS = [".1", "[1]", "[:]", "'", "()", " T[0,]", "_lpdf", "_rng", "_log", "_l
 WRAPPINGS = ["({}, 1)", "{{{}}}", "[{}]", "(1 ? {0} : {0})", "-{}"]
 
 
-def mutate(content, max_size, seed):
-    """Mostly change whole tokens, since few changes of bytes get past the parser."""
-    choose = random.Random(seed).choice
-    if seed % 4 == 0 or not content:
-        return atheris.Mutate(content, max_size)
-    tokens = re.findall(r"\w+\s*|\W\s*", content.decode(errors="replace"))
-    position = choose(range(len(tokens)))
-    old = tokens[position]
-    kin = [token for token in tokens if token[0].isalnum() == old[0].isalnum()]
-    changes = choose(kin), choose(NAMES) + " ", old.strip() + choose(ENDINGS), choose(WRAPPINGS).format(old), ""
-    tokens[position] = choose(changes)
-    return "".join(tokens).encode()[:max_size]
-
-
 def read(content):
     try:
         stan.read(Source("m.stan", content.decode(errors="replace")), includes={"a": "real a;"}).needs()
@@ -46,5 +31,5 @@ def read(content):
 
 
 if __name__ == "__main__":
-    atheris.Setup(sys.argv, read, custom_mutator=mutate)
+    atheris.Setup(sys.argv, read, custom_mutator=token_mutator(NAMES, ENDINGS, WRAPPINGS))
     atheris.Fuzz()

@@ -133,9 +133,12 @@ def own_footprint(accesses: Iterable[tuple[Block, Value, Ranges]]) -> Footprint 
 
 def independent(loops: Sequence[Value], effects: EffectsOf) -> bool:
     """Whether `for` loops of one count could run as one loop, with its iterations in any order."""
+    return not any(effects[loop].serial for loop in loops) and share_no_element(loops, effects)
+
+
+def share_no_element(loops: Sequence[Value], effects: EffectsOf) -> bool:
+    """The same, as far as their loads and stores go."""
     found = [effects[loop] for loop in loops]
-    if any(each.serial for each in found):
-        return False
     reads = set().union(*(each.reads for each in found))
     contended = set().union(*(each.stores | (each.adds & reads) for each in found))
     if not contended:

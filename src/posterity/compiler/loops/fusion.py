@@ -1,7 +1,7 @@
 """Merges a loop that fills an array into the loop that reads it, so that the array need not exist."""
 
 from posterity.compiler.loops.effects import EffectsOf, independent
-from posterity.ir.kernel.code import PURE, Block, Value
+from posterity.ir.kernel.code import PURE, RESULTS, Block, Value
 
 
 def _merge(first: Value, second: Value) -> None:
@@ -21,7 +21,8 @@ def _merge(first: Value, second: Value) -> None:
 def _consumer(producer: Value, later: list[Value], effects: EffectsOf) -> Value | None:
     """The next operation that the producer cannot move past, if it is a loop worth merging with."""
     made = effects[producer]
-    if not any(buffer.code == "array" for buffer in made.writes):
+    # Results stay where they are written, so that a later rejection does not lose them.
+    if not any(buffer.code == "array" for buffer in made.writes) or any(each.detail is RESULTS for each in made.writes):
         return None
     first = next((op for op in later if made.conflicts(effects[op])), None)
 

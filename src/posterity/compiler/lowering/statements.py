@@ -100,6 +100,9 @@ class Lowering(ExpressionLowering):
     def run_section(self, body: nodes.Body) -> None:
         """Run top-level statements, then check what they declared."""
         self.run(body)
+        self.check_section(body)
+
+    def check_section(self, body: nodes.Body) -> None:
         filled = {node.place for node in body if isinstance(node, nodes.Unknown)}
         for node in body:
             if isinstance(node, nodes.Declare) and nodes.Name(node.variable.name, node.variable.type) not in filled:

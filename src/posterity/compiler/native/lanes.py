@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from posterity.compiler.loops.effects import EffectsOf, independent, linear_terms
+from posterity.compiler.loops.effects import SERIAL, EffectsOf, linear_terms, share_no_element
 from posterity.ir.kernel.calls import Routine
 from posterity.ir.kernel.code import BUFFERS, INT, REAL, Block, Value, is_read_only
 
@@ -16,6 +16,7 @@ SLOW_OPERATIONS = {"divide": 8, "sqrt": 12, "quotient": 12, "remainder": 12, "na
 SCATTERED_ACCESSES = {"load": 3.5, "store": 6, "add_to": 7}  # For each lane.
 REDUCTION = 12
 TILED_LOAD = 3
+LANE_BY_LANE = 6  # Beyond the call itself.
 VECTOR_LOOP_ENTRY = 14
 UNKNOWN_COUNT = 24
 
@@ -69,7 +70,7 @@ def find_lanes(body: Block, width: int) -> Lanes:
     strides: dict[Value, int | None] = {body.counter: 1} if body.kind == "for" else {}
     for op in body.walk():
         steps = [strides.get(arg, 0) for arg in op.args]
-        if op.code in BUFFERS - {"input", "table"} or op.code == "parameter":
+        if op.code in BUFFERS - {"input", "table"} or op.code in ("parameter", "native"):
             strides[op] = None
         elif op.type and any(step != 0 for step in steps):
             step = None
@@ -110,6 +111,8 @@ def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], i
             turns = expected_count(op.args[0]) if op.code == "for" else UNKNOWN_COUNT if op.code == "repeat" else 1
             ragged = op.code == "for" and lanes.stride(op.args[0]) != 0
             cost += (2 + _vector_cost(op.blocks[0], lanes, reductions)) * turns * (2 if ragged else 1)
+        elif op.code == "native":
+            cost += lanes.width * (SLOW_OPERATIONS["native"] + LANE_BY_LANE)
         elif op in lanes.tiled:
             cost += TILED_LOAD
         elif op.code in ("load", "store", "add_to") and lanes.stride(op.args[1]) not in (0, 1):
@@ -121,6 +124,17 @@ def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], i
         else:
             cost += _own_cost(op, lanes.width if lanes.stride(op) != 0 else 1)
     return cost
+
+
+def _keeps_its_order(body: Block) -> bool:
+    """Nothing in it is serial but perhaps one random draw a turn, which lanes can make in the order of the turns."""
+    serial = [op for op in body.walk() if op.code in SERIAL]
+    return not serial or (
+        len(serial) == 1
+        and serial[0].code == "native"
+        and serial[0].detail.passing.rstrip("v") == "g"
+        and all(block.kind == "if" for block in serial[0].block.outwards() if block.depth > body.depth)
+    )
 
 
 class Planner:
@@ -168,4 +182,4 @@ class Planner:
     def _may_vectorise(self, loop: Value) -> bool:
         arrays = (op for op in loop.blocks[0].walk() if op.code == "array")
         small = all(op.args[0].constant is not None and op.args[0].constant <= LARGEST_PRIVATE_ARRAY for op in arrays)
-        return small and independent([loop], self._effects)
+        return small and _keeps_its_order(loop.blocks[0]) and share_no_element([loop], self._effects)

@@ -5,7 +5,8 @@ Each turn transposes its rows in registers into a tile that has a vector for eac
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from posterity.compiler.native.instructions import lane_numbers, literal, suffix, type_text
@@ -15,25 +16,37 @@ if TYPE_CHECKING:
     from posterity.compiler.native.vector import VectorWriter
 
 # The processor's own prefetching falls behind when reads alternate with this much arithmetic.
-PREFETCH_WORDS = 1024
+PREFETCH_WORDS = 2048
 COLUMN_PREFETCH_WORDS = 96
 SMALLEST_PREFETCHED = 1 << 18
 WORDS_IN_A_LINE = 8
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tile:
     address: str
-    source: str
-    columns: int
-    loads: list[Value] = field(default_factory=list)
+    upcoming: str | None  # A slot that points at the next words to ask for.
+    share: int  # How many words each read asks for.
 
 
-def prefetch(writer: VectorWriter, buffer: Value, address: str, words: int, ahead: int) -> None:
-    if buffer.code == "input" and buffer.args[0].low >= SMALLEST_PREFETCHED:
-        for offset in range(ahead, ahead + words, WORDS_IN_A_LINE):
-            line = writer.let(f"getelementptr double, ptr {address}, i64 {offset}")
-            writer.function.call("void", "llvm.prefetch.p0", ("ptr", line), ("i32", "0"), ("i32", "3"), ("i32", "1"))
+def is_prefetched(buffer: Value) -> bool:
+    return buffer.code == "input" and buffer.args[0].low >= SMALLEST_PREFETCHED
+
+
+def prefetch(writer: VectorWriter, address: str, words: int, ahead: int = 0) -> None:
+    """As words that are read once, and need not displace others from the cache."""
+    for offset in range(ahead, ahead + words, WORDS_IN_A_LINE):
+        line = writer.let(f"getelementptr double, ptr {address}, i64 {offset}")
+        writer.function.call("void", "llvm.prefetch.p0", ("ptr", line), ("i32", "0"), ("i32", "0"), ("i32", "1"))
+
+
+def _ask_for(writer: VectorWriter, upcoming: str | None, words: int) -> None:
+    if upcoming:
+        address = writer.let(f"load ptr, ptr {upcoming}")
+        prefetch(writer, address, words)
+        writer.function.do(
+            f"store ptr {writer.let(f'getelementptr double, ptr {address}, i64 {words}')}, ptr {upcoming}"
+        )
 
 
 def _transposed(writer: VectorWriter, rows: list[str]) -> list[str]:
@@ -50,15 +63,25 @@ def _transposed(writer: VectorWriter, rows: list[str]) -> list[str]:
     return rows
 
 
-def fill_tile(writer: VectorWriter, buffer: Value, first: str, columns: int, rows_left: str) -> Tile:
-    """A tile of the rows that start at element `first`. Rows beyond the last repeat it."""
+def fill_tile(writer: VectorWriter, buffer: Value, first: str, columns: int, rows_left: str, readers: int) -> Tile:
+    """A tile of the rows that start at element `first`. Rows beyond the last repeat it.
+
+    Filling it and reading it both ask for a later tile's rows, a little at a time, which keeps memory busy throughout.
+    """
     function, let, width = writer.function, writer.let, writer.width
     side = min(width, writer.scalar.module.width)
     reals, ints = type_text(REAL, side), type_text(INT, side)
     tile = writer.scalar.memory.fixed(REAL, columns + -columns % side, width)
     start = writer.scalar.address(buffer, first)
     last = let(f"sub i64 {rows_left}, 1")
+    upcoming, share = function.slot("ptr") if is_prefetched(buffer) else None, width // (readers + 1)
+    share -= share % WORDS_IN_A_LINE
+    if upcoming:
+        later = let(f"getelementptr double, ptr {start}, i64 {max(PREFETCH_WORDS, columns * width)}")
+        function.do(f"store ptr {later}, ptr {upcoming}")
     with function.counted(str(width), side) as first_row, function.counted(str(columns), side) as column:
+        blocks = width // side * math.ceil(columns / side)
+        _ask_for(writer, upcoming, math.ceil(columns * (width - readers * share) / blocks))
         left = function.splat(let(f"sub i64 {columns}, {column}"), INT, side)
         mask = (type_text(BOOL, side), let(f"icmp slt {ints} {lane_numbers(side)}, {left}"))
         rows = []
@@ -74,15 +97,11 @@ def fill_tile(writer: VectorWriter, buffer: Value, first: str, columns: int, row
         for step, vector in enumerate(_transposed(writer, rows)):
             position = let(f"add i64 {corner}, {step * width}")
             function.do(f"store {reals} {vector}, ptr {let(f'getelementptr double, ptr {tile}, i64 {position}')}")
-    return Tile(tile, start, columns)
+    return Tile(tile, upcoming, share)
 
 
 def read_tile(writer: VectorWriter, load: Value, tile: Tile) -> str:
-    """Each read also asks for a share of a later tile's rows, which keeps memory busy during the arithmetic."""
     let, width, column = writer.let, writer.width, writer.names[load.block.counter]
-    share = width // len(tile.loads)
-    ahead = max(PREFETCH_WORDS, tile.columns * width) + [id(each) for each in tile.loads].index(id(load)) * share
-    source = let(f"getelementptr double, ptr {tile.source}, i64 {let(f'mul i64 {column}, {width}')}")
-    prefetch(writer, load.args[0], source, share, ahead)
+    _ask_for(writer, tile.upcoming, tile.share)
     text = type_text(REAL, width)
     return let(f"load {text}, ptr {let(f'getelementptr {text}, ptr {tile.address}, i64 {column}')}")

@@ -7,6 +7,7 @@ from lane to lane is kept as its value in the first. An array declared in the lo
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -15,8 +16,9 @@ from posterity.compiler.loops.effects import linear_terms
 from posterity.compiler.native.instructions import ADDS, ELEMENTS, lane_numbers, literal, suffix, type_text
 from posterity.compiler.native.lanes import Lanes, expected_count
 from posterity.compiler.native.sums import Sums
-from posterity.compiler.native.tiles import COLUMN_PREFETCH_WORDS, Tile, fill_tile, prefetch, read_tile
+from posterity.compiler.native.tiles import COLUMN_PREFETCH_WORDS, Tile, fill_tile, is_prefetched, prefetch, read_tile
 from posterity.ir.kernel.code import BOOL, INT, PURE, REAL, Block, Value
+from posterity.runtime.workspace import Slot
 
 if TYPE_CHECKING:
     from posterity.compiler.native.scalar import ScalarWriter
@@ -73,18 +75,17 @@ class VectorWriter:
             self.write_block(self.lanes.body)
 
     def _fill_tiles(self, rows_left: str) -> None:
-        filled: dict[tuple, Tile] = {}
+        readers = defaultdict(list)
         for load, columns in self.lanes.tiled.items():
             terms, offset = linear_terms(load.args[1])
             del terms[load.block.counter]
-            key = (id(load.args[0]), offset, frozenset((id(term), factor) for term, factor in terms.items()))
-            if key not in filled:
-                first = str(offset)
-                for term, factor in terms.items():
-                    first = self.let(f"add i64 {first}, {self.let(f'mul i64 {self.names[term]}, {factor}')}")
-                filled[key] = fill_tile(self, load.args[0], first, columns, rows_left)
-            self._tiles[load] = filled[key]
-            filled[key].loads.append(load)
+            rows = frozenset((self.names[term], factor) for term, factor in terms.items())
+            readers[load.args[0], columns, offset, rows].append(load)
+        for (buffer, columns, offset, rows), loads in readers.items():
+            first = str(offset)
+            for term, factor in sorted(rows):
+                first = self.let(f"add i64 {first}, {self.let(f'mul i64 {term}, {factor}')}")
+            self._tiles |= dict.fromkeys(loads, fill_tile(self, buffer, first, columns, rows_left, len(loads)))
 
     def vector(self, value: Value) -> str:
         stride = self.lanes.stride(value)
@@ -137,6 +138,30 @@ class VectorWriter:
     def _call(self, op: Value, args: list[str]) -> str:
         inline = self.turns >= FEWEST_TURNS_TO_INLINE or self.lanes.body.kind != "for"
         return self.scalar.module.call_routine(self.function, op.detail, args, self.width, self.active, inline)
+
+    def _native(self, op: Value) -> str:
+        """A random draw, for each active lane in turn."""
+        function, scalar = self.function, self.scalar
+
+        def at(slot: str, type: str, lane: str) -> str:
+            return self.let(f"getelementptr {ELEMENTS[type]}, ptr {slot}, i64 {lane}")
+
+        inputs = [(self.let(f"zext {self.truths} {self.active} to {self.ints}"), INT)]
+        inputs += [(self.vector(arg), arg.type) for arg in op.args]
+        slots = [(function.slot(type_text(type, self.width)), type) for _, type in inputs]
+        for (vector, type), (slot, _) in zip(inputs, slots, strict=True):
+            function.do(f"store {type_text(type, self.width)} {vector}, ptr {slot}")
+        results, text = function.slot(type_text(op.type, self.width)), type_text(op.type, self.width)
+        function.do(f"store {text} zeroinitializer, ptr {results}")
+        with function.counted(str(self.width)) as lane:
+            (_, active), *passed = (
+                (ELEMENTS[type], self.let(f"load {ELEMENTS[type]}, ptr {at(slot, type, lane)}")) for slot, type in slots
+            )
+            with function.branch(self.let(f"icmp ne i64 {active}, 0")):
+                generator = ("ptr", scalar.memory.context(Slot.GENERATOR))
+                drawn = scalar.module.call_outside(function, ELEMENTS[op.type], op.detail.symbol, generator, *passed)
+                function.do(f"store {ELEMENTS[op.type]} {drawn}, ptr {at(results, op.type, lane)}")
+        return self.let(f"load {text}, ptr {results}")
 
     def _result(self, op: Value) -> None:
         self.function.do(f"ret {type_text(REAL, self.width)} {self.vector(op.args[0])}")
@@ -235,8 +260,8 @@ class VectorWriter:
     def _load(self, op: Value) -> str:
         if op in self._tiles:
             return read_tile(self, op, self._tiles[op])
-        if self.lanes.stride(op.args[1]) == 1 and op.block is not self.lanes.body and op.args[0].code == "input":
-            prefetch(self, op.args[0], self.scalar.address(*op.args), self.width, COLUMN_PREFETCH_WORDS)
+        if self.lanes.stride(op.args[1]) == 1 and op.block is not self.lanes.body and is_prefetched(op.args[0]):
+            prefetch(self, self.scalar.address(*op.args), self.width, COLUMN_PREFETCH_WORDS)
         return self._access(op.args[0], op.args[1])
 
     def _store(self, op: Value) -> None:

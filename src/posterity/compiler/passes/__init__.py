@@ -1,10 +1,10 @@
 """The passes, in their order. Each keeps the posterior, the evidence and the names that users see."""
 
-import weakref
 from collections.abc import Collection
 from dataclasses import replace
 from importlib import import_module
 
+from posterity.ir.memo import once_per_program
 from posterity.ir.nodes import Program
 from posterity.languages.definition import Translation
 
@@ -16,7 +16,10 @@ PASS_NAMES = (
 )  # fmt: skip
 _OPTIONS = {"recentre": {"general": True}}
 
-_last_results: dict[tuple[int, frozenset[str]], Program] = {}
+
+@once_per_program
+def _last_results(original: Program) -> dict[frozenset[str], Program]:
+    return {}
 
 
 def apply_passes(translation: Translation, disabled: Collection[str] = ()) -> Translation:
@@ -27,9 +30,7 @@ def apply_passes(translation: Translation, disabled: Collection[str] = ()) -> Tr
     if translation.program is original:
         return translation
     # Compiled code belongs to a program object, so a refit that ends in an equal program gets the same object.
-    key = (id(original), frozenset(disabled))
-    if key not in _last_results:
-        weakref.finalize(original, _last_results.pop, key, None)
-    if _last_results.get(key) != translation.program:
-        _last_results[key] = translation.program
-    return replace(translation, program=_last_results[key])
+    results, key = _last_results(original), frozenset(disabled)
+    if results.get(key) != translation.program:
+        results[key] = translation.program
+    return replace(translation, program=results[key])
