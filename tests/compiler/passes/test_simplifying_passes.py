@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import unknown_names, walk
 from tests.compiler.passes.comparing import assert_same_posterior, compiled, density, off_and_on
-from tests.languages.bugs.models import NA, outputs_of
+from tests.languages.bugs.models import NA, assert_moments, fit, outputs_of
 
 PREDICTIONS = """data { vector[3] x; real y; }
 parameters { real m; real<lower=0> s; vector[3] next; real last; array[2] real<lower=0> wait; simplex[3] p; }
@@ -34,6 +34,29 @@ def test_prune_leaves_a_reader_of_what_may_have_no_value():
     text = """parameters { real m, x; } transformed parameters { real t; if (m > 0) t = m; }
     model { x ~ normal(t, 1); }"""
     off, on = off_and_on("prune", text)
+    assert on is off
+
+
+SORTED = "model { for (k in 1:3) { x[k] ~ LAW; y[k] ~ dnorm(c[k], 1) } c <- sort(x) }"
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "gibbs"])
+@pytest.mark.parametrize(
+    ("law", "prior"), [("dnorm(0, 0.25)", stats.norm(0, 2)), ("dunif(-1, 3)", stats.uniform(-1, 4))]
+)
+def test_unsort_leaves_one_mode_and_the_same_posterior(law, prior, sampler):
+    y, values = [-1, 2, 1], np.sort(prior.rvs((400_000, 3), random_state=1))
+    weights = stats.norm.pdf(y, values).prod(axis=1)
+    result = fit(SORTED.replace("LAW", law), {"sampler": sampler, "inits": {"x": [2, 1, 0]}}, y=y)
+    assert not result.warnings
+    for label, columns in (("c[1]", [0]), ("c[3]", [2]), ("x[1]", [0, 1, 2])):
+        mean, square = (np.average((values[:, columns] ** n).mean(axis=1), weights=weights) for n in (1, 2))
+        assert_moments(result, label, mean, np.sqrt(square - mean**2))
+
+
+@pytest.mark.parametrize("law", ["dnorm(k, 1)", "dpois(2)", "dnorm(0, 1); w[k] ~ dnorm(x[k], 1)"])
+def test_unsort_leaves_values_that_are_not_exchangeable_reals(law):
+    off, on = off_and_on("unsort", SORTED.replace("LAW", law), y=[1, 2, 3], w=[1, 2, 3])
     assert on is off
 
 

@@ -11,7 +11,7 @@ from posterity.languages.definition import Translation
 # Each is the function of that name in the module of that name. `hold` only marks what has no gradient; it follows
 # `censor`, which removes jumps. `marginalise` is last because it hides factors that `recentre` looks for.
 PASS_NAMES = (
-    "prune", "censor", "pool", "collapse", "abundance", "confine", "links", "hold", "recentre", "cushion",
+    "prune", "censor", "pool", "collapse", "abundance", "unsort", "confine", "links", "hold", "recentre", "cushion",
     "marginalise",
 )  # fmt: skip
 _OPTIONS = {"recentre": {"general": True}}
