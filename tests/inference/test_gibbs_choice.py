@@ -65,6 +65,19 @@ def test_the_output_names_each_update(run, write):
     assert "Updates: a (NUTS); n (slice)." in outcome.out
 
 
+def test_gibbs_finds_a_start_far_from_zero():
+    model = posterity.stan("""data { real y; } parameters { real<lower=0> most; real<lower=0, upper=most> top; }
+        model { most ~ exponential(0.01); y ~ uniform(0, top); }""")
+    assert model.fit({"y": 300}, sampler="gibbs", seed=1)["top"].min() > 300
+
+
+def test_a_refit_reuses_a_table_of_the_data_only_if_they_are_the_same():
+    model = posterity.bugs("model { for (i in 1:2) { y[i] ~ dnorm(b * log(x[i]), 1.0E6) } b ~ dnorm(0, 0.01) }")
+    for power in (1, 2):
+        fit = model.fit({"x": np.exp([power, 2 * power]), "y": [4, 8]}, sampler="gibbs", seed=1)
+        assert fit["b"].mean() == pytest.approx(4 / power, abs=0.001)
+
+
 def test_a_refit_reuses_the_sweep_only_if_its_indices_are_the_same():
     model = posterity.stan("""
         data { array[3] int group; vector[3] y; } parameters { vector[2] level; }

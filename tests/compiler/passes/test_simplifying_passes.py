@@ -1,4 +1,4 @@
-"""Prune, censor, confine and links, each on against off."""
+"""Prune, censor, unsort, confine and links, each on against off."""
 
 import numpy as np
 import pytest

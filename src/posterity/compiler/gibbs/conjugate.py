@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from posterity.analysis.conjugate_pairs import BETA_TERMS, DIRICHLET_TERMS, GAMMA_TERMS
 from posterity.analysis.graph.conditionals import Conjugacy, Occurrence
 from posterity.analysis.graph.sites import Confined
@@ -50,11 +52,10 @@ def bounded_draw(family: str, arguments: list[Value], lower: Any, upper: Any) ->
 def _cutting_bounds(unit: Unit, low: float, high: float) -> tuple[Any, Any]:
     """The unit's bounds, without those that its family keeps anyway."""
     (lower, upper), support = unit.bounds(), unit.update.support
-    lower = None if lower is None or (support.low <= low).all() and (support.low > -math.inf).all() else to_real(lower)
-    upper = (
-        None if upper is None or (support.high >= high).all() and (support.high < math.inf).all() else to_real(upper)
-    )
-    return lower, upper
+    # An end that moves counts as infinite in `support`, and may cut.
+    cuts_below = lower is not None and not ((support.low <= low) & np.isfinite(support.low)).all()
+    cuts_above = upper is not None and not ((support.high >= high) & np.isfinite(support.high)).all()
+    return to_real(lower) if cuts_below else None, to_real(upper) if cuts_above else None
 
 
 def _gains(

@@ -11,29 +11,28 @@ from typing import Any
 
 from posterity.analysis.graph.expressions import call
 from posterity.compiler.passes.cushion import ONE, beta_shapes
+from posterity.compiler.passes.pairing import name_of
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import root
 
 NEAR_ZERO, NEAR_ONE = 1e-290, 1 - 2.0**-40
+# For the first shape and the second: the least and greatest value of its stretch, and the inner end.
+STRETCHES = ((0.0, NEAR_ZERO, NEAR_ZERO), (NEAR_ONE, 1.0, NEAR_ONE))
 
 
 def with_edges_averaged(statement: Any, latent: Container[str]) -> ir.Body:
-    if not isinstance(statement, ir.Factor) or not (variable := root(statement.value)) or variable.name not in latent:
+    if not isinstance(statement, ir.Factor) or name_of(statement.value) not in latent:
         return (statement,)
-    law = statement.law
+    law, value, terms = statement.law, statement.value, []
     shapes = law.arguments[:1] if law.family in ("gamma", "dirichlet") else beta_shapes(law) or ()
-    value, terms = statement.value, []
-    for shape, (low, high, inner) in zip(
-        shapes, ((0.0, NEAR_ZERO, NEAR_ZERO), (NEAR_ONE, 1.0, NEAR_ONE)), strict=False
-    ):
-        if isinstance(shape, ir.Literal) and shape.value >= 1:
-            continue
-        rank = statement.value.type.rank
-        above, below = (
-            ir.Call(test, (statement.value, ir.Literal(end)), ir.Type("int", rank))
-            for test, end in (("greater_equal", low), ("less_equal", high))
-        )
-        near = call("logical_and", above, below)
-        value = call("select", near, ir.Literal(inner), value)
-        terms.append(ir.Term(call("negate", call("log", call("select", near, shape, ONE))), span=statement.span))
+    for shape, (least, greatest, inner) in zip(shapes, STRETCHES, strict=False):
+        if not (isinstance(shape, ir.Literal) and shape.value >= 1):
+            near = _is_between(statement.value, least, greatest)
+            value = call("select", near, ir.Literal(inner), value)
+            terms.append(ir.Term(call("negate", call("log", call("select", near, shape, ONE))), span=statement.span))
     return replace(statement, value=value), *terms
+
+
+def _is_between(value: ir.Expression, least: float, greatest: float) -> ir.Expression:
+    truth = ir.Type("int", value.type.rank)
+    above = ir.Call("greater_equal", (value, ir.Literal(least)), truth)
+    return call("logical_and", above, ir.Call("less_equal", (value, ir.Literal(greatest)), truth))

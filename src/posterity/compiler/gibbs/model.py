@@ -36,6 +36,7 @@ MOST_REPLAYS = 10_000
 RADII = (2.0, 0.4, 0.04, 0.001)
 FAIR_SHORTFALL = 3.0
 CLIMBING_SWEEPS = 20
+FARTHEST_RETRY = 10.0  # Half of the later tries look up to this many times as far.
 
 _last_sweeps: WeakKeyDictionary[Specialisation, Sweep] = WeakKeyDictionary()
 
@@ -56,7 +57,7 @@ class GibbsModel(CompiledModel):
             if self.code not in _last_sweeps or not _last_sweeps[self.code].suits(self.data):
                 _last_sweeps[self.code] = self._planned()
             self.sweep = _last_sweeps[self.code]
-        self._climbers: list[np.random.Generator] = []
+        self._started: list[np.random.Generator] = []
         self._discrete = {name for name, each in self.sweep.graph.variables.items() if each.type.element == "int"}
 
     def _planned(self) -> Sweep:
@@ -102,11 +103,16 @@ class GibbsModel(CompiledModel):
         """A position whose held values are random, within their constraints."""
         entry = self.custom_code(build_start).entry(self.data, generator)
         slices = any(update.method == "slice" for update in self.sweep.updates) and not self.dimension
+        first_try = all(generator is not other for other in self._started)
+        self._started += [generator] * first_try
+        reach = 1.0 if first_try else max(1.0, FARTHEST_RETRY ** generator.uniform(-1, 1))
         positions = np.zeros((len(RADII) if slices else 1, self.dimension + self.held))
         for position, radius in zip(positions, RADII, strict=False):
-            entry(position, None, np.array([radius]))
+            entry(position, None, np.array([reach * radius]))
         position = self._widest_fair(positions) if slices else positions[0]
-        return self._climbed(position, generator) if self._discrete & set(self._suited) else position
+        if not self._discrete & set(self._suited):
+            return position
+        return self._climbed(position, generator) if first_try else self.unconstrain(self._suited, position)
 
     def _log_density(self, position: NDArray) -> float:
         results, entry = np.zeros(1), self.gradient_entry() if self.dimension else self.density_entry()
@@ -123,9 +129,7 @@ class GibbsModel(CompiledModel):
         """Chains that begin apart disagree if the updates cannot get everywhere, and so the fit warns."""
         sweep = self.sweep.kernel.fast.entry(self._tables(self.sweep.new_memory()), generator)
         moving = self.unconstrain(dict(self.starts), position)
-        first_try = all(generator is not other for other in self._climbers)
-        self._climbers += [generator] * first_try
-        for _ in range(CLIMBING_SWEEPS if first_try else 0):
+        for _ in range(CLIMBING_SWEEPS):
             if self._log_density(moving) > -np.inf:
                 return moving
             if sweep(moving, None, np.zeros(1)) != Status.OK:

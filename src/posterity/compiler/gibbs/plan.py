@@ -114,14 +114,11 @@ class _Planner:
         """Normal unknowns that meet in the very same terms are drawn together, since they tend to be correlated."""
         result: list[Update] = []
         for update in updates:
-            if _is_free_normal(update):
-                update = self._runs_joined(update) or update
-                for position, other in enumerate(result):
-                    if _is_free_normal(other) and (joint := self._side_by_side(other, update)):
-                        result[position] = joint
-                        break
-                else:
-                    result.append(update)
+            update = (_is_free_normal(update) and self._runs_joined(update)) or update
+            for position, other in enumerate(result):
+                if joint := self._side_by_side(other, update):
+                    result[position] = joint
+                    break
             else:
                 result.append(update)
         return result
@@ -137,6 +134,8 @@ class _Planner:
         return None
 
     def _side_by_side(self, first: Update, second: Update) -> Update | None:
+        if not (_is_free_normal(first) and _is_free_normal(second)):
+            return None
         if first.units.count != second.units.count or first.units.width + second.units.width > WIDEST_BLOCK:
             return None
         theirs = {reach.site: reach for reach in _certain_factors(second)}
@@ -155,15 +154,15 @@ class _Planner:
         finite = [(each.units, each.blanket) for each in updates if each.method == "enumeration"]
         for method, found in (("exchange", fixed_totals(self.graph)), ("enumeration", equations(finite))):
             for members in found:
-                unknown = [
-                    (each, ~np.isnan(bounds[each.name][0, each.elements])) for each in members if each.name in bounds
-                ]
-                for units in couples(
-                    [Members(each.name, each.groups[kept], each.elements[kept]) for each, kept in unknown]
-                ):
+                for units in couples([_unknown_ones(each, bounds) for each in members if each.name in bounds]):
                     low, high = np.stack([bounds[name][:, elements] for name, elements in units.columns()], 2)
                     if method == "exchange" or (high - low + 1).prod(axis=1).max() <= MOST_ENUMERATED_TOGETHER:
                         yield Update(method, units, self.blankets.of(units), Support(None, low, high))
+
+
+def _unknown_ones(members: Members, bounds: dict[str, NDArray]) -> Members:
+    kept = ~np.isnan(bounds[members.name][0, members.elements])
+    return Members(members.name, members.groups[kept], members.elements[kept])
 
 
 def _drawn_from(blanket: list[Reach], families: tuple[str, ...]) -> bool:
@@ -188,11 +187,8 @@ def _run_length(reach: Reach, count: int) -> int:
         return count
     first = reach.lists.classes()
     length = int(np.count_nonzero(first == 0))
-    return (
-        length
-        if reach.lists.sizes.all() and np.array_equal(first, np.arange(count) // length * length) and not count % length
-        else 1
-    )
+    in_runs = not count % length and np.array_equal(first, np.arange(count) // length * length)
+    return length if in_runs and reach.lists.sizes.all() else 1
 
 
 def _same_rounds(first: Reach, second: Reach) -> bool:

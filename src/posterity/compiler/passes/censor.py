@@ -45,7 +45,7 @@ def censor(translation: Translation) -> Translation:
         alone = pairing.mentions[name] == 2 * len(pairs) + len(observed)
         for pair in pairs:
             indicator, lower, upper = observed.get(pair, (None, None, None))
-            order = indicator and _order_of_cuts(indicator, pair, pairing)
+            order = _order_of_cuts(indicator, pair, pairing) if indicator else None
             if alone and (parts := _integrated(pair, lower, upper, order, pairing)):
                 changes[pair.unknown], changes[pair.factor] = (), parts[0]
                 draws += parts[1]

@@ -138,8 +138,8 @@ def _factors(product: Any) -> list[ir.Expression]:
 def multiplier_of(place: ir.Expression, product: ir.Expression) -> ir.Expression | None:
     """The rest of a product, if the place is one of its factors."""
     factors = _factors(product)
-    rest = (factor for factor in factors if factor != place)
-    return reduce(partial(call, "multiply"), rest, ONE) if place in factors else None
+    rest: list[ir.Expression] = [ONE, *(factor for factor in factors if factor != place)]
+    return reduce(partial(call, "multiply"), rest) if place in factors else None
 
 
 def _dirichlet_multinomial(pair: Pair, counts: ir.Expression, law: ir.Law) -> Collapsed | None:

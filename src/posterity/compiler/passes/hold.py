@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from posterity.compiler.passes.pairing import name_of
 from posterity.ir.nodes import Assign, Call, Conditional, CurrentTarget, Declare, Factor, If, Name, Node, Unknown, While
-from posterity.ir.traversal import children, mentioned_names, rewrite, root, walk
+from posterity.ir.traversal import children, mentioned_names, rewrite, walk
 from posterity.languages.definition import Translation
 
 # Functions whose value jumps as a real argument moves, and families whose density does.
@@ -20,7 +21,7 @@ def hold(translation: Translation, at_jumps: bool = True) -> Translation:
     """Holding a real at a jump is a matter of speed. Holding one whose bounds are held is needed for a right answer."""
     program = translation.program
     unknowns = [node for node in walk(program.definitions) if isinstance(node, Unknown)]
-    discrete = {_name(each) for each in unknowns if each.place.type.element == "int" or each.held}
+    discrete = {name_of(each.place) for each in unknowns if each.place.type.element == "int" or each.held}
     body = program.definitions + program.model
     if not discrete and not (at_jumps and any(_jumping(body))):
         return translation
@@ -36,32 +37,29 @@ def hold(translation: Translation, at_jumps: bool = True) -> Translation:
         ancestors.setdefault(name, set()).update(mentioned_names(value))
     weighed = _closure(mentioned_names(program.model), ancestors)
     jumping = _closure({*_jumping(program.model), *(name for each in weighed for name in jumps.get(each, ()))}, parents)
-    names = set(map(_name, unknowns))
+    names = {name_of(each.place) for each in unknowns}
     held = discrete | (jumping & names if at_jumps else set())
 
     # A held value that moved would shift every real whose coordinates it scales. Its own bounds are walls to NUTS.
-    bounds = [(_name(each), names & _closure(mentioned_names(each.constraint or ()), ancestors)) for each in unknowns]
-    while more := {each for name, read in bounds if held & {name, *read} for each in (name, *read)} - held:
+    tied = [
+        {name_of(each.place), *names & _closure(mentioned_names(each.constraint or ()), ancestors)} for each in unknowns
+    ]
+    while more := {name for group in tied if group & held for name in group} - held:
         held |= more
     if held == discrete:
         return translation
 
     def mark(node: Any) -> Any:
-        return replace(node, held=True) if isinstance(node, Unknown) and _name(node) in held - discrete else node
+        is_new = isinstance(node, Unknown) and name_of(node.place) in held - discrete
+        return replace(node, held=True) if is_new else node
 
     return replace(translation, program=replace(program, definitions=rewrite(program.definitions, mark)))
-
-
-def _name(statement: Unknown | Assign) -> str:
-    variable = root(statement.place)
-    assert variable
-    return variable.name
 
 
 def _definitions(body: tuple) -> Iterator[tuple[str, Node]]:
     for node in walk(body):
         if isinstance(node, Assign):
-            yield _name(node), node.value
+            yield name_of(node.place), node.value
         elif isinstance(node, Declare) and node.value:
             yield node.variable.name, node.value
 

@@ -115,7 +115,7 @@ class Pairing:
     @cached_property
     def positive_names(self) -> set[str]:
         """The real variables that hold nothing but unknowns which are bounded below by 0 or more."""
-        positive, others = set(), set()
+        positive, others = set[str](), set[str]()
         for node in walk(self.program.definitions):
             match node:
                 case ir.Unknown(place, ir.Constraint("bounds", (ir.Literal(lower), _))) if lower >= 0:

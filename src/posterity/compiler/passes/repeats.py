@@ -98,7 +98,7 @@ def repeated(pairing: Pairing, families: Mapping[str, tuple[str, ...]]) -> Itera
     if not any(factor.statement.law.family in families for factor in pairing.factors):
         return
     for name, pairs in pairing.pairs_by_name().items():
-        family = pairs[0].law.family
+        family = str(pairs[0].law.family)
         if family in families and all(pair.law.family == family for pair in pairs):
             own = {pair.factor for pair in pairs}
             factors = [each for each in pairing.factors if each not in own and name in mentioned_names(each.statement)]

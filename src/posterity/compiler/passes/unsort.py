@@ -24,9 +24,9 @@ def unsort(translation: Translation) -> Translation:
     pairing = Pairing(translation)
     for pair in pairing.pairs():
         # The other two mentions are the `Unknown` and its factor.
-        if pair.name in names and pairing.mentions[pair.name] == 2 + names.count(pair.name):
-            if size := _exchangeable_size(pair, pairing):
-                return unsort(_in_order(pair, size, pairing))
+        only_sorted = pair.name in names and pairing.mentions[pair.name] == 2 + names.count(pair.name)
+        if only_sorted and (size := _exchangeable_size(pair, pairing)):
+            return unsort(_in_order(pair, size, pairing))
     return translation
 
 

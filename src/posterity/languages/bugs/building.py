@@ -54,8 +54,9 @@ def _in_ints(value: Any) -> ir.Expression | None:
             return value
         case ir.Call("to_real", (operand,)):
             return _in_ints(operand)
-        case ir.Call("add" | "subtract" | "multiply" | "negate", operands) if all(whole := [*map(_in_ints, operands)]):
-            return replace(value, arguments=tuple(whole), type=ir.Type("int", value.type.rank))
+        case ir.Call("add" | "subtract" | "multiply" | "negate", operands):
+            whole: Any = tuple(map(_in_ints, operands))
+            return replace(value, arguments=whole, type=ir.Type("int", value.type.rank)) if all(whole) else None
     return None
 
 
