@@ -27,6 +27,7 @@ from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
 EXAMPLES, IMPUTED_DRAWS = 3, 100
+MOST_VISITS, FEWEST_DRAWS = 200_000_000, 500
 
 Indices = NDArray[np.intp]
 
@@ -170,6 +171,10 @@ class Likelihood:
 
     def elements_of(self, observations: Indices) -> Indices:
         return np.flatnonzero(np.isin(self.owners, observations))
+
+    def thinned(self, values: Values, most: int) -> Values:
+        """At most so many draws, and fewer for large data, since each draw takes a pass over all of it."""
+        return spaced(values, min(most, max(FEWEST_DRAWS, MOST_VISITS // self.size)))
 
     def subset(self, most: int) -> Indices:
         """All observations, or a random choice that depends on their number alone, so that models share it."""

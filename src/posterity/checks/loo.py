@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from posterity.analysis.pointwise.programs import LEFT_OUT, all_but_one, given_unknowns
 from posterity.analysis.pointwise.sites import Site, declined
 from posterity.analysis.slicing import computed_from
-from posterity.checks.given import Values, draw_count, positions_for, spaced, values_of
+from posterity.checks.given import Values, draw_count, positions_for, values_of
 from posterity.checks.likelihood import Indices, Likelihood
 from posterity.checks.psis import reliable_shape, smoothed
 from posterity.compiler.model import compile_model
@@ -115,7 +115,7 @@ def leave_one_out(likelihood: Likelihood, draws: Draws, refit: Refit, most_refit
     scores = _Summed(likelihood) if _latent_class_site(likelihood) else _Scores(likelihood)
     values, generator = values_of(draws, names), random_stream(likelihood.seed, STREAM)
     chosen = scores.affordable(draw_count(values))
-    kept = spaced(values, max(FEWEST_DRAWS, MOST_TERMS // len(chosen)))
+    kept = likelihood.thinned(values, max(FEWEST_DRAWS, MOST_TERMS // len(chosen)))
     efficiency = efficiency_of(draws)
     if draw_count(kept) < draw_count(values):
         efficiency = min(1.0, efficiency * draw_count(values) / draw_count(kept))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.pointwise.laws import cannot_simulate
-from posterity.checks.given import Values, spaced
+from posterity.checks.given import Values
 from posterity.checks.likelihood import Likelihood, Observed
 from posterity.inference.sampler import random_stream
 
@@ -71,7 +71,7 @@ def predictive_checks(
     """Data are simulated at `values`, the draws of the prior or of the `posterior`, which fills in censored values."""
     likelihood.require_fair_sample()
     elements = likelihood.elements_of(likelihood.subset(max(1, MOST_ELEMENTS // likelihood.sizes.max())))
-    rows = likelihood.replicates(spaced(values, MOST_DRAWS), elements, generator)
+    rows = likelihood.replicates(likelihood.thinned(values, MOST_DRAWS), elements, generator)
     whole = rows[np.isfinite(rows).all(axis=1)]
     if not len(whole):
         raise cannot_simulate("at every draw, some simulated value overflows or has no distribution")

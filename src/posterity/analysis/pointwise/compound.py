@@ -78,7 +78,7 @@ class Compound:
         self.body = self._flattened(span)
         self.overwritten = self._overwritten()
         self.changing |= bound_names(self.body)
-        laws = [node.value.law for node in walk(self.body) if self._is_component(node)]
+        laws = [law for node in walk(self.body) if (law := self._component(node))]
         kinds = {DISTRIBUTIONS[law.family].discrete for law in laws} or {self.place.type.element == "int"}
         if len(kinds) > 1 or mentioned_names(self.place) & self.changing:
             raise self.refusal()
@@ -188,9 +188,12 @@ class Compound:
         self.inlining.pop()
         return *entry, _once(body)
 
-    def _is_component(self, node: Any) -> Any:
-        density = node.value if isinstance(node, ir.Unpack) else None
-        return isinstance(density, ir.Density) and density.value == self.place and density.kind == "log_density"
+    def _component(self, node: ir.Node) -> ir.Law | None:
+        """The law, if this is the statement in which a density of the value stands alone."""
+        match node:
+            case ir.Unpack(value=ir.Density(value, law, "log_density")) if value == self.place:
+                return law
+        return None
 
     def _overwritten(self) -> list[ir.Name | ir.Index]:
         """The parts of outer variables that the statements assign to, which are put back after each run."""
@@ -203,9 +206,8 @@ class Compound:
 
     def _compared(self, node: ir.Node) -> Iterator[ir.Expression]:
         """The values that the observation is compared with. It may have no other use, except under a law."""
-        if self._is_component(node):
-            node = node.value.law  # type: ignore[attr-defined]
-        parts = list(children(node))
+        node = self._component(node) or node
+        parts: list[Any] = list(children(node))
         if self.place in parts:
             if isinstance(node, ir.Call) and node.function in COMPARISONS:
                 yield parts[1] if parts[0] == self.place else parts[0]
@@ -216,9 +218,9 @@ class Compound:
         for part in parts:
             yield from self._compared(part)
 
-    def _sorted(self, values: Collection[ir.Expression]) -> list[ir.Expression]:
+    def _sorted(self, values: Collection[Any]) -> list[ir.Expression]:
         if all(isinstance(value, ir.Literal) for value in values):
-            numbers = sorted({value.value for value in values})  # type: ignore[union-attr]
+            numbers = sorted({value.value for value in values})
             ends: list[Any] = [ir.Literal(number) for number in numbers]
         else:
             ends = list(dict.fromkeys(values))
@@ -226,7 +228,7 @@ class Compound:
                 raise self.refusal()
             if len(ends) == 2:
                 kind = ir.INT if self.discrete else ir.REAL
-                ends = [ir.Conditional(_is("less", *ends), *pair, kind) for pair in (ends, ends[::-1])]
+                ends = [ir.Conditional(_is("less", *ends), first, second, kind) for first, second in (ends, ends[::-1])]
         if any(end.type.rank or (self.discrete and end.type != ir.INT) for end in ends):
             raise self.refusal()
         return ends
@@ -282,8 +284,8 @@ class Compound:
         """Leaves in `total` what the statements add if the observation is `value`, and changes nothing else."""
 
         def rule(node: Any) -> Any:
-            if self._is_component(node):
-                return component(node.names[0], node.value.law)
+            if law := self._component(node):
+                return component(node.names[0], law)
             if isinstance(node, ir.Call) and node.function in COMPARISONS + LOGIC and self.place in node.arguments:
                 return replace(node, arguments=tuple(value if each == self.place else each for each in node.arguments))
             if getattr(node, "condition", None) == self.place:

@@ -50,7 +50,7 @@ def _ungathered(program: ir.Program) -> ir.Body:
     return model
 
 
-def _filling(program: ir.Program, array: ir.Name, term: ir.Term) -> ir.For | None:
+def _filling(program: ir.Program, array: ir.Name, term: ir.Statement) -> ir.For | None:
     """The loop that gives each element its one value. Nothing else may touch the array."""
     body = program.definitions + program.model
     declared = [each for each in body if isinstance(each, ir.Declare) and each.variable.name == array.name]

@@ -1,12 +1,10 @@
 """Many fits of variants of one model, each by the sampler that the model's own fit had."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from posterity.api.executors import as_finished, executor
+from posterity.api.executors import as_finished, many_fits
 from posterity.api.fit import Fit
 from posterity.api.model import Model
 from posterity.api.problem import Problem
@@ -57,15 +55,6 @@ def run_all(
     function: Callable[[tuple[Any, Settings]], Any], jobs: Iterable[Any], settings: Settings, scheduler: Any = None
 ) -> Iterator[tuple[Any, Any]]:
     """Each job with `function((job, settings))`, as it finishes. The settings are those for one fit among many."""
-    stopped = threading.Event()
-
-    def heed_stop(*_: object) -> None:  # Ctrl-C reaches only the main thread; this passes it on to the others.
-        if stopped.is_set():
-            raise KeyboardInterrupt
-
-    progress = heed_stop if scheduler is None else None
-    each = replace(settings, cores=1, out=None, resume=False, monitor=None, history=False, progress=progress)
-    with executor(settings.cores, scheduler) as pool, ExitStack() as ending:
-        ending.callback(stopped.set)
+    with many_fits(replace(settings, monitor=None, history=False), scheduler) as (pool, each):
         for (job, _), future in as_finished(pool, function, ((job, each) for job in jobs)):
             yield job, future.result()
