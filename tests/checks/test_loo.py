@@ -64,6 +64,12 @@ def test_an_unknown_for_each_row_is_refitted():
     assert "unreliable_loo" in [each.kind for each in fit.check(refits=1).warnings]
 
 
+def test_the_score_of_a_gross_outlier_is_bridged_from_both_fits():
+    model = posterity.bugs("model { mu ~ dnorm(0, 0.04); for (i in 1:6) { y[i] ~ dnorm(mu, 1) } }")
+    loo = model.fit({"y": [0, 0, 0, 0, 0, 15]}, seed=1).check().loo
+    assert loo.pointwise[5] == pytest.approx(stats.norm.logpdf(15, 0, np.sqrt(1 + 1 / 5.04)), abs=0.5)
+
+
 def test_a_support_that_moves_is_refitted():
     """No posterior draw lies below the largest observation, so importance sampling would miss that mass silently."""
     model = posterity.bugs("model { top ~ dpar(2, 1); for (i in 1:4) { y[i] ~ dunif(0, top) } }")

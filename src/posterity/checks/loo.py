@@ -17,6 +17,7 @@ from posterity.checks.psis import reliable_shape, smoothed
 from posterity.compiler.model import compile_model
 from posterity.compiler.passes.marginalise import marginalise
 from posterity.errors import ModelError
+from posterity.evidence.bridge import optimal_bridge
 from posterity.evidence.estimates import log_sum
 from posterity.inference.convergence import effective_size
 from posterity.inference.draws import Draws
@@ -124,9 +125,19 @@ def leave_one_out(likelihood: Likelihood, draws: Draws, refit: Refit, most_refit
     for row, again in zip(rows, refit([likelihood.without(chosen[row]) for row in rows]), strict=True):
         if again is not None:
             others, one = values_of(again, names), chosen[row : row + 1]
-            loo.pointwise[row] = log_sum(scores.log_likelihoods(others, one)[:, 0]) - math.log(draw_count(others))
+            within = scores.log_likelihoods(kept, one).T
+            loo.pointwise[row] = _refitted_score(scores.log_likelihoods(others, one)[:, 0], within)
             loo.pit[row], loo.refitted[row] = scores.ranks(others, one, generator).mean(), True
     return loo
+
+
+def _refitted_score(without: NDArray, within: NDArray) -> float:
+    """From an observation's log likelihoods in the fits without it and with it.
+
+    It is the ratio of their evidences. The mean of the first alone would rest on a few draws, for an outlier.
+    """
+    value, variance, _ = optimal_bridge(without, within)
+    return value if math.isfinite(variance) else float(log_sum(without)) - math.log(len(without))
 
 
 def _by_importance(

@@ -69,8 +69,12 @@ class _Normal:
         return self._stretched(offsets / self.scales, 1 / self.stretches)
 
 
-def _optimal(on_normal: NDArray, on_draws: NDArray) -> tuple[float, float, float]:
-    """From the log ratios of the two densities: the log integral, its variance, and the draws in their overlap."""
+@np.errstate(all="ignore")
+def optimal_bridge(on_normal: NDArray, on_draws: NDArray) -> tuple[float, float, float]:
+    """The log integral of a density, its variance, and how many draws lie where it overlaps a normalised one.
+
+    The arguments are the log ratios of the two, at draws of the normalised one and, by chain, at its own.
+    """
     size = min(on_draws.size, np.nan_to_num(effective_size(on_draws), nan=on_draws.size))
     log_odds, value = math.log(size / on_normal.size), float(np.median(on_draws))
     for _ in range(MOST_ROUNDS):
@@ -107,7 +111,7 @@ def bridge(target: Target, positions: NDArray, whole: NDArray, generator: np.ran
         offsets = used.reshape(-1, used.shape[2]) - normal.centre
         fresh = generator.standard_normal(offsets.shape)
         on_draws = log_ratios(normal, offsets, normal.standardised(offsets)).reshape(used.shape[:2])
-        results.append(_optimal(log_ratios(normal, normal.offsets(fresh), fresh), on_draws))
+        results.append(optimal_bridge(log_ratios(normal, normal.offsets(fresh), fresh), on_draws))
     values, variances, overlaps = np.array(results).T
     error, doubts = math.sqrt(variances.sum()) / PARTS, []
     disagreement = np.square(values - values.mean()).sum() / max(variances.mean(), 1e-18)

@@ -79,7 +79,7 @@ class Compound:
         self.overwritten = self._overwritten()
         self.changing |= bound_names(self.body)
         laws = [law for node in walk(self.body) if (law := self._component(node))]
-        kinds = {DISTRIBUTIONS[law.family].discrete for law in laws} or {self.place.type.element == "int"}
+        kinds = {DISTRIBUTIONS[str(law.family)].discrete for law in laws} or {self.place.type.element == "int"}
         if len(kinds) > 1 or mentioned_names(self.place) & self.changing:
             raise self.refusal()
         (self.discrete,) = kinds
