@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections import deque
 
 import numpy as np
@@ -232,6 +233,56 @@ def test_loops_mean_what_they_mean_in_python(function):
     found = evaluated(function)
     for name, expected in function(V, M, T, G).items():
         assert np.allclose(found[name][0, 0], expected), name
+
+
+def random_procedure(generator):
+    """Loops in which arrays are shared, swapped, replaced and changed in place."""
+
+    def block(counters):
+        for _ in range(generator.randint(2, 3)):
+            (a, b), at = generator.sample("abc", 2), generator.choice([*counters, "0"])
+            if len(counters) < 2 and generator.random() < 0.4:
+                counter = "ij"[len(counters)]
+                yield f"for {counter} in {generator.choice(['range(3)', 'g[:3]', f'range({at})'])}:"
+                yield from (f"    {line}" for line in block([*counters, counter]))
+            else:
+                lines = [
+                    f"{a} = {b}",
+                    f"{a}, {b} = {b}, {a}",
+                    f"{a} = {b} / 2",
+                    f"{a} += {b}",
+                    f"{a}[{at}] = {b}.sum()",
+                ]
+                yield generator.choice(lines)
+
+    lines = ["a, b, c = v * 1, m[0] * 1, m[1] * 1", *block([]), "return {'all': np.stack([a, b, c])}"]
+    return "def procedure(v, m, t, g):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def test_arrays_with_several_names_in_random_loops():
+    generator = random.Random(1)
+    for text in (random_procedure(generator) for _ in range(60)):
+        exec(text, names := {"np": np})
+        procedure = names["procedure"]
+        assert np.allclose(evaluated(procedure)["all"][0, 0], procedure(V, M, T, G)["all"]), text
+
+
+def test_usual_recurrences_stay_loops():
+    def recurrences(v, m, t, g):
+        old, new, total, previous, state = v * 1, v * 0, np.zeros(4), v, v
+        for _ in range(6000):
+            new[:] = np.cos(old)
+            old, new = new, old
+        for _ in range(6000):
+            for k in range(2):
+                total += m[k]
+            total *= 0.5
+        for _ in range(6000):
+            previous, state = state, np.cos(state + previous)
+            previous = state
+        return {"sum": old + total + state}
+
+    assert np.allclose(evaluated(recurrences)["sum"][0, 0], recurrences(V, M, T, G)["sum"])
 
 
 def test_floats_that_are_whole_numbers_behave_as_floats_and_serve_as_integers():

@@ -17,7 +17,7 @@ from posterity.evidence.integrand import Integrand
 from posterity.evidence.prior import Prior, sampled_prior
 from posterity.evidence.sampled import Sampled
 from posterity.evidence.space import Space
-from posterity.inference.classic.callback import CallbackTarget
+from posterity.inference.classic.callback import CallbackTarget, is_compiled
 from posterity.inference.classic.metropolis import Metropolis
 from posterity.inference.settings import LARGEST_COUNT
 
@@ -48,10 +48,6 @@ class PlainModel:
         return announced(saved(self.question(options).answer(method, error), plot, out))
 
 
-def _is_compiled(function: Callable) -> bool:
-    return type(function).__module__.startswith("numba.")
-
-
 def _guarded(log_density: Callable) -> Callable:
     """Far out in the prior, Python's arithmetic raises where NumPy's gives infinity. Either means zero density."""
 
@@ -61,7 +57,7 @@ def _guarded(log_density: Callable) -> Callable:
         except OverflowError:
             return -math.inf
 
-    return log_density if _is_compiled(log_density) else guarded
+    return log_density if is_compiled(log_density) else guarded
 
 
 def _summed(log_prior: Callable, log_likelihood: Callable) -> Callable:
@@ -69,7 +65,7 @@ def _summed(log_prior: Callable, log_likelihood: Callable) -> Callable:
         prior = log_prior(state)
         return prior + log_likelihood(state) if prior > -math.inf else -math.inf
 
-    if _is_compiled(log_prior) and _is_compiled(log_likelihood):
+    if is_compiled(log_prior) and is_compiled(log_likelihood):
         from numba import njit
 
         return njit(log_joint)

@@ -19,6 +19,10 @@ CALL_NANOSECONDS = 5_000.0  # A guess, from which the run's budget follows.
 NATIVE_CALL_NANOSECONDS = 200.0
 
 
+def is_compiled(function: Callable) -> bool:
+    return type(function).__module__.startswith("numba.")
+
+
 def constrain(bounds: Any, free: Any, state: Any, slopes: Any, pulls: Any) -> float:
     """Map the bounded coordinates into `state`, and return the log Jacobian. Numba compiles this too.
 
@@ -80,7 +84,7 @@ class CallbackTarget(Target):
         self._failure = threading.local()
         self._addresses: dict[bool, Any] = {}
         functions = (log_density, gradient) if callable(gradient) else (log_density,)
-        self.native = layout.bare and all(type(function).__module__.startswith("numba.") for function in functions)
+        self.native = layout.bare and all(map(is_compiled, functions))
         self.first = self._free(start)
         self._check_start(start)
 

@@ -107,7 +107,8 @@ class Stretched:
 
     @cached_property
     def steps(self) -> NDArray:
-        return np.linspace(*self._t(np.clip(self.ends, *self.limits)), self.count)
+        first, last = self._t(np.clip(self.ends, *self.limits))
+        return np.linspace(first, last, self.count)
 
     @property
     def _step(self) -> float:

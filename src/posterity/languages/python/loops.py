@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from posterity.ir.nodes import INT, Assign, Expression, For, Literal, Name, Type
+from posterity.languages.python.aliases import Aliases
 from posterity.languages.python.frames import Site, loop_ahead, running, set_locals, site_of, users_frame
 from posterity.languages.python.hidden_state import HiddenState
 from posterity.languages.python.operations import as_int
@@ -104,7 +105,7 @@ def _round(
     starts = {name: value for name, value in frame.f_locals.items() if name in assigned and _is_alive(value)}
     cells = {name: _cell(site, name, starts[name]) for name in sorted(starts)}
     hidden = HiddenState(frame, mentioned, assigned)
-    uses = {name: _uses(start) for name, start in starts.items()}
+    aliases = Aliases(site, starts)
     with rolled(low, high, site, "i") as counter:
         entries = {name: _entry(cell, site) for name, cell in cells.items()}
         set_locals(frame, entries)
@@ -113,52 +114,13 @@ def _round(
             if hidden.may_have_changed:
                 trace.unroll([site], "it changes a list or another of Python's objects, or draws from a generator")
             finals = {name: frame.f_locals.get(name) for name in cells}
-            for name in _changed_in_place(entries, finals):
-                _supersede(site, name, starts, uses[name])
-            if any(_uses(starts[name])[1] != changes for name, (_, changes) in uses.items()):
-                trace.unroll([site], "it changes an array under another name")
-            _note_shared(site, cells, entries, finals)
+            aliases.settle(entries, finals, cells)
             cells = {name: cell for name, cell in cells.items() if _carry(site, name, cell, entries[name], finals)}
     set_locals(frame, cells)
 
 
 def _is_alive(value: Any) -> bool:
     return not isinstance(value, Traced) or value.scope in current().scopes
-
-
-def _uses(value: Any) -> tuple[int, int]:
-    return (value.reads, value.changes) if isinstance(value, Traced) else (0, 0)
-
-
-def _changed_in_place(entries: dict[str, Traced], finals: dict[str, Any]) -> set[str]:
-    """The names whose first arrays some round changes. A swap hands an array on to the name that is changed."""
-    changed = {name for name, entry in entries.items() if entry.changes}
-    while more := {name for name in entries if any(finals[one] is entries[name] for one in changed)} - changed:
-        changed |= more
-    return changed
-
-
-def _supersede(site: Site, name: str, starts: dict[str, Any], uses: tuple[int, int]) -> None:
-    """The loop changes its own copy of an array, so no other name may look at the original from now on."""
-    start = starts[name]
-    if not isinstance(start, Traced) or start.view_of or _uses(start) != uses:
-        current().unroll([site], f"it changes {name}, which may have another name")
-    if sum(other is start for other in starts.values()) > 1:
-        current().unroll([site], f"it changes {name}, which has another name")
-    start.superseded_in = site
-
-
-def _note_shared(site: Site, cells: dict[str, Traced], entries: dict[str, Traced], finals: dict[str, Any]) -> None:
-    """After `old = new`, two names hold one array and their cells hold two. That does no harm until one is changed."""
-    trace = current()
-    for name, final in finals.items():
-        if not isinstance(final, Traced) or not final.shape:
-            continue
-        outer = final.scope is not trace.scopes[-1]
-        if outer or sum(other is final for other in finals.values()) > 1:
-            if name in _changed_in_place(entries, finals) or (outer and final.changes):
-                trace.unroll([site], f"it changes {name}, which has another name")
-            cells[name].shared_in = final.shared_in = site
 
 
 def _cell(site: Site, name: str, value: Any) -> Traced:

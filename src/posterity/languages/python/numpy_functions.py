@@ -300,7 +300,9 @@ def call_ufunc_method(ufunc: np.ufunc, method: str, operands: tuple, options: di
         if method == "outer" and not options:
             return _outer(ufunc, *operands)
         if method == "reduce" and name in REDUCTIONS and set(options) <= {"axis", "keepdims"}:
-            return reduce(REDUCTIONS[name], None, *operands, **{"axis": 0} | options)
+            return reduce(
+                REDUCTIONS[name], None, operands[0], options.get("axis", 0), keepdims=options.get("keepdims", False)
+            )
         if (name, method) == ("add", "at") and isinstance(operands[0], Traced):
             return _add_at(*operands)
     return in_numpy(getattr(ufunc, method), f"np.{name}.{method}", operands, options)

@@ -128,7 +128,7 @@ def call_ufunc(ufunc: np.ufunc, given: tuple, options: dict) -> Any:
         return in_numpy(ufunc, f"{name} with these options", given, options)
     operands = [traced(operand) for operand in given]
     if name == "matmul":
-        return np.linalg.matmul(*operands)  # type: ignore[arg-type]
+        return np.linalg.matmul(*operands)
     if name in BITWISE and all(map(_is_truth, operands)):
         ufunc = getattr(np, name := BITWISE[name])
     # Single truth values may be Python's, which add up as numbers.

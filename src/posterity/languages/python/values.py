@@ -116,7 +116,8 @@ class Traced:
         self.view_of: tuple[Traced, int] | None = None  # What NumPy would share memory with, and its changes so far.
         self.changed_through_view: Traced | None = None
         self.superseded_in: Site | None = None  # A loop that changed a copy in its place.
-        self.shared_in: Site | None = None  # A loop after which Python would have it under two names.
+        self.twins: list[Traced] = []  # What may be the same array in Python, since the loop `twinned_in`.
+        self.twinned_in: Site | None = None
         self.recipe: Recipe | None = None
         self._node = node
 
@@ -126,7 +127,7 @@ class Traced:
             # In `a[i] += x` an assignment follows. Anywhere else, other names would miss the change.
             (self.view_of[0] if self.view_of else self).changed_through_view = values
             return values
-        if self.blank or self.shared_in or self.scope is not values.scope:
+        if self.blank or self.twins or self.scope is not values.scope:
             self[...] = values
         else:  # Other names for this array see the change, and the program needs no assignment.
             vars(self).update(vars(values), changes=self.changes + 1, reads=self.reads)
@@ -262,10 +263,13 @@ class Traced:
     def __setitem__(self, key: Any, value: Any) -> None:
         if value is self.changed_through_view:
             self.changed_through_view = None
-        if self.shared_in:
-            current().unroll([self.shared_in], "it gives a second name to an array that is changed")
         _module("statements").store(self, key, value)
         self.changes += 1
+        for twin in self.twins:
+            if twin is not self and self.twinned_in and not twin.superseded_in:
+                twin.superseded_in = self.twinned_in
+                if twin.scope in self.trace.scopes[:-1]:  # The next round may use it, where this one has already.
+                    twin._refuse_if_stale()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         return _module("numpy_functions").call_ufunc_method(ufunc, method, operands, options)
