@@ -68,6 +68,12 @@ def test_a_normaliser_of_each_row_goes_with_the_rows():
     assert (roles(statements), roles(statements, observed=["y"])) == ("lu", "ll")
 
 
+def test_a_multiple_of_the_rows_may_be_the_prior_of_an_unknown_for_each_row():
+    model = posterity.stan("""data { int N; vector[N] y; } parameters { vector[N] a; real<lower=0> s; }
+      model { y ~ normal(a, 1); target += -dot_self(a / s) / 2; target += -size(y) * log(s); }""")
+    assert [part.role for part in split_of(model)[0].parts] == ["likelihood", "prior", "prior"]
+
+
 def test_an_unclear_statement_is_named_with_the_fix():
     split, _ = split_of(stan("mu ~ normal(0, 1);\n(y - mu) ~ normal(0, 1);"))
     with pytest.raises(posterity.Error, match="unclear whether") as caught:

@@ -120,9 +120,13 @@ class _Judge:
             users_name(name) for reading in densities if not reading.left.unknowns for name in reading.left.values
         }
         declared = [node for node in walk(provenance.program) if isinstance(node, Variable)]
-        observed_shapes = tuple(size for each in declared if users_name(each.name) in self.known for size in each.shape)
-        unknown_shapes = tuple(size for each in declared if each.name in self.plain_unknowns for size in each.shape)
-        self.counts = {size for size in observed_shapes if isinstance(size, Name) and size not in unknown_shapes}
+        unknown_sizes = {size for each in declared if each.name in self.plain_unknowns for size in each.shape}
+        # Where an unknown is as long as the observations, a multiple of their number may belong to its prior.
+        counted = [
+            each for each in declared if users_name(each.name) in self.known and not unknown_sizes & {*each.shape}
+        ]
+        self.counted = {each.name for each in counted}
+        self.counts = {size for each in counted for size in each.shape if isinstance(size, Name)}
         self.roles_of_laws: dict[Law, set[Role]] = {}
         for reading in densities:
             self.roles_of_laws.setdefault(reading.law, set()).add(self._of_left_side(reading.left))
@@ -180,7 +184,7 @@ class _Judge:
             case Call("multiply", factors):
                 return any(map(self._is_counted, factors))
             case Call(function, (Name(name), *_)) if function in SIZE_FUNCTIONS:
-                return users_name(name) in self.known
+                return name in self.counted
         return value in self.counts
 
     def _factor(self, factor: Factor, seen: Sighting) -> Part:
