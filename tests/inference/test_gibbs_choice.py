@@ -71,6 +71,12 @@ def test_gibbs_finds_a_start_far_from_zero():
     assert model.fit({"y": 300}, sampler="gibbs", seed=1)["top"].min() > 300
 
 
+def test_a_refit_takes_a_multiplier_for_a_switch_only_while_it_is_0_or_1():
+    model = posterity.bugs("model { for (i in 1:2) { y[i] ~ dbin(on[i] * p, 4) } p ~ dbeta(1, 1) }")
+    for on, update in (([1, 0], "conjugate beta"), ([1, 0.5], "slice"), ([1, 1], "conjugate beta")):
+        assert model.fit({"on": on, "y": [2, 0]}, sampler="gibbs", seed=1).details["updates"] == {"p": update}
+
+
 def test_a_refit_reuses_a_table_of_the_data_only_if_they_are_the_same():
     model = posterity.bugs("model { for (i in 1:2) { y[i] ~ dnorm(b * log(x[i]), 1.0E6) } b ~ dnorm(0, 0.01) }")
     for power in (1, 2):

@@ -147,8 +147,7 @@ class Forms:
             case Name() | Index() if (variable := root(expression)) and variable.name in self.graph.variables:
                 return self._holds_binary(variable.name)
             case Name() | Index() if (variable := root(expression)) and variable.name in self.graph.fixed.data:
-                self.graph.fixed.consulted.add(variable.name)
-                return bool(np.isin(self.graph.fixed.data[variable.name], (0, 1)).all())
+                return self.graph.fixed.is_binary(variable.name)
         return False
 
     def _holds_binary(self, name: str) -> bool:

@@ -70,11 +70,15 @@ class Rounds:
 
 @dataclass
 class Fixed:
-    """The data, and the shapes of the other variables. `consulted` names the data whose values were looked at."""
+    """The data, and the shapes of the other variables.
+
+    `consulted` names the data whose values were looked at, and `binary` has the answers that `is_binary` gave.
+    """
 
     data: Data
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     consulted: set[str] = field(default_factory=set)
+    binary: dict[str, bool] = field(default_factory=dict)
     functions: Mapping[str, Callable[..., NDArray]] = field(default_factory=ARITHMETIC.copy)
 
     def value(self, expression: Any, rounds: Rounds) -> NDArray:
@@ -90,6 +94,10 @@ class Fixed:
             return self.value(expression, rounds)
         except Unresolved:
             return None
+
+    def is_binary(self, name: str) -> bool:
+        self.binary[name] = bool(((self.data[name] == 0) | (self.data[name] == 1)).all())
+        return self.binary[name]
 
     def _value(self, expression: Any, rounds: Rounds) -> NDArray:
         match expression:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.dependencies import Graph, unknown_elements, unknown_name
+from posterity.analysis.graph.rounds import Fixed
 from posterity.analysis.graph.summable import is_held
 from posterity.compiler.gibbs import conjugate, searches
 from posterity.compiler.gibbs.blanket import Unit, flat, ignore, listening
@@ -50,12 +51,14 @@ class Sweep:
         self._memory_size = 1 + sum(
             each.units.count * size for each, size in zip(updates, self._coordinates, strict=True)
         )
-        names = {form.name for form in forms} & graph.fixed.consulted
-        self._relied_on = {name: np.array(graph.fixed.data[name]) for name in names}
+        names, fixed = {form.name for form in forms}, graph.fixed
+        self._relied_on = {name: np.array(fixed.data[name]) for name in names & fixed.consulted}
+        self._binary = {name: fixed.binary[name] for name in names & fixed.binary.keys()}
 
     def suits(self, data: Data) -> bool:
         """Whether the plan holds for other data of the same forms."""
-        return all(np.array_equal(values, data[name], equal_nan=True) for name, values in self._relied_on.items())
+        same = all(np.array_equal(values, data[name], equal_nan=True) for name, values in self._relied_on.items())
+        return same and all(Fixed(data).is_binary(name) == was for name, was in self._binary.items())
 
     def _tuned_coordinates(self, update: Update) -> int:
         if update.method not in ("slice", "exchange"):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from posterity.compiler.passes.pairing import name_of
-from posterity.ir.nodes import Assign, Call, Conditional, CurrentTarget, Declare, Factor, If, Name, Node, Unknown, While
+from posterity.compiler.passes.pairing import name_of, reads_target
+from posterity.ir.nodes import Assign, Call, Conditional, Declare, Factor, If, Name, Node, Unknown, While
 from posterity.ir.traversal import children, mentioned_names, rewrite, walk
 from posterity.languages.definition import Translation
 
@@ -25,7 +25,7 @@ def hold(translation: Translation, at_jumps: bool = True) -> Translation:
     body = program.definitions + program.model
     if not discrete and not (at_jumps and any(_jumping(body))):
         return translation
-    if not discrete and any(isinstance(node, CurrentTarget) for node in walk(program)):
+    if not discrete and reads_target(program):
         return translation  # It stands for the whole density, which Gibbs updates never compute.
 
     parents: dict[str, set[str]] = {}

@@ -17,6 +17,7 @@ from posterity.analysis.graph.expressions import Unresolved, call, element, inde
 from posterity.analysis.graph.rounds import Fixed, Rounds
 from posterity.compiler.binding import Setup, declared_names
 from posterity.ir import nodes as ir
+from posterity.ir.memo import once_per_program
 from posterity.ir.traversal import keeps_axis, mentioned_names, rewrite, root, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
@@ -92,6 +93,21 @@ def name_of(place: ir.Node) -> str:
     return variable.name if variable else ""
 
 
+@once_per_program
+def _mentions(program: ir.Program) -> Counter[str]:
+    """How often each name stands in the definitions and the model."""
+    nodes = list(walk((*program.definitions, *program.model)))
+    counts = Counter(node.name for node in nodes if isinstance(node, ir.Name))
+    # A declaration's own constraint is a use that no name shows.
+    counts.update(node.name for node in nodes if isinstance(node, ir.Variable) and node.constraint)
+    return counts
+
+
+@once_per_program
+def reads_target(program: ir.Program) -> bool:
+    return any(isinstance(node, ir.CurrentTarget) for node in walk(program))
+
+
 class Pairing:
     def __init__(self, translation: Translation):
         self.translation, self.program = translation, translation.program
@@ -103,14 +119,9 @@ class Pairing:
         self.fixed = Fixed(translation.data)
         self._ran_setup = False
 
-    @cached_property
+    @property
     def mentions(self) -> Counter[str]:
-        """How often each name stands in the definitions and the model."""
-        nodes = list(walk((*self.program.definitions, *self.program.model)))
-        counts = Counter(node.name for node in nodes if isinstance(node, ir.Name))
-        # A declaration's own constraint is a use that no name shows.
-        counts.update(node.name for node in nodes if isinstance(node, ir.Variable) and node.constraint)
-        return counts
+        return _mentions(self.program)
 
     @cached_property
     def positive_names(self) -> set[str]:
@@ -128,7 +139,7 @@ class Pairing:
 
     def pairs(self) -> Iterator[Pair]:
         """Those whose law is a row of the table, and could be evaluated outside the model section."""
-        if any(isinstance(node, ir.CurrentTarget) for node in walk(self.program)):
+        if reads_target(self.program):
             return
         by_name = defaultdict(list)
         for factor in self.factors:
