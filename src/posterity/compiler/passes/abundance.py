@@ -70,10 +70,12 @@ def _summed(latent: Repeated) -> Translation:
         model=exchanged(program.model, changes),
         generated=draws + program.generated,
     )
+    # Lengths that seldom change let a refit on other counts keep its compiled code.
+    padding = (0, 2 ** len(coefficients).bit_length() - len(coefficients))
     tables = {
         **latent.tables(least=least, first=starts[:-1] + 1, last=starts[1:]),
-        latent.name("coefficients"): coefficients,
-        latent.name("degrees"): spread(np.diff(starts))[1].astype(float),
+        latent.name("coefficients"): np.pad(coefficients, padding),
+        latent.name("degrees"): np.pad(spread(np.diff(starts))[1].astype(float), padding),
     }
     translation = with_tables(latent.pairing.translation, program, tables)
     return without_starts(translation, translation.program, {latent.variable.name})
