@@ -82,6 +82,13 @@ def test_a_bent_curve_is_noticed_and_can_be_chosen():
     assert result.line["curvature"].mean == pytest.approx(-0.1, abs=0.01) and result.evidence[0].probability > 0.999
 
 
+def test_a_turn_among_the_standards_is_warned_of_and_a_narrower_prior_keeps_the_sample():
+    standards = {"x": X, "y": 16 * X - X**2 + 0.1 * NOISE}
+    result = posterity.calibrate(standards, 59, curve="quadratic", range=(0, 8), **QUICK)
+    assert any("turns at about 8" in each.message or "turns at about 7.9" in each.message for each in result.warnings)
+    assert result.samples[0].variants["narrower priors"].mean == pytest.approx(8 - 5**0.5, abs=0.1)
+
+
 def test_growing_noise_wins_where_it_is_true():
     x = np.linspace(1, 100, 40)
     y = x * (1 + 0.05 * np.random.default_rng(1).standard_normal(40))

@@ -148,12 +148,14 @@ def _variants(job: Job, standards: Standards) -> Iterator[tuple[str, Job, float]
         yield name, replace(job, width=width), reach
 
 
-def _stretched(unknown: Unknown, reach: float, middle: float) -> Unknown:
-    """The range still takes in the middle of the standards."""
-    low, high = unknown.prior
+def _stretched(unknown: Unknown, reach: float, job: Job) -> Unknown:
+    """A narrower range that would leave out the sample, or the middle of the standards, would only force the answer."""
+    (low, high), (intercept, slope), middle = unknown.prior, job.rough_line, job.scaling["x_mean"]
     centre = 0.0 if low == 0 else middle
     ends = centre + reach * (low - centre), centre + reach * (high - centre)
-    return unknown if reach == 1 else replace(unknown, prior=(ends[0], max(ends[1], min(high, middle * (1 + 1e-3)))))
+    rough = min(max(intercept + slope * unknown.replicates.mean(), low), high)
+    holds = ends[0] <= min(rough, middle) and max(rough, middle) < ends[1]
+    return replace(unknown, prior=ends) if holds and reach != 1 else unknown
 
 
 def _fitted_alone(task: tuple[tuple[Any, Job, Unknown, float | None], Settings]) -> tuple[Concentration, list]:
@@ -183,7 +185,7 @@ def read_samples(
             fit = solved(job.problem(), settings)
             own, doubts["the standards", kind] = Curves(job, fit, settings.seed), fit.warnings
         for name, given in unknowns.items():
-            unknown = _stretched(given, reach, job.scaling["x_mean"])
+            unknown = _stretched(given, reach, job)
             if weighted := own.weighted(unknown):
                 note((name, kind), _summary(*weighted, unknown.prior, limit))
             else:

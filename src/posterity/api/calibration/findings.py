@@ -13,6 +13,7 @@ from posterity.errors import PosterityWarning
 from posterity.files.dataset import listed
 
 MISFIT_CHANCE, REPLICATES_CHANCE = 0.01, 0.002
+TURN_MARGIN = 0.05  # Of the standards' range. A curve may level off at either end.
 LEAST_SLOPE = 3.0  # In standard errors.
 
 
@@ -30,6 +31,14 @@ def standard_warnings(
     if correlation * math.sqrt(len(squares.x) - 2) < LEAST_SLOPE * math.sqrt(max(0, 1 - correlation**2)):
         message = "The response hardly follows the concentration, so the prior decides the results. Check the columns."
         yield PosterityWarning("weak_data", message)
+    if job.curve.shape == "quadratic":
+        turn = np.polynomial.Polynomial.fit(job.x, job.y, 2, w=1 / squares.spreads).deriv().roots()[0]
+        if job.x.min() + TURN_MARGIN * np.ptp(job.x) < turn < job.x.max() - TURN_MARGIN * np.ptp(job.x):
+            yield PosterityWarning(
+                "misfit",
+                f"The curve turns at about {turn:.3g}, among the standards, so a response may have two concentrations. "
+                "Only the one on the side of the standards' mean is given. Dilute to tell them apart.",
+            )
     best = max(evidence, key=lambda each: each.log_evidence)
     if best.log_evidence - evidence[0].log_evidence > math.log(10):
         factor = math.exp(min(best.log_evidence - evidence[0].log_evidence, 700))

@@ -166,6 +166,8 @@ def _given_samples(source: Any) -> dict[str, NDArray]:
     if source is None:
         return {}
     try:
+        if hasattr(source, "iloc") and all(isinstance(name, str) for name in source.index):  # A series of pandas.
+            source = dict(iter(source.groupby(level=0, sort=False)))
         if not isinstance(source, Mapping):
             items = [source] if isinstance(source, Real) else list(source)
             source = {f"sample {number}": each for number, each in enumerate(items, 1)}

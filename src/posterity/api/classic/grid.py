@@ -42,15 +42,10 @@ def grid_method(problem: Problem, settings: Settings) -> Method:
         raise UsageError(f"a grid takes up to {MOST_REALS} free real unknowns", cause=cause, fix="leave --sampler out")
     if bins is None:
         bins = len(weights) if weights is not None and reals else BINS[len(reals)]
-    elif (
-        isinstance(bins, bool)
-        or not isinstance(bins, Integral)
-        or not 1 <= bins ** max(len(reals), 1) <= MOST_NODES
-        or bins < 1
-    ):
-        raise UsageError(
-            f"bins must be a whole number from 1, with at most {MOST_NODES:,} cells in all, but is {bins!r}"
-        )
+    elif isinstance(bins, bool) or not isinstance(bins, Integral) or bins < 1:
+        raise UsageError(f"bins must be a whole number from 1, but is {bins!r}")
+    elif int(bins) ** len(reals) > MOST_NODES:
+        raise UsageError(f"{bins:,} bins along each unknown make more than {MOST_NODES:,} cells")
     ranges = {place: span for place, span in chosen.items() if isinstance(span, tuple) and place in reals}
 
     def integrated(joint: Joint) -> Grid:

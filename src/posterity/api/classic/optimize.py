@@ -10,17 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.split import Part, split_program
+from posterity.api.classic.grid import grid_method
 from posterity.api.problem import Problem
 from posterity.api.result import Result, announced, plain
 from posterity.api.settings import Settings
 from posterity.api.summary import SHORT_ROWS
 from posterity.compiler.model import CompiledModel, compile_model
-from posterity.compiler.passes import apply_passes
+from posterity.compiler.passes import PASS_NAMES, apply_passes
 from posterity.errors import ModelError, PosterityWarning, UsageError
+from posterity.files.dataset import listed
 from posterity.inference.classic.marginals import Normal
 from posterity.inference.classic.optimize import DIFFERENCE_STEP, Summit, find_summit
-from posterity.inference.doubts import listed
 from posterity.inference.draws import Draws, reported_columns
+from posterity.inference.joint import Joint
 from posterity.inference.sampler import random_stream
 from posterity.ir.nodes import Factor, Program, Unknown
 from posterity.ir.traversal import root, walk
@@ -31,8 +33,8 @@ if TYPE_CHECKING:
     from posterity.api.model import Model
 
 STARTS = 8
-# These change the unknowns or their scale, and with them the mode.
-UNWANTED_PASSES = ("prune", "collapse", "recentre", "cushion")
+# Other passes may change the unknowns or their scale, and with them the mode.
+WANTED_PASSES = {"censor", "abundance", "confine", "links", "hold", "marginalise"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,9 +151,6 @@ def _columns(target: CompiledModel, position: NDArray, settings: Settings) -> tu
 
 
 def _best_state(problem: Problem, settings: Settings, program: Program, what: str) -> Peak:
-    from posterity.api.classic.grid import grid_method
-    from posterity.inference.joint import Joint
-
     target = compile_model(program, problem.translation.data, settings.seed, jacobian=False, declared_scale=True)
     grid: Any = grid_method(problem, settings).solve(Joint([target]))
     cell = np.unravel_index(grid.weights.argmax(), grid.weights.shape)
@@ -164,7 +163,7 @@ def _best_state(problem: Problem, settings: Settings, program: Program, what: st
 
 
 def _best_point(problem: Problem, settings: Settings, program: Program, what: str) -> Peak:
-    translation = apply_passes(replace(problem.translation, program=program), disabled=UNWANTED_PASSES)
+    translation = apply_passes(replace(problem.translation, program=program), disabled=set(PASS_NAMES) - WANTED_PASSES)
     target = compile_model(translation.program, translation.data, settings.seed, jacobian=False)
     target.starts = translation.starts
     if held := [each.name for each in target.coordinates if each.held]:
@@ -184,9 +183,8 @@ def _best_point(problem: Problem, settings: Settings, program: Program, what: st
 
     values, slopes = outputs(0 * summit.position)[0], np.full((len(labels), 1), np.nan)
     if summit.steps is not None:
-        slopes = (outputs(DIFFERENCE_STEP * summit.steps.T) - outputs(-DIFFERENCE_STEP * summit.steps.T)).T / (
-            2 * DIFFERENCE_STEP
-        )
+        steps = DIFFERENCE_STEP * summit.steps.T
+        slopes = (outputs(steps) - outputs(-steps)).T / (2 * DIFFERENCE_STEP)
         slopes = np.column_stack([slopes, 0 * values])
     loose, bounded = np.zeros((2, len(labels)), bool)
     slack = 1e-2 * np.linalg.norm(slopes, axis=1) + 1e-7 * (1 + abs(values))

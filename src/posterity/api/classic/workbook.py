@@ -5,20 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise.in_order import RECORD, observation_record
+from posterity.api.classic.exact import exact_method
+from posterity.api.classic.update import study_of
 from posterity.api.fit import Fit
+from posterity.api.study import Study
 from posterity.errors import Error
 from posterity.files.workbook import MOST_COLUMNS, MOST_ROWS, Sheet, headings, write_workbook
-from posterity.inference.draws import reported_columns
+from posterity.inference.classic.marginals import Beta
+from posterity.inference.draws import Draws, reported_columns
+from posterity.inference.joint import Joint
 from posterity.inference.summary import FIGURES
 from posterity.ir.nodes import Factor
-
-if TYPE_CHECKING:
-    from posterity.api.study import Study
+from posterity.report.live_sheets import LIKELIHOODS, SPARE_ROWS, beta_sheets, grid_sheet
 
 # Spreadsheet programs, and the writer, grow slow past these.
 MOST_DRAW_CELLS = 1_000_000
@@ -48,12 +52,9 @@ def save(fit: Fit, path: Path) -> None:
         live = _live_sheets(fit)
         if not live:
             remarks.append("Live formulas need one unknown, with a Beta prior or on a grid, and one plain likelihood.")
-        elif (
-            fit.sampler == "grid" and fit.settings and fit.settings.masses != "points" and fit.settings.weights is None
-        ):
-            remarks.append(
-                "The Grid sheet puts each bin's mass at its midpoint, so it differs a little from these figures."
-            )
+        elif fit.sampler == "grid" and getattr(study_of(fit).posterior, "edges", None):
+            remark = "The Grid sheet puts each bin's mass at its midpoint, so it differs a little from these figures."
+            remarks.append(remark)
     draws = _draws_sheet(fit, remarks)
     write_workbook(path, [*live, _summary_sheet(fit, remarks), *_masses_sheet(fit), draws])
 
@@ -97,8 +98,6 @@ def _draws_sheet(fit: Fit, remarks: list[str]) -> Sheet:
 
 
 def _live_sheets(fit: Fit) -> list[Sheet]:
-    from posterity.api.classic.update import study_of
-
     try:
         study = study_of(fit)
         parts = study.split.of("likelihood") if study.split.clear and len(study.method.coordinates) == 1 else []
@@ -112,9 +111,6 @@ def _live_sheets(fit: Fit) -> list[Sheet]:
 
 def _slots(study: Study, factor: Factor, values: NDArray) -> tuple[str, list[NDArray]] | None:
     """The observations and their arguments: a column where the unknown has no say, else a row over `values`."""
-    from posterity.analysis.pointwise.in_order import RECORD, observation_record
-    from posterity.inference.draws import Draws
-
     generator, width, recorders = np.random.default_rng(0), 1 + len(factor.law.arguments), {}
     for batch in set(study.batches):
         count = batch.count(study.posterior.draw(1, generator)[0])
@@ -147,11 +143,6 @@ def _pooled(slots: list[NDArray], most: int) -> list[NDArray]:
 
 
 def _beta_sheets(study: Study, factor: Factor) -> list[Sheet]:
-    from posterity.api.classic.exact import exact_method
-    from posterity.inference.classic.marginals import Beta
-    from posterity.inference.joint import Joint
-    from posterity.report.live_sheets import beta_sheets
-
     first, label, chances = study.batches[0], study.method.coordinates.labels[0], np.array([0.25, 0.625])
     edges = getattr(study.posterior, "edges", {label: np.linspace(0, 1, BINS + 1)}).get(label)
     try:
@@ -166,8 +157,6 @@ def _beta_sheets(study: Study, factor: Factor) -> list[Sheet]:
 
 
 def _grid_sheets(study: Study, factor: Factor) -> list[Sheet]:
-    from posterity.report.live_sheets import LIKELIHOODS, SPARE_ROWS, grid_sheet
-
     label, posterior = study.method.coordinates.labels[0], study.posterior
     values = getattr(posterior, "values", {}).get(label)
     found = _slots(study, factor, values) if values is not None and len(values) <= MOST_VALUES else None
@@ -182,8 +171,6 @@ def _grid_sheets(study: Study, factor: Factor) -> list[Sheet]:
 
 
 def _prior_weights(study: Study, values: NDArray) -> NDArray:
-    from posterity.inference.joint import Joint
-
     if study.method.own_prior:
         return study.prior.weights  # type: ignore[union-attr]
     log_weights = Joint([study.batches[0].prior]).values(values[:, None])

@@ -70,7 +70,7 @@ def _diag(value: Any, k: int = 0) -> Traced:
 
 
 def _pad(value: Any, pad_width: Any, *, constant_values: Any = 0) -> Traced:
-    value = traced(value)
+    value = copy(value)
     for axis, widths in enumerate(np.broadcast_to(np.array(pad_width, int), (value.ndim, 2))):
         before, after = (full((*value.shape[:axis], n, *value.shape[axis + 1 :]), constant_values) for n in widths)
         value = concatenate([before, value, after], axis) if widths.any() else value
@@ -137,11 +137,8 @@ def _bincount(codes: Any, weights: Any, minlength: int = 0) -> Traced:
 def _convolve(first: Any, second: Any, mode: str = "full") -> Traced:
     short, long = sorted((traced(first), traced(second)), key=len)
     lags, count = len(short), len(short) + len(long) - 1
-    start, length = {
-        "full": (0, count),
-        "same": ((lags - 1) // 2, len(long)),
-        "valid": (lags - 1, count - 2 * lags + 2),
-    }[mode]
+    spans = {"full": (0, count), "same": ((lags - 1) // 2, len(long)), "valid": (lags - 1, len(long) - lags + 1)}
+    start, length = spans[mode]
     windows = np.arange(start, start + length)[:, None] + np.arange(lags)[::-1]
     return dot(_pad(long, lags - 1)[windows], short)
 
