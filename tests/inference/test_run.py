@@ -202,3 +202,10 @@ sample(compile_model(translation.program, {}), Settings())
 sys.exit("numba" in sys.modules)"""
     process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (process.returncode, process.stderr) == (0, "")
+
+
+def test_monitoring_keeps_the_unknowns_that_a_pass_took_out():
+    model = posterity.bugs("model { rate ~ dgamma(2, 0.1); p ~ dbeta(9, 9); N ~ dpois(rate); y ~ dbin(p, N) }")
+    fit = model.fit({"y": 7}, seed=1, draws=50, sampler="nuts", monitor=["rate"])
+    assert list(fit.to_json()["variables"]) == ["rate"]
+    assert fit.draws["N"].min() >= 7

@@ -11,6 +11,7 @@ from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
 from posterity.files.dataset import listed
 from posterity.inference.run import Progress, sample
+from posterity.ir.traversal import unknown_names
 
 # What `auto` tries first. Each module's `attempt` gives a fit where its method is the better one.
 BEFORE_NUTS = ("classic.exact", "gibbs")
@@ -50,6 +51,7 @@ def run(
         progress=report if settings.progress else None,
         checkpoint=checkpoints.write if checkpoints else None,
         resume=checkpoints.read() if checkpoints and settings.resume else None,
+        kept=unknown_names(problem.translation.program) if problem else (),  # Passes may have made some into outputs.
     )
     fit = Fit(
         result.draws,

@@ -3,7 +3,7 @@
 import threading
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -70,13 +70,15 @@ def sample(
     progress: Callable[[Progress], None] | None = None,
     checkpoint: Callable[[State, Draws], None] | None = None,
     resume: State | None = None,
+    kept: Collection[str] = (),
 ) -> Result:
     """Draw from a target. After Ctrl-C the result holds the draws so far.
 
     `checkpoint` is given the run's state and draws every few seconds, and `resume` continues from one.
+    The target's unknowns, and the outputs named in `kept`, are stored even if they are not monitored.
     """
     target.threads = max(1, settings.usable_cores // settings.chains)
-    run = _Run((sampler or (Nuts if target.dimension else Sweeps))(target, settings), checkpoint)
+    run = _Run((sampler or (Nuts if target.dimension else Sweeps))(target, settings), checkpoint, kept)
     if resume is not None:
         run.restore(resume)
     check_memory(settings.chains, (settings.until_ess or 0) // settings.chains, run.store.row_values)
@@ -89,9 +91,9 @@ def sample(
 
 
 class _Run:
-    def __init__(self, sampler: Sampler, checkpoint: Callable[[State, Draws], None] | None):
+    def __init__(self, sampler: Sampler, checkpoint: Callable[[State, Draws], None] | None, kept: Collection[str]):
         self.sampler, self.settings, self.checkpoint = sampler, sampler.settings, checkpoint
-        self.store = Store(sampler)
+        self.store = Store(sampler, kept)
         self.each_chain = ChainThreads(self.settings.chains, self.settings.threads)
         self.goal = self.settings.draws or DEFAULT_DRAWS
         self.milestone = FIRST_MILESTONE

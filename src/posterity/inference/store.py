@@ -1,5 +1,7 @@
 """The kept draws of a run under way."""
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +17,7 @@ PIECE_VALUES = 1 << 18
 class Store:
     """Positions, statistics and outputs. Rows below `length` are complete in every chain."""
 
-    def __init__(self, sampler: Sampler):
+    def __init__(self, sampler: Sampler, kept: Collection[str]):
         self.sampler = sampler
         target, settings = sampler.target, sampler.settings
         ranges = column_ranges(target.outputs)
@@ -24,7 +26,7 @@ class Store:
         self.columns: NDArray | None = None
         if settings.monitor is not None:
             reported_columns(target.outputs, settings.monitor)  # Refuses a name that the model lacks.
-            monitored = {name.partition("[")[0].strip() for name in settings.monitor}
+            monitored = {name.partition("[")[0].strip() for name in settings.monitor} | set(kept)
             self.outputs = tuple(output for output in target.outputs if output.unknown or output.name in monitored)
             self.columns = np.array([column for output in self.outputs for column in ranges[output.name]], np.intp)
         widths = {
