@@ -1,8 +1,9 @@
 """The search for mass that a grid has passed over: narrow peaks between its nodes, and peaks beyond its ends."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from posterity.inference.joint import Joint
 
 SCAN_NANOSECONDS = 5e6
 FEWEST_SCANNED, MOST_SCANNED = 301, 8001
+PLANE_REACH = 1e4  # In sds of the peak that was found.
+MOST_ORIGINS = 5  # Peaks from which to look for more.
 FARTHEST_COUNT = 1 << 20
 MOST_CLIMBS, MOST_CLIMBING_STEPS = 48, 400
 MOST_PEAKS = 12
@@ -25,6 +28,13 @@ class Spots:
 
     places: NDArray
     steps: NDArray
+
+    def __getitem__(self, rows: list[int]) -> "Spots":
+        return Spots(self.places[rows], self.steps[rows])
+
+
+def _joined(parts: Sequence[Spots]) -> Spots:
+    return Spots(np.concatenate([one.places for one in parts]), np.concatenate([one.steps for one in parts]))
 
 
 class Landscape:
@@ -98,12 +108,27 @@ def _scans(landscape: Landscape, top: Spots) -> list[Spots]:
     """The summits on fine lines through the top: with nodes crowded round it, and round the origin."""
     found = []
     for (at, axis), near in product(landscape.reals.items(), (True, False)):
-        centre, scale = (axis.centre, axis.scale) if near else (0.0, 1.0)
+        centre, scale = (top.places[0, at], top.steps[0, at]) if near else (0.0, 1.0)
         line = Stretched(axis.lower, axis.upper, landscape.scanned, centre, scale).line
         places, heights = landscape.along(top.places[0], at, line)
         (summits,) = summits_of(heights, [0])
         steps = np.tile(top.steps, (len(summits), 1))
         steps[:, at] = np.gradient(line)[summits]
+        found.append(Spots(places[summits], steps))
+    return found
+
+
+def _planes(landscape: Landscape, top: Spots) -> list[Spots]:
+    """The summits on planes through the top, for peaks that lie along no axis. These reach less far than lines."""
+    found, count = [], math.isqrt(4 * landscape.scanned)
+    offsets = np.sinh(np.linspace(-1, 1, count) * np.arcsinh(PLANE_REACH))
+    for pair in combinations(landscape.reals, 2):
+        lines = [top.places[0, at] + top.steps[0, at] * offsets for at in pair]
+        places = np.tile(top.places, (count, count, 1))
+        places[..., pair] = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
+        summits = summits_of(landscape.heights(places.reshape(count**2, -1)).reshape(count, count), [0, 1])
+        steps = np.tile(top.steps, (len(summits[0]), 1))
+        steps[:, pair] = np.column_stack([np.gradient(line)[at] for line, at in zip(lines, summits, strict=True)])
         found.append(Spots(places[summits], steps))
     return found
 
@@ -134,13 +159,17 @@ def with_missed_peaks(
     ]
     if not landscape.reals:
         return wider, False
-    found = [top, first, *_scans(landscape, top)]
-    starts = Spots(np.concatenate([one.places for one in found]), np.concatenate([one.steps for one in found]))
+    sds = np.array([[axis.scale / 2 if isinstance(axis, Stretched) else 0 for axis in axes]])
+    origin = replace(top, steps=sds)
+    starts = _joined([top, first, *_scans(landscape, origin), *_planes(landscape, origin)])
     if (abs(starts.places - top.places) <= 2 * (starts.steps + top.steps)).all():
         return wider, False
     peaks, log_masses = landscape.climbed(starts)
-    heavy = np.flatnonzero(log_masses > max(log_mass, log_masses.max()) + LEAST_LOG_SHARE)
-    distinct = _distinct(landscape, peaks, heavy[np.argsort(-log_masses[heavy])])
+    distinct = _distinct(landscape, peaks, log_masses, log_mass)
+    if len(distinct) > 1 and len(landscape.reals) > 1:
+        around = [look(landscape, peaks[[at]]) for at in distinct[:MOST_ORIGINS] for look in (_scans, _planes)]
+        peaks, log_masses = landscape.climbed(_joined([peaks[[0, *distinct]], *chain(*around)]))
+        distinct = _distinct(landscape, peaks, log_masses, log_mass)
     if len(distinct) > 1 or log_masses.max() > log_masses[0] - LEAST_LOG_SHARE:
         for at, axis in landscape.reals.items():
             chosen = distinct[:MOST_PEAKS]
@@ -148,12 +177,13 @@ def with_missed_peaks(
     return wider, len(distinct) > MOST_PEAKS and log_masses[distinct[MOST_PEAKS]] > log_masses.max() - 7
 
 
-def _distinct(landscape: Landscape, peaks: Spots, order: NDArray) -> list[int]:
-    """Climbs that stopped on one hill, or along one ridge, have no valley between them."""
+def _distinct(landscape: Landscape, peaks: Spots, log_masses: NDArray, log_total: float) -> list[int]:
+    """Those that matter, heaviest first. Climbs that stopped on one hill or ridge have no valley between them."""
+    heavy = np.flatnonzero(log_masses > max(log_total, log_masses.max()) + LEAST_LOG_SHARE)
     shares = np.array([0.02, 0.13, 0.31, 0.5, 0.69, 0.87])[:, None]
     kept: list[int] = []
     is_real = np.isin(np.arange(len(landscape.axes)), list(landscape.reals))
-    for peak in order.tolist():
+    for peak in heavy[np.argsort(-log_masses[heavy])].tolist():
         place = peaks.places[peak]
         paths = [np.where(is_real, shares * place + (1 - shares) * peaks.places[other], place) for other in kept]
         heights = landscape.heights(np.concatenate([*paths, place[None]]))
