@@ -72,6 +72,11 @@ def test_a_second_peak_of_a_count_is_found():
     assert model.fit({"y": 0}, sampler="grid").summary()["n"]["mean"] == pytest.approx(252.5, abs=1e-3)
 
 
+def test_a_count_may_index_a_table_that_ends_beyond_its_mass():
+    model = posterity.bugs("model { n ~ dpois(5); y ~ dnorm(table[n + 1], 1) }")
+    assert model.fit({"y": 0, "table": np.zeros(200)}, sampler="grid").summary()["n"]["mean"] == pytest.approx(5)
+
+
 def test_a_derived_quantity_with_a_pole_is_not_called_exact():
     text = "parameters { real u; } model { u ~ normal(0.5, 1); } generated quantities { real inverse = 1 / u; }"
     assert posterity.stan(text).fit(sampler="grid", seed=1).summary()["inverse"]["mcse_mean"] > 0

@@ -8,6 +8,7 @@ from itertools import chain, combinations, product
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.errors import Error
 from posterity.inference.classic.grid_axes import Axis, Counts, Stretched
 from posterity.inference.joint import Joint
 
@@ -20,6 +21,7 @@ MOST_CLIMBS, MOST_CLIMBING_STEPS = 48, 400
 MOST_PEAKS = 12
 MOST_CATEGORIES = 16
 LEAST_LOG_SHARE = -25.0  # Of the mass. A light peak that lies far out still adds to the sd.
+NOTABLE_LOG_SHARE = -7.0  # Of a peak that there is no room for.
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,10 @@ def _longer(landscape: Landscape, top: Spots, at: int, axis: Counts) -> Counts:
     for other, listed in enumerate(landscape.axes):  # In another category, the count may lie elsewhere.
         if not listed.is_open and len(listed.nodes) <= MOST_CATEGORIES:
             starts += list(landscape.along(top.places[0], other, listed.nodes)[0])
-    heights = np.max([landscape.along(start, at, values)[1] for start in starts], axis=0)
+    try:
+        heights = np.max([landscape.along(start, at, values)[1] for start in starts], axis=0)
+    except Error:  # As when the count is an index, into a table that is long enough for all of its mass.
+        return axis
     heavy = values[heights > landscape.heights(top.places)[0] + LEAST_LOG_SHARE]
     ends = np.concatenate([axis.nodes[[0, -1]], heavy])
     return replace(axis, nodes=np.arange(ends.min(), ends.max() + 1)) if heavy.size else axis
@@ -170,11 +175,11 @@ def with_missed_peaks(
         around = [look(landscape, peaks[[at]]) for at in distinct[:MOST_ORIGINS] for look in (_scans, _planes)]
         peaks, log_masses = landscape.climbed(_joined([peaks[[0, *distinct]], *chain(*around)]))
         distinct = _distinct(landscape, peaks, log_masses, log_mass)
-    if len(distinct) > 1 or log_masses.max() > log_masses[0] - LEAST_LOG_SHARE:
+    if len(distinct) > 1 or (distinct and log_masses[distinct[0]] > log_masses[0] - LEAST_LOG_SHARE):
         for at, axis in landscape.reals.items():
             chosen = distinct[:MOST_PEAKS]
             wider[at] = axis.anchored(peaks.places[chosen, at], peaks.steps[chosen, at])
-    return wider, len(distinct) > MOST_PEAKS and log_masses[distinct[MOST_PEAKS]] > log_masses.max() - 7
+    return wider, len(distinct) > MOST_PEAKS and log_masses[distinct[MOST_PEAKS]] > log_masses.max() + NOTABLE_LOG_SHARE
 
 
 def _distinct(landscape: Landscape, peaks: Spots, log_masses: NDArray, log_total: float) -> list[int]:
