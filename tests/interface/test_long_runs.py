@@ -1,5 +1,6 @@
 """Runs that are stopped, killed, resumed and extended."""
 
+import errno
 import io
 import os
 import signal
@@ -108,6 +109,17 @@ def test_ctrl_c_keeps_the_draws(line, tmp_path):
     assert process.returncode == 130
     assert "at_two" in out and "stopped" in err and "Traceback" not in err
     assert 0 < posterity.open(tmp_path / "fit.nc").draws.length < 100_000
+
+
+def test_a_run_outlasts_checkpoints_that_cannot_be_written(run, line, monkeypatch, caplog):
+    def disk_is_full(*arguments, **options):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(run_loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(resuming, "save", disk_is_full)
+    assert run("fit", *line, "--draws", 600, "--out", "fit.nc").status == 0
+    assert posterity.open("fit.nc").draws.length == 600
+    assert caplog.text.count("cannot write fit.nc (No space left on device)") == 1
 
 
 @pytest.mark.parametrize("name", ["fit.nc", "fit.csv"])

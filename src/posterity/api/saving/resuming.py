@@ -1,5 +1,6 @@
 """Saving a run's state as it goes, and going on from it."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from posterity.api.fit import Fit
 from posterity.api.problem import Problem
 from posterity.api.saving.saved_fits import STATE, open_fit, recorded_settings, run_record, save, saved_data
 from posterity.api.settings import Settings
-from posterity.errors import PosterityWarning, UsageError
+from posterity.errors import PosterityWarning, UsageError, WriteError
 from posterity.files import netcdf
 from posterity.files.atomic import remove_leftovers, replacing
 from posterity.inference.draws import Draws
@@ -38,13 +39,21 @@ class Checkpoints:
         self.settings = settings
         out = Path(settings.out or "")
         self.path = _beside(out) if out.exists() or _beside(out).exists() else out
+        self.failed = False
 
     def write(self, state: dict[str, NDArray], draws: Draws) -> None:
+        """A failure is told at once, while there is time to make room, and the run goes on."""
         stopped = PosterityWarning("interrupted", "The run was not finished. Repeat its command with --resume.")
         fit = Fit(draws, "unfinished run", problem=self.problem, settings=self.settings, warnings=[stopped])
         fit.state = state
-        with replacing(self.path) as temporary:
-            save(fit, temporary, brief=True)
+        try:
+            with replacing(self.path) as temporary:
+                save(fit, temporary, brief=True)
+        except WriteError as error:
+            if not self.failed:
+                message = "warning: %s (%s). The run goes on, and saving it will be tried again."
+                logging.getLogger("posterity").warning(message, error.message, error.cause)
+            self.failed = True
 
     def read(self) -> dict[str, NDArray] | None:
         path = _latest(self.settings)
