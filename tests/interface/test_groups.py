@@ -82,3 +82,11 @@ def test_dask_gives_the_same_numbers_though_a_worker_is_killed(model, frame):
         remote = model.fit(frame, scheduler=cluster.scheduler_address, progress=kill_once, **options)
     assert not victims
     assert remote.to_json()["groups"] == model.fit(frame, **options).to_json()["groups"]
+
+
+@pytest.mark.parametrize("repeats", [1, 40_000])
+@pytest.mark.parametrize(("first", "second"), [("1.1", "1.10"), ("07", "7"), ("1e2", "100")])
+def test_keys_that_are_one_number_are_not_merged(model, write, first, second, repeats):
+    path = write("plots.csv", "plot,y\n" + f"{first},4.25\n{second},5.5\n" * repeats)
+    with pytest.raises(posterity.Error, match=f"row 3, column 'plot': '{second}' and '{first}' are one number"):
+        model.fit(path, by="plot", set={"spread": 1})

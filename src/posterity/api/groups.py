@@ -19,7 +19,7 @@ from posterity.api.model import Model
 from posterity.api.problem import DATA_OPTIONS, bind, read_data
 from posterity.api.settings import Settings, settings_from
 from posterity.errors import DataError, Error, UsageError
-from posterity.files.dataset import Dataset, Entry
+from posterity.files.dataset import Dataset, Entry, Key
 
 # Groups of one size share a task, and so a compilation, up to these limits.
 TASK_GROUPS = 32
@@ -42,7 +42,7 @@ def fit_groups(model: Model, data: Any, by: str, scheduler: Any, options: Mappin
     settings = settings_from(options, others=(*DATA_OPTIONS, "prior"))
     model = model.with_priors(options.get("prior") or ())
     columns = options.get("column") or {}
-    dataset = read_data(model, data, options.get("set"), columns, options.get("sheet"), also=[by])
+    dataset = read_data(model, data, options.get("set"), columns, options.get("sheet"), also=[Key(by)])
     if settings.out:
         check_output(settings.out, dataset.checksums)
     by = dataset.find(by)
@@ -101,7 +101,7 @@ def _fit_group(task: Task, label: str) -> GroupResult:
 
 
 def _rows_of_groups(by: str, dataset: Dataset) -> dict[str, NDArray]:
-    keys, entry = dataset[by], dataset.entries[by]
+    keys, entry = dataset.group_keys(by), dataset.entries[by]
     if keys.ndim != 1 or not keys.size:
         raise DataError(f"{by} is not a column with rows, so it makes no groups")
     if (missing := np.flatnonzero(np.isnan(keys))).size:

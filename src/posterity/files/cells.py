@@ -72,7 +72,8 @@ def read_cells(cells: Sequence[str], place: Callable[[int], str], mark: Mark = M
     if mark == Mark.POINT and "_" not in "".join(cells):  # Python reads 1_2 as 12.
         missing = set(MISSING)
         with suppress(ValueError):
-            return Entry(np.array(["nan" if cell in missing else cell for cell in cells], float))
+            numbers = np.array(["nan" if cell in missing else cell for cell in cells], float)
+            return Entry(numbers, not_keys=_written_twice(cells, numbers, place))
     positions: dict[str, int] = {}
     codes = np.fromiter((positions.setdefault(cell, len(positions)) for cell in cells), np.intp, len(cells))
     return read_coded_cells(list(positions), codes, place, mark)
@@ -81,20 +82,34 @@ def read_cells(cells: Sequence[str], place: Callable[[int], str], mark: Mark = M
 def read_coded_cells(distinct: list[str], codes: NDArray, place: Callable[[int], str], mark: Mark) -> Entry:
     """The same for the cells `distinct[codes]`, with `distinct` in order of first appearance."""
 
+    def first_place(which: int) -> str:
+        return place(int(np.argmax(codes == which)))
+
     def fault(which: int, problem: str, fix: str) -> DataError:
-        return DataError(f"{place(int(np.argmax(codes == which)))}: {distinct[which].strip()!r} {problem}", fix=fix)
+        return DataError(f"{first_place(which)}: {distinct[which].strip()!r} {problem}", fix=fix)
 
     text = next((which for which, cell in enumerate(distinct) if is_text(cell)), None)
     if text is None:
         try:
-            return Entry(_numbers(list(map(_tidy, distinct)), mark, fault)[codes])
+            numbers = _numbers(list(map(_tidy, distinct)), mark, fault)
         except DataError as error:
             return Entry(np.full(len(codes), np.nan), fault=error)
+        return Entry(numbers[codes], not_keys=_written_twice(distinct, numbers, first_place))
     if (failed := next((which for which, cell in enumerate(distinct) if FAILED.fullmatch(cell)), None)) is not None:
         refusal = fault(failed, "is a formula that failed", "mend it, or write NA for a missing value")
         return Entry(np.full(len(codes), np.nan), fault=refusal)
     fix = "write a number, or NA for a missing value; text can serve only as an index"
     return _labelled(distinct, codes, fault(text, "is not a number", fix), fault)
+
+
+def _written_twice(cells: Sequence[str], numbers: NDArray, place: Callable[[int], str]) -> DataError | None:
+    """As names of groups, 1.1 and 1.10 may be two plots or one dose."""
+    spellings: dict[float, str] = {}
+    for index, (cell, number) in enumerate(zip(cells, numbers.tolist(), strict=True)):
+        if (first := spellings.setdefault(number, cell)) != cell and _tidy(first) != _tidy(cell):
+            message = f"{place(index)}: {cell.strip()!r} and {first.strip()!r} are one number, but may name two groups"
+            return DataError(message, fix="write them alike if they are one, or else put a letter in front of each")
+    return None
 
 
 def _numbers(cells: list[str], mark: Mark, fault: Complaint) -> NDArray:

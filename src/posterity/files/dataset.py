@@ -12,6 +12,10 @@ from posterity.errors import DataError, PosterityWarning
 UNIT = re.compile(r"(?<=\S)\s*(\([^()]*\)|\[[^\[\]\d]*\]|\s/\s.*)$")
 
 
+class Key(str):
+    """Among the wanted names, one whose column names groups, so that how its numbers are written matters."""
+
+
 @dataclass(frozen=True)
 class Entry:
     """One named array. Text is held as codes that count from 1 into `labels`, with NaN where a cell is empty.
@@ -26,6 +30,7 @@ class Entry:
     ordered: bool = False  # The user chose the order of the labels.
     fault: DataError | None = None
     not_numbers: DataError | None = None  # For text: the first cell that is no number.
+    not_keys: DataError | None = None  # For numbers: one that is written in two ways, as 1.1 and 1.10.
 
     @classmethod
     def unread(cls, name: str, rows: int, origin: str) -> "Entry":
@@ -55,6 +60,12 @@ class Dataset:
     def numbers(self, name: str) -> NDArray:
         """Numbers. Text raises, naming the first cell at fault."""
         if fault := self.entries[name].not_numbers:
+            raise fault
+        return self[name]
+
+    def group_keys(self, name: str) -> NDArray:
+        """Numbers or codes that are equal only where the cells mean one group."""
+        if fault := self.entries[name].not_keys:
             raise fault
         return self[name]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from posterity.files import layout
 from posterity.files.cells import MISSING, Mark, is_text, read_coded_cells
-from posterity.files.dataset import Dataset, Entry, loosely
+from posterity.files.dataset import Dataset, Entry, Key, loosely
 from posterity.files.dialect import Dialect, split_rows
 from posterity.files.text import Content, decode
 
@@ -56,6 +56,8 @@ def read_large(content: Content, origin: str, dialect: Dialect, wanted: Collecti
     keys, every = set(map(loosely, wanted)), range(len(header.names))
     chosen = [number for number in every if loosely(header.columns[number]) in keys] or every
     kinds = {number: _holds_text([cells[number] for _, cells in head], dialect.mark) for number in chosen}
+    as_written = {loosely(name) for name in wanted if isinstance(name, Key)}
+    kinds |= {number: True for number in chosen if loosely(header.columns[number]) in as_written}
     start = next(islice(re.finditer(rb"\r\n?|\n", content), header.row - 1, None)).end() - 1
     end, notes = _end_of_body(content, origin, dialect)
 
