@@ -24,6 +24,7 @@ from stan_peers import moments, run_apart
 HERE = Path(__file__).parent
 PEERS = ("stanli", "stanli-fast", "stanli-fast-dense", "nutpie", "nutpie-lowrank")
 STANDARD_ERRORS = 5
+HEAVY_TAILED = 0.1  # An sd that the reference draws themselves know no better than this fraction is not compared.
 GRADIENT_TOLERANCE = 1e-8
 # We must meet our own default rule. The peers stop at 1,000 draws a chain, so they are given more room.
 OUR_RHAT, OUR_ESS, PEER_RHAT = 1.01, 400, 1.05
@@ -120,7 +121,7 @@ class Runner:
             runs = first.runs | runs
             reference = self.reference(name, posterior, files)
             gradient = self.run(name, "gradient", files, 1, self.options.cap)
-        distances = [distance(run["moments"], reference) for run in runs["posterity"] if run and reference]
+        distances = [distance(run["moments"], reference)[0] for run in runs["posterity"] if run and reference]
         row = Row(name, held_out, runs, max(distances, default=None), gradient and gradient["error"])
         print(table_line(row), file=sys.stderr, flush=True)
         return row
@@ -131,13 +132,18 @@ def unzipped(path):
         return archive.read(archive.namelist()[0])
 
 
+def heavy_tailed(reference):
+    return [label for label, (_, _, sd, error) in reference.items() if error > HEAVY_TAILED * sd]
+
+
 def distance(ours, reference):
-    """The largest gap between two means or two sds, in combined standard errors."""
+    """The largest gap between two means or two sds, in combined standard errors, and which it is."""
+    heavy = heavy_tailed(reference)
     return max(
-        abs(ours[label][k] - right[k]) / math.hypot(ours[label][k + 1], right[k + 1])
+        (abs(ours[label][k] - right[k]) / math.hypot(ours[label][k + 1], right[k + 1]), f"{name} of {label}")
         for label, right in reference.items()
-        for k in (0, 2)
-        if label in ours and right[2] > 0
+        for k, name in ((0, "mean"), (2, "sd"))
+        if label in ours and right[2] > 0 and not (k and label in heavy)
     )
 
 

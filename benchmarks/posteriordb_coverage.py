@@ -22,11 +22,23 @@ from statistics import geometric_mean, median
 from subprocess import PIPE
 
 import numpy as np
-from posteriordb import GRADIENT_TOLERANCE, ONE_THREAD, OUR_ESS, OUR_RHAT, STANDARD_ERRORS, figure, unzipped
+from posteriordb import (
+    GRADIENT_TOLERANCE,
+    ONE_THREAD,
+    OUR_ESS,
+    OUR_RHAT,
+    STANDARD_ERRORS,
+    distance,
+    figure,
+    heavy_tailed,
+    unzipped,
+)
 from stan_peers import moments
 
 import posterity
+from posterity.compiler.density import OPTIONAL_STEPS
 from posterity.compiler.model import compile_model
+from posterity.compiler.passes import PASS_NAMES
 from posterity.errors import Error
 from posterity.runtime.kernel_cache import cache_folder
 from posterity.runtime.workspace import ENTRY
@@ -35,7 +47,7 @@ POINTS = 3
 DRAWS = 100
 SHORT_RUN_SECONDS = 3  # The trees of the short run are cut so that it cannot take much longer.
 ODE_TOLERANCE = 1e-3  # The loosest that a model of the corpus asks of its solver.
-HEAVY_TAILED = 0.1  # An sd that the reference draws themselves know no better than this fraction is not compared.
+PASSES = (*PASS_NAMES, *OPTIONAL_STEPS)
 
 
 def their_order(ours, theirs):
@@ -120,21 +132,22 @@ def against_stanli(ours, fit, model_file, data):
     return result
 
 
-def against_reference(model, data, reference_file):
+def against_reference(model, data, reference_file, switched_off):
+    """The worst of one fit for each set of passes that are switched off."""
     chains = json.loads(unzipped(reference_file))
     right = moments(np.array([list(chain.values()) for chain in chains]).transpose(0, 2, 1), chains[0])
-    fit = model.fit(data, seed=1, cores=1, sampler="nuts")
-    ours = moments(np.stack([fit[label] for label in right], axis=2), right)
-    heavy = [label for label, (_, _, sd, error) in right.items() if error > HEAVY_TAILED * sd]
-    distance, worst = max(
-        (abs(ours[label][k] - theirs[k]) / math.hypot(ours[label][k + 1], theirs[k + 1]), f"{name} of {label}")
-        for label, theirs in right.items()
-        for k, name in ((0, "mean"), (2, "sd"))
-        if theirs[2] > 0 and not (k and label in heavy)
-    )
-    figures = [fit.summary()[label] for label in right if right[label][2] > 0]
-    converged = all(each["rhat"] < OUR_RHAT and each["ess_bulk"] > OUR_ESS for each in figures)
-    return {"distance": distance, "worst": worst, "converged": converged, "heavy": heavy}
+    gaps, unconverged = [], []
+    for off in switched_off:
+        fit, without = (
+            model.fit(data, seed=1, cores=1, sampler="nuts", no_pass=off),
+            f" without {', '.join(off)}" * bool(off),
+        )
+        gap, worst = distance(moments(np.stack([fit[label] for label in right], axis=2), right), right)
+        gaps.append((gap, worst + without))
+        figures = [fit.summary()[label] for label in right if right[label][2] > 0]
+        if not all(each["rhat"] < OUR_RHAT and each["ess_bulk"] > OUR_ESS for each in figures):
+            unconverged.append(without)
+    return {"distance": max(gaps)[0], "worst": max(gaps)[1], "unconverged": unconverged, "heavy": heavy_tailed(right)}
 
 
 def files_of(database, name):
@@ -146,7 +159,7 @@ def files_of(database, name):
     )
 
 
-def stages(database, name):
+def stages(database, name, passes):
     """What is known after each stage, so that a process which is ended still tells how far it got."""
     model_file, data_file, reference_file = files_of(database, name)
     data = json.loads(unzipped(data_file))
@@ -160,12 +173,13 @@ def stages(database, name):
     fit = model.fit(data, seed=1, cores=1, sampler="nuts", chains=1, warmup=DRAWS, draws=DRAWS, max_depth=depth)
     yield {"draws": min(np.isfinite(fit[each]).reshape(DRAWS, -1).all(axis=1).sum().item() for each in fit.parameters)}
     if reference_file.exists():
-        yield against_reference(model, data, reference_file)
+        switched_off = [(), *((each,) for each in PASSES), PASSES] if passes else [()]
+        yield against_reference(model, data, reference_file, switched_off)
     yield against_stanli(ours, fit, model_file, data)
 
 
 def measured(options, name, environment):
-    command = [sys.executable, __file__, options.folder, "--one", name]
+    command = [sys.executable, __file__, options.folder, "--one", name, *["--passes"] * options.passes]
     with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, env=environment) as process:
         try:
             out, err = process.communicate(timeout=options.cap)
@@ -207,8 +221,8 @@ def faults(row):
         yield f"the gradient differs from stanli's by {row['gradient_error']:.0e}"
     if row.get("ns", 0) > row.get("their_ns", 0):
         yield f"the gradient takes {row['ns'] / row['their_ns']:.2f} times as long as stanli's"
-    if not row.get("converged", True):
-        yield "the chains did not converge"
+    for without in row.get("unconverged", ()):
+        yield f"the chains did not converge{without}"
     if row.get("distance", 0) > STANDARD_ERRORS:
         yield f"the {row['worst']} is {row['distance']:.1f} standard errors from the reference"
 
@@ -244,7 +258,7 @@ def run_one(options, database):
     # What any first model pays, in imports and in setting up LLVM, is not this model's compile time.
     posterity.stan("parameters { real x; } model { x ~ normal(0, 1); }").prepare()[0].compile().gradient_entry()
     try:
-        for stage in stages(database, options.one):
+        for stage in stages(database, options.one, options.passes):
             print(json.dumps(stage), flush=True)
     except Error as error:
         sys.exit(" ".join(str(error).split()))
@@ -255,6 +269,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("patterns", nargs="*", default=["*"], help="parts of names, or globs")
     parser.add_argument("--cap", type=int, default=120, help="seconds for each posterior")
+    parser.add_argument("--passes", action="store_true", help="also meet the references with each pass off, and all")
     parser.add_argument("--out", type=Path, help="write the table here as well")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -32,7 +32,7 @@ def run(
     sampler: Any = None,
     started: float | None = None,
 ) -> Fit:
-    """All time since `started` that is not sampling counts as compiling."""
+    """All time from `started` to the first draw that is not sampling counts as compiling."""
     started = started or time.perf_counter()
     if problem and not target.starts:
         target.starts = problem.translation.starts
@@ -44,6 +44,7 @@ def run(
         if settings.progress:
             settings.progress(progress.phase, progress.done, progress.total or 0)
 
+    prepared = time.perf_counter()
     result = sample(
         target,
         settings,
@@ -61,7 +62,7 @@ def run(
         settings=settings,
         figures=result.summary,
         warnings=[*strays, *result.warnings, *result.target.warnings],
-        timing={"compile": max(0.0, time.perf_counter() - started - result.seconds), "sampling": result.seconds},
+        timing={"compile": prepared - started + result.compile_seconds, "sampling": result.seconds},
         gradients=result.gradients,
         details={"warmup": result.warmup, "tuning": result.tuning},
     )

@@ -57,6 +57,18 @@ def _normal_scores(size: int) -> NDArray:
     return scores
 
 
+def _sorted_with_places(rows: NDArray) -> tuple[NDArray, NDArray]:
+    routines, (count, size) = figure_routines(), rows.shape
+    ordered, places, mask = np.empty_like(rows), np.empty(rows.shape, np.int64), (1 << size.bit_length()) - 1
+    routines.pack_keys(rows, count, size, mask, places)
+    places.sort()
+    for row, keys, result in zip(rows, places, ordered, strict=True):
+        if not routines.unpack_keys(row, size, mask, keys, result):
+            keys[:] = np.argsort(row)
+            result[:] = row[keys]
+    return ordered, places
+
+
 def mixing_figures(x: NDArray) -> tuple[NDArray, NDArray]:
     """For draws of shape (quantity, chain, draw): each quantity's sorted draws, and four rows of figures.
 
@@ -69,13 +81,10 @@ def mixing_figures(x: NDArray) -> tuple[NDArray, NDArray]:
     _, chains, length = halves.shape
     size = chains * length
     halves = halves.reshape(count, size)
-    places = np.argsort(halves)
-    ordered = np.empty_like(halves)
-    for k in range(count):
-        halves[k].take(places[k], out=ordered[k], mode="clip")
+    ordered, places = _sorted_with_places(halves)
     all_ordered = np.sort(x.reshape(count, -1)) if x.shape[2] % 2 else ordered
     series = np.zeros((count, 4, size))
-    shared = (all_ordered.shape[1], chains, length, _normal_scores(size), np.empty(size), np.empty(size, np.int64))
+    shared = (all_ordered.shape[1], chains, length, _normal_scores(size), np.empty(3 * size, np.int64))
     finite = np.isfinite(all_ordered[:, [0, -1]]).all(axis=1)
     rank_series = figure_routines().rank_series
     for k in np.flatnonzero(finite).tolist():

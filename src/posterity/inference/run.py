@@ -57,6 +57,7 @@ class Result:
     gradients: int
     seconds: float  # From the search for a start to the last draw, without compiling.
     cpu_seconds: float  # The whole process's over that time, in this call alone.
+    compile_seconds: float  # The rest of this call's time before the last draw.
     warmup: int
     tuning: dict[str, object]
     interrupted: bool
@@ -78,11 +79,13 @@ def sample(
     The target's unknowns, and the outputs named in `kept`, are stored even if they are not monitored.
     """
     target.threads = max(1, settings.usable_cores // settings.chains)
+    called = time.perf_counter()
     run = _Run((sampler or (Nuts if target.dimension else Sweeps))(target, settings), checkpoint, kept)
     if resume is not None:
         run.restore(resume)
     check_memory(settings.chains, (settings.until_ess or 0) // settings.chains, run.store.row_values)
     run.store.reserve(run.goal)
+    run.compile_seconds = time.perf_counter() - called
     finished = supervise(run.execute, progress and (lambda: progress(run.progress())), run.stop)
     with run.committing:
         if not finished and not run.store.length:
@@ -101,7 +104,7 @@ class _Run:
         self.committing = threading.Lock()
         self.committed: State | None = None
         self.summariser: Summariser | None = None
-        self.seconds = self.cpu_seconds = 0.0
+        self.seconds = self.cpu_seconds = self.compile_seconds = 0.0
         # Compile now, in the caller's thread and outside the timing.
         figure_routines()
         sampler.target.write(self.store.arrays["positions"][0], self.store.generators[0])
@@ -110,7 +113,8 @@ class _Run:
     def execute(self) -> None:
         began = saved = time.perf_counter()
         cpu_began = time.process_time()
-        earlier_seconds, saving_seconds, rows = self.seconds + CLOCK.seconds, 0.0, FIRST_SLICE
+        earlier_seconds, earlier_compiling = self.seconds + CLOCK.seconds, self.compile_seconds - CLOCK.seconds
+        saving_seconds, rows = 0.0, FIRST_SLICE
         if not self.warm:
             self.sampler.warm_up(self.each_chain)
             self.warm = True
@@ -120,7 +124,7 @@ class _Run:
             now = time.perf_counter()
             rows = max(1, int(done * SLICE_SECONDS / (now - start + 1e-6))) if done else FIRST_SLICE
             self.seconds = earlier_seconds + now - began - CLOCK.seconds
-            self.cpu_seconds = time.process_time() - cpu_began
+            self.cpu_seconds, self.compile_seconds = time.process_time() - cpu_began, earlier_compiling + CLOCK.seconds
             if self.checkpoint and now - saved > max(CHECKPOINT_SECONDS, 10 * saving_seconds):
                 with self.committing:
                     self.checkpoint(self.state(), self.store.draws())
@@ -235,6 +239,7 @@ class _Run:
             sampler.evaluations,
             self.seconds,
             self.cpu_seconds,
+            self.compile_seconds,
             sampler.warmed,
             sampler.tuning(),
             not finished,

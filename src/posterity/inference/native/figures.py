@@ -7,9 +7,10 @@ from typing import Any
 from numba import float64, int64
 
 from posterity.inference.native.batches import compare_batches
-from posterity.runtime.routines import DOUBLES, INTEGERS, Pointer, exported, routine, shifted
+from posterity.inference.native.ranks import fold, normal_scores, pack_keys, score_ranks, unpack_keys
+from posterity.runtime.routines import DOUBLES, INTEGERS, Pointer, as_doubles, exported, routine, shifted
 
-__all__ = ["compare_batches"]  # Compiled with these, since every run needs both.
+__all__ = ["compare_batches", "normal_scores", "pack_keys", "unpack_keys"]  # Compiled with the routines here.
 
 TAIL = 0.05
 
@@ -32,21 +33,6 @@ def inner(x: Pointer, y: Pointer, size: int) -> float:
     for i in range(size):
         result += x[i] * y[i]
     return result
-
-
-@exported(DOUBLES, int64)
-def normal_scores(scores: Pointer, size: int) -> int:
-    """`scores[i + j]` becomes the normal score of a tie that runs from sorted place i to j."""
-    z = 0.0
-    for k in range(size - 1, -1, -1):
-        probability = (0.5 * k + 0.625) / (size + 0.25)
-        for _ in range(20):  # Halley's method, from the neighbouring score.
-            ratio = (0.5 * math.erfc(-z / math.sqrt(2)) - probability) * math.sqrt(2 * math.pi) * math.exp(0.5 * z * z)
-            z -= ratio / (1 + 0.5 * z * ratio)
-            if abs(ratio) < 1e-5:
-                break
-        scores[k], scores[2 * size - 2 - k] = z, -z
-    return 0
 
 
 @routine
@@ -126,18 +112,6 @@ def size_from_autocovariance(covariances: Pointer, chains: int, length: int, bet
 
 
 @routine
-def score_ranks(values: Pointer, places: Pointer, size: int, scores: Pointer, series: Pointer) -> None:
-    first = 0
-    while first < size:
-        last = first
-        while last + 1 < size and values[last + 1] == values[first]:
-            last += 1
-        for i in range(first, last + 1):
-            series[places[i]] = scores[first + last]
-        first = last + 1
-
-
-@routine
 def quantile(ordered: Pointer, size: int, probability: float) -> float:
     place = probability * (size - 1)
     below = int(place)
@@ -162,7 +136,7 @@ def describe(ordered: Pointer, count: int, size: int, inside: int, figures: Poin
     return 0
 
 
-@exported(DOUBLES, DOUBLES, INTEGERS, DOUBLES, int64, int64, int64, DOUBLES, DOUBLES, INTEGERS, DOUBLES, DOUBLES)
+@exported(DOUBLES, DOUBLES, INTEGERS, DOUBLES, int64, int64, int64, DOUBLES, INTEGERS, DOUBLES, DOUBLES)
 def rank_series(
     split: Pointer,
     ordered: Pointer,
@@ -172,32 +146,26 @@ def rank_series(
     chains: int,
     length: int,
     scores: Pointer,
-    distances: Pointer,
-    folded_places: Pointer,
+    spare: Pointer,
     series: Pointer,
     rhat: Pointer,
 ) -> int:
     """R-hat of one quantity's half chains, and four series: its normal scores, itself, and its two tails' indicators.
 
-    `all_ordered` also holds the middle draws that splitting chains of odd length leaves out.
+    `all_ordered` also holds the middle draws that splitting chains of odd length leaves out. `spare` has three rows.
     """
     size = chains * length
-    median = 0.5 * (ordered[size // 2 - 1] + ordered[size // 2])
-    left, right = size // 2 - 1, size // 2
-    for i in range(size):  # Merging outwards from the median sorts the distances from it.
-        below = median - ordered[left] if left >= 0 else math.inf
-        above = ordered[right] - median if right < size else math.inf
-        go_left = int(right >= size or (left >= 0 and below < above))
-        distances[i] = min(below, above)
-        folded_places[i] = places[right + go_left * (left - right)]
-        left, right = left - go_left, right + 1 - go_left
-    score_ranks(distances, folded_places, size, scores, series)
+    distances, folded_places, firsts = as_doubles(spare), shifted(spare, size), shifted(spare, 2 * size)
+    fold(ordered, places, size, firsts, distances, folded_places)
+    score_ranks(distances, folded_places, size, scores, firsts, series)
     folded = scale_reduction(series, chains, length, centre(series, chains, length))
 
-    score_ranks(ordered, places, size, scores, series)
+    score_ranks(ordered, places, size, scores, firsts, series)
+    median = ordered[size // 2]
     low, high = quantile(all_ordered, all_size, TAIL), quantile(all_ordered, all_size, 1 - TAIL)
     for i in range(size):
         distances[i] = series[i]
+    for i in range(size):
         series[size + i] = split[i] - median
         series[2 * size + i] = split[i] <= low
         series[3 * size + i] = split[i] <= high
