@@ -24,6 +24,7 @@ from posterity.languages.bugs.schedule import Task, schedule
 from posterity.languages.bugs.syntax import Expression, Number
 
 DEVIANCE = "deviance"
+MOST_SET_ALONE = 4
 
 
 def _rounds(nodes: Nodes, chosen: NDArray) -> list[Rounds]:
@@ -121,12 +122,23 @@ class Statements:
             variable = ir.Variable(
                 name.name, name.type, tuple(map(ir.Literal, array.shape)), reported=reported, span=span
             )
-            initial = lowering.fixed_name(array, span) if array.fixed.any() else None
-            (early if name.name in names else late).append(ir.Declare(variable, initial, span=span))
+            (early if name.name in names else late).extend(self._declaration(variable, array, span))
             if (hidden := f"{array.name}:count") in self.counts:
                 whole = replace(variable, name=hidden, type=ir.Type("int", len(array.shape)), reported=False)
                 early.append(ir.Declare(whole, span=span))
         return tuple(early), tuple(late)
+
+    def _declaration(self, variable: ir.Variable, array: Array, span: Span) -> ir.Body:
+        """With its fixed elements. The first steps of a recursion are set alone, which spares a copy of the whole."""
+        fixed = np.flatnonzero(array.fixed)
+        if not len(fixed):
+            return (ir.Declare(variable, span=span),)
+        values = self.lowering.fixed_name(array, span)
+        if len(fixed) > MOST_SET_ALONE or any(nodes.array is array for nodes in self.stochastic) or not array.shape:
+            return (ir.Declare(variable, values, span=span),)
+        name, positions = replace(values, name=variable.name, type=variable.type), np.unravel_index(fixed, array.shape)
+        parts = ((index(name, *at), index(values, *at)) for at in (np.transpose(positions) + 1).tolist())
+        return ir.Declare(variable, span=span), *(ir.Assign(place, value, span=span) for place, value in parts)  # type: ignore[arg-type]
 
     def _in_order(self, tasks: list[Task]) -> ir.Body:
         tasks.sort(key=lambda task: task.rounds.nodes.relation.span.start)
