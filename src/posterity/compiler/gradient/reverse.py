@@ -181,6 +181,11 @@ class Differentiator(Rewriter):
         return adjoint
 
     def _reverse_pure(self, op: Value, adjoint: Value) -> None:
+        if op.code == "divide" and op.args[0].constant == 1 and op.args[1].code == "sqrt":
+            # In one step it needs neither the root nor another division.
+            slope = self.tape.recover(op) ** 3 * -0.5
+            self._contribute(op.args[1].args[0], select(adjoint == 0, 0.0, adjoint * slope), op)
+            return
         values = [None if op.code in LINEAR else self.tape.recover(each) for each in (*op.args, op)]
         if op.code != "call":
             amounts = RULES[op.code](adjoint, *values)

@@ -10,11 +10,17 @@ from posterity.compiler.loops.rewriter import Rewriter
 from posterity.compiler.loops.scoping import narrow_arrays
 from posterity.compiler.loops.slabs import Shrinker, find_slabs
 from posterity.compiler.loops.summands import Summands
-from posterity.ir.kernel.code import Block, Value, constant
+from posterity.ir.kernel.code import POSITION, Block, Value, constant
 
 # Written out, the arrays of a short loop (the states of a chain, the parts of a mixture) become plain values.
-MOST_UNROLLED_ITERATIONS = 4
+MOST_UNROLLED_ITERATIONS = 6
+# A row of data times a vector, written out, holds its columns in registers until the reverse sweep.
+MOST_UNROLLED_IN_A_SUM = 4
 MOST_UNROLLED_OPERATIONS = 400
+
+
+def _reads_data(op: Value) -> bool:
+    return op.code == "load" and op.args[0].code == "input" and op.args[0].detail is not POSITION
 
 
 class Unroller(Rewriter):
@@ -22,7 +28,9 @@ class Unroller(Rewriter):
         """The size of an operation once its short loops are written out, and whether it is one of them."""
         size = sum(self._unrolled_size(inner)[0] if inner.blocks else 1 for block in op.blocks for inner in block.ops)
         count = self.new.get(op.args[0], op.args[0]).constant if op.code == "for" else None
-        if count is not None and count <= MOST_UNROLLED_ITERATIONS and size * count <= MOST_UNROLLED_OPERATIONS:
+        plain = all(inner.code in ("load", "add", "multiply", "add_to") for inner in op.blocks[0].ops)
+        most = MOST_UNROLLED_IN_A_SUM if plain and any(map(_reads_data, op.blocks[0].ops)) else MOST_UNROLLED_ITERATIONS
+        if count is not None and count <= most and size * count <= MOST_UNROLLED_OPERATIONS:
             return size * max(count, 0), True
         return size + 1, False
 

@@ -21,9 +21,10 @@ VECTOR_LOOP_ENTRY = 14
 UNKNOWN_COUNT = 24
 
 LARGEST_PRIVATE_ARRAY = 1024
+LARGEST_SEARCHED_ARRAY = 8
 MOST_WIDE_SUMS = 512
 LONGEST_TILED_ROW = 256
-FEWEST_INTERLEAVED_TURNS = 5
+FEWEST_INTERLEAVED_TURNS = 5  # Unless they come out even, fewer would leave too many lanes idle.
 MOST_INTERLEAVED = 500  # Operations and sums: more would spill, and compile slowly.
 
 
@@ -83,6 +84,11 @@ def find_lanes(body: Block, width: int) -> Lanes:
     return Lanes(body, width, strides)
 
 
+def is_searched(buffer: Value) -> bool:
+    """In a short array, trying each element in turn costs less than a gather or a scatter."""
+    return buffer.code == "array" and 0 < (buffer.args[0].constant or 0) <= LARGEST_SEARCHED_ARRAY
+
+
 def expected_count(count: Value) -> float:
     if count.constant is not None:
         return max(count.constant, 0)
@@ -116,7 +122,8 @@ def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], i
         elif op in lanes.tiled:
             cost += TILED_LOAD
         elif op.code in ("load", "store", "add_to") and lanes.stride(op.args[1]) not in (0, 1):
-            cost += lanes.width * SCATTERED_ACCESSES[op.code]
+            searched = is_searched(op.args[0]) and (op.code != "store" or lanes.stride(op.args[0]) is None)
+            cost += SCATTERED_ACCESSES[op.code] * (op.args[0].args[0].high / 2 if searched else lanes.width)
         elif op.code == "add_to" and lanes.stride(op.args[0]) == lanes.stride(op.args[1]) == 0:
             sums = lanes.sums(*op.args[:2])
             reductions[id(op.args[0]), id(op.args[1])] = len(sums or ())
@@ -172,9 +179,10 @@ class Planner:
         ops = list(lanes.body.walk())
         ragged = any(op.code == "for" and lanes.stride(op.args[0]) != 0 for op in ops)
         factor = 1 if ragged or not any(op.code in ("call", "for") for op in ops) else self.most_interleaved
-        turns = expected_count(loop.args[0]) / lanes.width
+        vectors = math.ceil(expected_count(loop.args[0]) / lanes.width)
         while factor > 1 and (
-            turns < FEWEST_INTERLEAVED_TURNS * factor or factor * (len(ops) + sums) > MOST_INTERLEAVED
+            (vectors % factor and vectors < FEWEST_INTERLEAVED_TURNS * factor)
+            or factor * (len(ops) + sums) > MOST_INTERLEAVED
         ):
             factor //= 2
         return factor

@@ -61,10 +61,15 @@ def _linker(generation: int) -> llvm.LLJIT:
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
-def _least_passes() -> llvm.ModulePassManager:
+def _passes(hot: bool) -> llvm.ModulePassManager:
+    """LLVM's own lightest pipeline takes a third longer, and its code is no faster."""
     passes = llvm.create_new_module_pass_manager()
+    if hot:
+        passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
+    if hot:
+        passes.add_instruction_combine_pass()
     return passes
 
 
@@ -73,10 +78,8 @@ def _object_code(text: str, processor: Processor, hot: bool) -> bytes:
     machine = _target_machine(processor, 2 if hot else 1)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        options = llvm.create_pipeline_tuning_options(speed_level=1)
-        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-        with llvm.create_pass_builder(machine, options) as builder:
-            passes = builder.getModulePassManager() if hot else _least_passes()
+        with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+            passes = _passes(hot)
             passes.run(module, builder)
             # llvmlite's own `close` finds a base class's empty `_dispose` first, and so leaks 30 kB or more.
             llvm.NewPassManager._dispose(passes)

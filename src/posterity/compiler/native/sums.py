@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from posterity.compiler.native.instructions import ADDS, ELEMENTS, lane_numbers, literal, type_text
+from posterity.compiler.native.lanes import is_searched
 from posterity.compiler.native.log_sums import LogSum, log_term
 from posterity.ir.kernel.code import BOOL, INT, REAL, Value
 
@@ -37,13 +38,19 @@ class Sums:
 
     def start(self) -> None:
         uses = Counter(arg for op in self.lanes.body.walk() for arg in op.args)
+        touched = {op.args[0] for op in self.lanes.body.walk() if op.code in ("load", "store")}
         for op in self.lanes.body.walk():
-            if op.code != "add_to" or self.lanes.stride(op.args[0]) != 0 or self.lanes.stride(op.args[1]) != 0:
+            if op.code != "add_to" or self.lanes.stride(op.args[0]) != 0:
                 continue
             buffer, index, _ = op.args
-            if term := log_term(op, self.writer, uses):
-                self._log_sums[op] = LogSum(term, self.writer)
-            elif (buffer, id(index)) not in self._partials and (elements := self.lanes.sums(buffer, index)):
+            if (stride := self.lanes.stride(index)) != 0:
+                deferred = stride != 1 and is_searched(buffer) and buffer not in touched
+                elements = range(buffer.args[0].constant) if deferred else None
+            elif term := log_term(op, self.writer, uses):
+                self._log_sums[op], elements = LogSum(term, self.writer), None
+            else:
+                elements = self.lanes.sums(buffer, index)
+            if elements and (buffer, id(index)) not in self._partials:
                 partial = _Partial(index, elements, self.scalar.memory.fixed(buffer.type, len(elements), self.width))
                 self._partials[buffer, id(index)] = partial
                 for _, address in self._each(buffer.type, partial):
@@ -68,11 +75,13 @@ class Sums:
         type, writer = buffer.type, self.writer
         if op in self._log_sums:
             self._log_sums[op].add()
-        elif partial := self._partials.get((buffer, id(index))):
+        elif (partial := self._partials.get((buffer, id(index)))) and self.lanes.stride(index) != 0:
+            for element in partial.elements:
+                self._accumulate(self._address(type, partial, str(element)), value, writer.lanes_at(index, element))
+        elif partial:
             several = len(partial.elements) > 1
-            self._accumulate(
-                self._address(type, partial, self.scalar.name(index)) if several else partial.address, value
-            )
+            address = self._address(type, partial, self.scalar.name(index)) if several else partial.address
+            self._accumulate(address, value, writer.active)
         elif self.lanes.stride(index) == 0:
             total = self.function.across(writer.where_active(writer.vector(value), type), type, writer.width)
             self.scalar.add_at(self.scalar.address(buffer, index), type, total)
@@ -82,10 +91,10 @@ class Sums:
             for positions, terms in zip(*both, strict=True):
                 self._scatter(buffer, positions, terms, patterned=self.lanes.stride(index) is None)
 
-    def _accumulate(self, address: str, value: Value) -> None:
+    def _accumulate(self, address: str, value: Value, active: str) -> None:
         text, truths = type_text(value.type, self.width), type_text(BOOL, self.width)
         total, terms = self.let(f"load {text}, ptr {address}"), self._registers(self.writer.vector(value), value.type)
-        for term, mask in zip(terms, self._registers(self.writer.active, BOOL), strict=True):
+        for term, mask in zip(terms, self._registers(active, BOOL), strict=True):
             added = self.let(f"{ADDS[value.type]} {text} {total}, {term}")
             total = self.let(f"select {truths} {mask}, {text} {added}, {text} {total}")
         self.function.do(f"store {text} {total}, ptr {address}")

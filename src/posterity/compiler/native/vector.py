@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 
 from posterity.compiler.loops.effects import linear_terms
 from posterity.compiler.native.instructions import ADDS, ELEMENTS, lane_numbers, literal, suffix, type_text
-from posterity.compiler.native.lanes import Lanes, expected_count
+from posterity.compiler.native.lanes import Lanes, expected_count, is_searched
 from posterity.compiler.native.sums import Sums
 from posterity.compiler.native.tiles import COLUMN_PREFETCH_WORDS, Tile, fill_tile, is_prefetched, prefetch, read_tile
-from posterity.ir.kernel.code import BOOL, INT, PURE, REAL, Block, Value
+from posterity.ir.kernel.code import BOOL, INT, PURE, REAL, Block, Value, constant
 from posterity.runtime.workspace import Slot
 
 if TYPE_CHECKING:
@@ -244,6 +244,8 @@ class VectorWriter:
             value = self.where_active(value, buffer.type, self.let(f"load {text}, ptr {address}"))
             self.function.do(f"store {text} {value}, ptr {address}")
             return ""
+        if is_searched(buffer) and (self._is_private(buffer) or (stride != 1 and value is None)):
+            return self._search(buffer, index, value)
         if stride == 1 and not self._is_private(buffer):
             pointer, kinds, pointers = ("ptr", self.scalar.address(buffer, index)), ("load", "store"), "p0"
         else:
@@ -256,6 +258,25 @@ class VectorWriter:
             # Unless it is frozen, LLVM 22 merges the load into a later select on the same mask, past any store.
             return self.let(f"freeze {text} {self.function.call(text, name, pointer, mask, (text, 'zeroinitializer'))}")
         return self.function.call("void", name, (text, value), pointer, mask)
+
+    def lanes_at(self, index: Value, element: int) -> str:
+        """The active lanes in which the index is this one."""
+        return self._within(self.let(f"icmp eq {self.ints} {self.vector(index)}, {literal(element, INT, self.width)}"))
+
+    def _search(self, buffer: Value, index: Value, value: str | None) -> str:
+        text, found = type_text(buffer.type, self.width), "zeroinitializer"
+        for element in range(buffer.args[0].constant):
+            if self._is_private(buffer):
+                address = self._private_address(buffer, constant(element))
+                held = self.let(f"load {text}, ptr {address}")
+            else:
+                held = self.let(f"load {ELEMENTS[buffer.type]}, ptr {self.scalar.address(buffer, str(element))}")
+                held = self.function.splat(held, buffer.type, self.width)
+            chosen, other = (held, found) if value is None else (value, held)
+            found = self.let(f"select {self.truths} {self.lanes_at(index, element)}, {text} {chosen}, {text} {other}")
+            if value is not None:
+                self.function.do(f"store {text} {found}, ptr {address}")
+        return found
 
     def _load(self, op: Value) -> str:
         if op in self._tiles:
