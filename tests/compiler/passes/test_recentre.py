@@ -30,6 +30,10 @@ HIERARCHIES = {
     " 1 ~ normal(x, e); }",
     "walk in a loop": "transformed data { int n = 5; } parameters { real<lower=0> s; vector[n] x; } model {"
     " for (t in 1:(n - 2)) x[t + 1] ~ normal(x[t], s); s ~ normal(0, 1); 1 ~ normal(x, 1); }",
+    "seasons": "parameters { vector[7] x; real<lower=0> s; } model { s ~ normal(0, 1); 1 ~ normal(x, 1);"
+    " for (t in 4:7) x[t] ~ normal(-sum(x[t - 3:t - 1]), s); }",
+    "walk between ends": "data { matrix[2, 3] y; } parameters { vector<lower=mean(y) - 9, upper=mean(y) + 7>[5] x;"
+    " real<lower=0> s; } model { x[2:] ~ normal(x[:4], s); s ~ normal(0, 1); 1 ~ normal(x, 1); }",
     "nested": "model { for (j in 2:3) { for (i in 1:2) { x[i,j] ~ dnorm(a[j], tau); y[i,j] ~ dnorm(x[i,j], 1) }"
     " a[j] ~ dnorm(m, 2 * tau) } m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
     "lognormal": "model { for (j in 1:3) { x[j] ~ dlnorm(m, tau); y[1,j] ~ dpois(x[j]) }"
@@ -113,6 +117,37 @@ def test_recentre_leaves_a_backward_walk_and_a_bounded_node_alone():
     for statement in ("for (t in 2:4) { x[t] ~ dnorm(x[t+1], tau) } x[5] <- 0", "x[3] ~ dnorm(0, tau) T(0,)"):
         off, on = off_and_on("recentre", f"model {{ {statement}\n tau ~ dgamma(1, 1); y ~ dnorm(x[3], 1) }}", y=1)
         assert on is off
+
+
+@pytest.mark.parametrize(
+    ("ends", "statement"),
+    [
+        ("", "for (t in 2:4) x[t] ~ normal(sum(x[t - 1:t]) / 4, s);"),
+        ("<lower=0, upper=-log(zero)>", "x[2:] ~ normal(x[:3], s);"),
+        ("", "x ~ std_normal(); 1 ~ normal(s * x, 1); target += target();"),
+    ],
+)
+def test_recentre_leaves_alone_what_it_would_change(ends, statement):
+    text = f"data {{ real zero; }} parameters {{ vector{ends}[4] x; real<lower=0> s; }} model {{ {statement} }}"
+    off, on = off_and_on("recentre", text, zero=0.0)
+    assert on is off
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "{3, 9, 0} ~ poisson(exp(log([1, 2, 0]') + s * z));",
+        "{1, 2, 3} ~ poisson_log(s * z); for (n in 1:0) 1 ~ normal(z[n], none[1]);",
+    ],
+)
+def test_recentre_keeps_a_density_where_parents_are_undefined(statements):
+    text = "parameters { vector[3] z; real<lower=0> s; vector[0] none; } model { z ~ std_normal(); s ~ normal(0, 1); "
+    off, on = map(compiled, off_and_on("recentre", f"{text}{statements} }}"))
+    assert centring_of(on).size
+    values = {"z": np.array([0.3, -1, 2]), "s": np.array(0.7)}
+    plain, centred = (model.log_density_gradient(model.unconstrain(values, np.zeros(4))) for model in (off, on))
+    assert centred[0] == pytest.approx(plain[0])
+    assert sorted(centred[1]) == pytest.approx(sorted(plain[1]))
 
 
 @pytest.mark.parametrize(

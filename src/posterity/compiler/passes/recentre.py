@@ -13,6 +13,7 @@ A model that is written with (x - location) / scale as its unknown gets the same
 """
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,7 +21,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import ONE, Unresolved, call, indexed, plus
+from posterity.analysis.graph.rounds import Fixed
 from posterity.analysis.graph.tidy import tidied
+from posterity.compiler.binding import evaluate
 from posterity.compiler.passes.centring import (
     CENTRE,
     FOLLOWS,
@@ -32,15 +35,27 @@ from posterity.compiler.passes.centring import (
     WALK_START,
 )
 from posterity.compiler.passes.ordering import Order
-from posterity.compiler.passes.pairing import Pair, Pairing, Placed, exchanged, fixed_ends, name_of, nested, with_tables
+from posterity.compiler.passes.pairing import (
+    Pair,
+    Pairing,
+    Placed,
+    exchanged,
+    fixed_ends,
+    name_of,
+    nested,
+    reads_target,
+    with_tables,
+)
 from posterity.compiler.passes.standardised import Part, Standardised
 from posterity.compiler.passes.stretches import in_stretches
+from posterity.errors import Error
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import mentioned_names, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
 LONGEST_VECTOR = 10
+LARGEST_PARENT = 1e100
 
 
 def recentre(translation: Translation, general: bool = False) -> Translation:
@@ -55,7 +70,7 @@ def recentre(translation: Translation, general: bool = False) -> Translation:
     for pair in pairing.pairs():
         with suppress(Unresolved):
             recentring.take_centred(pair, general)
-    if general:
+    if general and not reads_target(program):
         standardised = Standardised(pairing, recentring.moving)
         for unknown in standardised.unknowns():
             with suppress(Unresolved):
@@ -83,13 +98,15 @@ class _Recentring:
 
     def take_centred(self, pair: Pair, general: bool) -> None:
         pairing, top = self.pairing, pair.unknown.top
-        if (ends := _ends(pair)) is None or not (found := _location_and_scale(pair, pairing)):
+        if not general and (pair.constraint or not pair.row.location_scale):
             return
-        if not general and (ends or pair.constraint or not pair.row.location_scale):
+        if not (found := _location_and_scale(pair, pairing)):
             return
         location, scale = found
         parents = mentioned_names((location, scale))
         if not mentioned_names(scale) & self.moving or {pair.name, *parents} & self.jumping:
+            return
+        if (ends := _ends(pair, pairing)) is None:
             return
         if pair.row.rank and mentioned_names(pair.law) & self.wishart:
             return
@@ -145,7 +162,9 @@ class _Recentring:
             positions = isinstance(law.family, str) and DISTRIBUTIONS[law.family].location_scale
             own = name_of(factor.statement.value) in names
             if positions and not own and names & mentioned_names(law.arguments[positions[0]]):
-                scales.add(law.arguments[positions[1]])
+                with suppress(Unresolved):
+                    if self.pairing.rounds(factor.loops).count:  # Or its indices may be out of range.
+                        scales.add(law.arguments[positions[1]])
         if len(scales) != 1:
             return None
         (scale,) = scales
@@ -174,17 +193,29 @@ def _location_and_scale(pair: Pair, pairing: Pairing) -> tuple[ir.Expression, ..
     return None
 
 
-def _ends(pair: Pair) -> tuple | None:
+def _ends(pair: Pair, pairing: Pairing) -> tuple | None:
     """The ends that the pair's `affine` constraint must keep, or None if it can have no such constraint."""
     if not pair.constraint or (pair.constraint.kind == "affine" and len(pair.constraint.arguments) == 2):
         return None if pair.law.lower or pair.law.upper or pair.law.family == "lognormal" else ()
     with suppress(Unresolved):
-        lower, upper = fixed_ends(*pair.constraint.arguments) if pair.constraint.kind == "bounds" else (0, 0)
+        lower, upper = _values_of(pair.constraint.arguments, pairing) if pair.constraint.kind == "bounds" else (0, 0)
         if pair.law.family == "lognormal" and (lower, upper) == (0, math.inf):
             return (ir.Literal(0.0),)
         if pair.row.location_scale and 0 < upper - lower < math.inf:
             return pair.constraint.arguments
     return None
+
+
+def _values_of(ends: tuple, pairing: Pairing) -> Iterable[float]:
+    """Of ends that are numbers, or are both formulas of the data. Raises `Unresolved`."""
+    with suppress(Unresolved):
+        return fixed_ends(*ends)
+    data = pairing.translation.data
+    single = all(end and not end.type.rank and pairing.is_portable(end, ()) for end in ends)
+    if single and mentioned_names(ends) <= data.keys():
+        with suppress(Error):  # Compiling the model reports it.
+            return map(float, evaluate(ends, data))
+    raise Unresolved
 
 
 def _reads_only_earlier(pair: Pair, pairing: Pairing) -> bool:
@@ -194,9 +225,10 @@ def _reads_only_earlier(pair: Pair, pairing: Pairing) -> bool:
     reads = [node for node in walk(pair.law) if isinstance(node, ir.Index) and node.base in mentions]
     if len(reads) != len(mentions) or not isinstance(pair.place, ir.Index):
         return False
-    made_in = np.full(math.prod(pairing.shape(mentions[0])), -1)
-    made_in[pairing.elements(pair.place, rounds)] = np.arange(rounds.count)
-    return all(np.all(made_in[pairing.elements(read, rounds)] < np.arange(rounds.count)) for read in reads)
+    made_in = np.full(pairing.shape(mentions[0]), -1)
+    made_in.flat[pairing.elements(pair.place, rounds)] = np.arange(rounds.count)
+    when = Fixed({**pairing.fixed.data, pair.name: made_in})
+    return all(np.all(np.arange(rounds.count) > when.value(read, rounds).T) for read in reads)
 
 
 def _centred(part: Part, table: list[ir.Expression], noise: ir.Expression | None) -> tuple[ir.Expression, ...]:
@@ -208,9 +240,21 @@ def _centred(part: Part, table: list[ir.Expression], noise: ir.Expression | None
 
 def _standardised(part: Part, table: list[ir.Expression], noise: ir.Expression | None) -> tuple[ir.Expression, ...]:
     """The offset and multiplier of (x - location) / scale, with no division by a scale that may be 0."""
+    # A model may have a density where these are not finite, as with the log of an exposure of 0.
+    part = replace(part, location=_finite(part.location), scale=_finite(part.scale))
     weight, root_kept, away = _shrinkage(part, table, noise)
     pull = call("multiply", call("multiply", part.scale, weight), table[PRECISION - 1])
     return call("multiply", call("multiply", pull, call("multiply", root_kept, root_kept)), away), root_kept
+
+
+def _finite(x: ir.Expression) -> ir.Expression:
+    """0 in place of a NaN, or of a number whose square might overflow."""
+    return _if_greater(ir.Literal(LARGEST_PARENT), call("abs", x), x, ir.Literal(0.0))
+
+
+def _if_greater(first: ir.Expression, second: ir.Expression, then: ir.Expression, otherwise: ir.Expression) -> ir.Call:
+    test = call("greater", first, second)
+    return call("select", replace(test, type=ir.Type("int", test.type.rank)), then, otherwise)
 
 
 def _shrinkage(part: Part, table: list[ir.Expression], noise: ir.Expression | None) -> tuple[ir.Expression, ...]:
@@ -219,8 +263,7 @@ def _shrinkage(part: Part, table: list[ir.Expression], noise: ir.Expression | No
     one = ir.Literal(1.0)
     weight: ir.Expression = one
     if noise:
-        chosen = replace(call("greater", follows, ir.Literal(0.0)), type=ir.Type("int", follows.type.rank))
-        weight = call("select", chosen, call("divide", one, call("multiply", noise, noise)), one)
+        weight = _if_greater(follows, ir.Literal(0.0), call("divide", one, call("multiply", noise, noise)), one)
     information = call("multiply", call("multiply", precision, call("multiply", part.scale, part.scale)), weight)
     away = call("subtract", centre, call("multiply", pull, part.location))
     return weight, call("inv_sqrt", call("add", one, information)), away

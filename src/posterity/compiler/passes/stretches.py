@@ -22,7 +22,9 @@ def in_stretches(pairing: Pairing) -> ir.Program:
     factors: dict[Placed, ir.Body] = {}
     for unknown in pairing.unknowns:
         vector, span = unknown.statement.place, unknown.statement.span
-        if not isinstance(vector, ir.Name) or vector.type != ir.Type("real", 1) or unknown.statement.constraint:
+        if not isinstance(vector, ir.Name) or vector.type != ir.Type("real", 1):
+            continue
+        if (constraint := unknown.statement.constraint) and not _has_two_fixed_ends(constraint, pairing):
             continue
         if unknown.statement.held or vector.name not in pairing.variables:
             continue
@@ -45,13 +47,18 @@ def in_stretches(pairing: Pairing) -> ir.Program:
             rest = np.setdiff1d(np.arange(pairing.shape(vector)[0]), list(taken)) + 1
             runs = [run for run in np.split(rest, np.flatnonzero(np.diff(rest) > 1) + 1) if len(run)]
             slices = (ir.Slice(ir.Literal(int(run[0])), ir.Literal(int(run[-1]))) for run in runs)
-            body = [ir.Unknown(ir.Index(vector, (part,), vector.type, span=span), span=span) for part in slices]
+            body = [replace(unknown.statement, place=ir.Index(vector, (x,), vector.type, span=span)) for x in slices]
             # A walk comes last, as it reads the rest.
             unknowns[unknown] = (*body, *(part for _, parts in sorted(stretches, key=lambda x: x[0]) for part in parts))
     program = pairing.program
     return replace(
         program, definitions=exchanged(program.definitions, unknowns), model=exchanged(program.model, factors)
     )
+
+
+def _has_two_fixed_ends(constraint: ir.Constraint, pairing: Pairing) -> bool:
+    ends = constraint.arguments
+    return constraint.kind == "bounds" and all(end and not end.type.rank for end in ends) and pairing.is_fixed(ends)
 
 
 def _is_on_a_part(factor: ir.Factor, vector: ir.Name) -> bool:
