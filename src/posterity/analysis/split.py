@@ -2,11 +2,25 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Literal as OneOf
 
 from posterity.analysis.provenance import SIZE_FUNCTIONS, Provenance, Reading, Reads, Sighting, users_name
 from posterity.errors import ModelError, Span
-from posterity.ir.nodes import Call, Factor, Index, Law, Name, Node, Program, Statement, Term, Unknown, Variable
+from posterity.ir.nodes import (
+    Call,
+    Factor,
+    Index,
+    Law,
+    Literal,
+    Name,
+    Node,
+    Program,
+    Statement,
+    Term,
+    Unknown,
+    Variable,
+)
 from posterity.ir.traversal import mentioned_names, rewrite, root, walk
 
 Role = OneOf["prior", "likelihood", "unclear"]
@@ -127,6 +141,11 @@ class _Judge:
         ]
         self.counted = {each.name for each in counted}
         self.counts = {size for each in counted for size in each.shape if isinstance(size, Name)}
+        # Python has turned `len(y)` into a plain number.
+        shapes = [
+            each.shape for each in counted if each.shape and all(isinstance(size, Literal) for size in each.shape)
+        ]
+        self.numbers = {prod(size.value for size in part) for shape in shapes for part in (shape, shape[:1])}  # type: ignore[union-attr]
         self.roles_of_laws: dict[Law, set[Role]] = {}
         for reading in densities:
             self.roles_of_laws.setdefault(reading.law, set()).add(self._of_left_side(reading.left))
@@ -153,10 +172,21 @@ class _Judge:
             for loop in part.sighting.loops if part not in bare else ():
                 roles.setdefault(id(loop), set()).add(part.role)
 
+        written_out = (part.sighting.value for part in parts if part.role == "likelihood")
+        by_hand = {name for reads in written_out if not reads.densities for name in reads.unknowns}
+
         def is_repeated(part: Part) -> bool:
             loops = part.sighting.loops
             beside_likelihood = bool(loops) and roles.get(id(loops[-1])) == {"likelihood"} and part.role == "prior"
-            return beside_likelihood or self._is_counted(part.statement.value)
+            return beside_likelihood or self._is_counted(part.statement.value) or is_numbered(part)
+
+        def is_numbered(part: Part) -> bool:
+            """A number may equal the count by chance, so the term must also look like the likelihood's normaliser."""
+            times, rest = _multiple(part.statement.value)
+            unknowns = part.sighting.value.unknowns
+            if unknowns & by_hand:
+                return bool({times, 2 * times} & self.numbers)
+            return times > 2 and times in self.numbers and getattr(rest, "function", "").startswith("log")
 
         moved = [part for part in bare if is_repeated(part)]
         return tuple(replace(part, role="likelihood", doubt=None) if part in moved else part for part in parts)
@@ -239,6 +269,17 @@ class _Judge:
         if role == "unclear":
             return Part(statement, role, seen, doubt=_unclear(statement, data))
         return Part(statement, role, seen, (self._known_among(data) or data) if role == "likelihood" else frozenset())
+
+
+def _multiple(value: Node) -> tuple[float, Node]:
+    """The size of the number that multiplies a value, and what it multiplies."""
+    match value:
+        case Call("negate", (rest,)):
+            return _multiple(rest)
+        case Call("multiply", (Literal(number), rest) | (rest, Literal(number))):
+            times, rest = _multiple(rest)
+            return abs(number) * times, rest
+    return 1, value
 
 
 def _is_density(reading: Reading) -> bool:
