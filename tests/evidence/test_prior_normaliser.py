@@ -7,6 +7,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import posterity
+from posterity.distributions import InvGamma
+from posterity.functions import factor
 
 Y = np.array([0.9, -0.4, 1.6, 0.3, 1.2, 0.7])
 COUNT = 100_000
@@ -253,3 +255,46 @@ def test_censoring_by_a_bound_is_warned_of():
     model = stan("real m; real<lower=2> late;", "m ~ normal(0, 1); late ~ normal(m, 1); y ~ normal(m, 1);")
     (warning,) = model.evidence({"y": Y}, seed=1).warnings
     assert "late" in warning.message and "censored" in warning.message
+
+
+NARROW, WIDE = "normal_lpdf(a | 20, 0.01)", "normal_lpdf(a | 1, 1)"
+
+
+@pytest.mark.parametrize(
+    ("derived", "prior"),
+    [
+        ("", f"target += log_sum_exp(log(9) + {NARROW}, {WIDE});"),
+        ("", f"target += log(9 * exp({NARROW}) + exp({WIDE}));"),
+        (f"real lprior = 0; lprior += log_mix(0.9, {NARROW}, {WIDE}); lprior -= 2;", "target += lprior;"),
+        ("", f"real lp; lp = 1; lp = lp + log_mix(0.9, {NARROW}, {WIDE}) - 3; target += lp;"),
+    ],
+)
+def test_a_narrow_component_counts_however_its_mixture_is_written(derived, prior):
+    blocks = f"parameters {{ real a; }} transformed parameters {{ {derived} }} model {{ {prior} 0.7 ~ normal(a, 1); }}"
+    result = posterity.stan(blocks).evidence(seed=1)
+    assert result.log_evidence == pytest.approx(math.log(0.1) + stats.norm.logpdf(0.7, 1, 2**0.5), abs=1e-4)
+    assert not result.warnings
+
+
+def test_a_sum_of_squared_densities_is_not_taken_for_a_mixture():
+    prior = f"target += log_sum_exp(2 * {WIDE}, 2 * {WIDE});"
+    result = posterity.stan(f"parameters {{ real a; }} model {{ {prior} 0.7 ~ normal(a, 1); }}").evidence(seed=1)
+    assert result.log_evidence == pytest.approx(stats.norm.logpdf(0.7, 1, 1.5**0.5), abs=1e-4)
+
+
+def test_a_mixture_that_cannot_be_drawn_from_is_doubted():
+    prior = f"target += log_mix(0.9, {NARROW} + normal_lpdf(b | 0, 1), {WIDE} + normal_lpdf(b | 0, 2));"
+    result = posterity.stan(f"parameters {{ real a, b; }} model {{ {prior} 0.7 ~ normal(a, 1); }}").evidence(seed=1)
+    assert "narrow or distant" in result.warnings[0].message
+
+
+@pytest.mark.parametrize("times", [1, 0.5])
+def test_a_multiple_of_pythons_len_belongs_to_the_likelihood(times):
+    @posterity.model
+    def by_hand(y):
+        v = ~InvGamma(3, 2)
+        factor(-len(y) * times * np.log((2 * np.pi * v) ** (0.5 / times)))
+        factor(-np.sum(y**2) / (2 * v))
+
+    truth = stats.multivariate_t.logpdf(Y, shape=np.eye(len(Y)) * 2 / 3, df=6)
+    assert by_hand.evidence({"y": Y}, observed="y", seed=1).log_evidence == pytest.approx(truth, abs=1e-4)

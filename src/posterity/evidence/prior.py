@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.analysis.pointwise.restating import MIXING
 from posterity.compiler.gibbs.target import sampling_target
 from posterity.compiler.model import CompiledModel
 from posterity.compiler.passes import apply_passes
@@ -94,9 +95,34 @@ def study_prior(translation: Translation, recipe: Recipe, target: CompiledModel,
         return Prior(Estimate(CLOSED_FORM, target_value(target)), np.zeros((1, 0)))
     if recipe.complete and (prior := _simulated(recipe, target, random_stream(settings.seed, STREAM))):
         return prior
+    mixture = _mixture_in(translation.program)
+    if mixture and recipe.complete:
+        rescaled = Recipe(translation.program, rescaled=True)
+        if prior := _simulated(rescaled, target, random_stream(settings.seed, STREAM)):
+            return prior
     simplified = sampling_target(apply_passes(translation), settings.seed)
     sampled = Sampled(simplified, Settings(seed=settings.seed ^ 1, cores=settings.cores))
-    return sampled_prior(sampled, target, translation.program)
+    prior = sampled_prior(sampled, target, translation.program)
+    if not mixture:
+        return prior
+    place = f" at line {mixture.span.line}" if mixture.span else ""
+    doubt = unreliable(
+        f"The mixture in the prior{place} could not be drawn from, and the chains that explored it can miss a narrow "
+        "or distant component. If it has one, write each mixture in the model block and about one unknown, or "
+        "compare its components as separate models."
+    )
+    return replace(prior, normaliser=replace(prior.normaliser, doubts=(*prior.normaliser.doubts, doubt)))
+
+
+def _mixture_in(program: ir.Program) -> ir.Call | None:
+    """A call that adds up densities, which may reach it through variables."""
+
+    def holds_density(tree: ir.Node) -> bool:
+        return any(isinstance(node, ir.Density) and node.kind == "log_density" for node in walk(tree))
+
+    calls = (node for node in walk(program) if isinstance(node, ir.Call) and node.function in (*MIXING, "exp"))
+    mixing = (call for call in calls if call.function in MIXING or holds_density(call))
+    return next(mixing, None) if holds_density(program) else None
 
 
 def target_value(target: Target) -> float:

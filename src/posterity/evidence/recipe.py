@@ -103,10 +103,10 @@ def _as_drawn(factor: ir.Factor, unknowns: list[ir.Unknown]) -> Drawn | None:
     return Drawn(place, name_of(place), row, law, (lower, upper), kind)
 
 
-def _with_mixtures(program: ir.Program) -> ir.Program:
+def _with_mixtures(program: ir.Program, rescaled: bool) -> ir.Program:
     """A mixture becomes a choice between factors. An unknown of its own makes it, so that it is made once.
 
-    Where its weights turn out not to add up to one, the draw has an infinite weight.
+    Where its weights turn out not to add up to one, and are not `rescaled`, the draw has an infinite weight.
     """
     if not any(
         isinstance(node, ir.Term) or isinstance(getattr(node, "family", ""), ir.UserFamily)
@@ -130,7 +130,7 @@ def _with_mixtures(program: ir.Program) -> ir.Program:
             choice = ir.Name(f":choice of {variable.name}", variable.type)
             own: Any = substituted(place, {variable.name: choice})
             first = ir.Index(own, (ir.Literal(1),) * own.type.rank, ir.REAL) if own.type.rank else own
-            draws[compound] = compound.code(stored, first)
+            draws[compound] = compound.code(stored, first, rescaled)
             choices[choice] = ir.Variable(choice.name, choice.type, variable.shape)
     mixed = {key for compound in draws for key in compound.statements}
     model = rewrite(with_draws(program.model, draws), lambda node: () if id(node) in mixed else node)
@@ -159,8 +159,8 @@ def _mixed_place(statement: ir.Statement, provenance: Provenance) -> ir.Expressi
 class Recipe:
     """Which factors of a prior draw which unknowns. The others, and all terms, go into the weight."""
 
-    def __init__(self, prior: ir.Program):
-        provenance = Provenance(_with_flat_laws(_with_mixtures(prior)))
+    def __init__(self, prior: ir.Program, rescaled: bool = False):
+        provenance = Provenance(_with_flat_laws(_with_mixtures(prior, rescaled)))
         self.program = program = provenance.program
         self.unknowns: dict[str, list[ir.Unknown]] = {}
         for node in walk(program.definitions):

@@ -23,7 +23,8 @@ COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_e
 LOGIC = ("logical_not", "logical_and", "logical_or")
 TOLERANCE = 1e-6
 # Each mass is scaled by this and the result is scaled back, which spoils the total if a density is raised to a power.
-LOG_SCALE = math.log(0.5)
+# No sum of round weights undoes a power of e.
+LOG_SCALE = -1.0
 IMPOSSIBLE, UNDEFINED, ONE = ir.Literal(-math.inf), ir.Literal(math.nan), ir.Literal(1.0)
 UNIFORM = ir.Law("uniform", (ir.Literal(0.0), ONE))
 
@@ -253,25 +254,30 @@ class Compound:
         below, top = ends or (None, None)
         return Stretch(below, top, self.place)
 
-    def code(self, store: Store, uniform: ir.Expression | None) -> ir.Body:
+    def code(self, store: Store, uniform: ir.Expression | None, rescaled: bool = False) -> ir.Body:
         """Stores the outcome that a `uniform` variate chooses, with a weight of 1; or each, with its probability.
 
-        If the probabilities do not add up to one, it then stores `UNDEFINED`.
+        If the probabilities do not add up to one, it then stores `UNDEFINED`. With `rescaled`, the weights of a plain
+        mixture are first divided by their sum, whose log is added as a term.
         """
         every = uniform is None
-        mass, reached, threshold = fresh(ir.REAL), fresh(ir.REAL), fresh(ir.REAL)
+        mass, reached, threshold, log_sum = (fresh(ir.REAL) for _ in range(4))
 
         def offered(log_probability: ir.Expression, stored: Callable[[ir.Expression], ir.Body]) -> ir.Body:
             after = real("add", reached, mass)
             chosen = _is("logical_and", _is("less_equal", reached, threshold), _is("less", threshold, after))
             return (
-                ir.Assign(mass, real("exp", log_probability)),
+                ir.Assign(mass, real("exp", real("subtract", log_probability, log_sum))),
                 ir.If(_is("greater", mass, ir.Literal(0.0)) if every else chosen, stored(mass if every else ONE)),
                 ir.Assign(reached, after),
             )
 
         body: list[ir.Statement] = [_declared(mass), _declared(reached, ir.Literal(0.0)), _declared(self.total)]
         body.append(_declared(threshold, uniform and real("multiply", 1 - TOLERANCE, uniform)))
+        body.append(_declared(log_sum, ir.Literal(0.0)))
+        if rescaled and self.stretches == [Stretch(None, None, self.place)]:
+            body += self._run(self.place, lambda name, law: (_declared(name, ir.Literal(0.0)),))
+            body += [ir.Assign(log_sum, self.total), ir.Term(log_sum)]
         for point in self.points:
             body += self._at_point(point)
             body += offered(self.total, lambda weight, point=point: store(point, weight))  # type: ignore[misc]

@@ -11,6 +11,7 @@ from posterity.ir.traversal import assigned_names, mentioned_names, rewrite, wal
 
 # These act on each element when they have so many arguments.
 MIXING = {"log_mix": 3, "log_sum_exp": 2}
+ZEROS = (ir.Literal(0.0), ir.Call("to_real", (ir.Literal(0),), ir.REAL))
 
 
 def restated(program: ir.Program) -> ir.Program:
@@ -33,11 +34,13 @@ def _summed(term: ir.Term) -> Any:
 
 
 def _ungathered(program: ir.Program) -> ir.Body:
-    """The model, in which an array that only gathers terms, as in `target += sum(log_lik)`, is passed over."""
+    """The model, in which a variable that only gathers terms, as in `target += sum(log_lik)`, is passed over."""
     model = program.model
     for term in program.model:
         array = _summed(term) if isinstance(term, ir.Term) and not term.jacobian else None
-        if isinstance(array, ir.Name) and (loop := _filling(program, array, term)):
+        if isinstance(array, ir.Name) and not array.type.rank:
+            model = _without_total(program.definitions, model, array, term)
+        elif isinstance(array, ir.Name) and (loop := _filling(program, array, term)):
 
             def added(node: Any, name: str = array.name) -> Any:
                 is_element = isinstance(node, ir.Assign) and array_name(node.place) == name
@@ -48,6 +51,53 @@ def _ungathered(program: ir.Program) -> ir.Body:
             model = tuple(rewrite(loop, added) if each is place else each for each in model)
             model = tuple(each for each in model if each is not term)
     return model
+
+
+def _without_total(definitions: ir.Body, model: ir.Body, total: ir.Name, term: ir.Statement) -> ir.Body:
+    """The model with a term for each `lprior += ...`, in place of `target += lprior`, if that means the same."""
+
+    def is_user(each: ir.Statement) -> bool:
+        declares = isinstance(each, ir.Declare) and each.variable.name == total.name
+        return bool(each.value) if declares else total.name in mentioned_names(each)  # type: ignore[union-attr]
+
+    def added(node: Any) -> Any:
+        if isinstance(node, ir.Assign) and node.place == total and (summand := _added_to(total, node.value)):
+            return ir.Term(summand, span=node.span)
+        return node
+
+    *users, last = filter(is_user, definitions + model)
+    if not users or last is not term:
+        return model
+    first, *others = users
+    match first:
+        case ir.Declare(ir.Variable(total.name), value) | ir.Assign(ir.Name(total.name), value) if value:
+            start = () if value in ZEROS else (ir.Term(value, span=first.span),)
+        case _:
+            return model
+    stated: dict[int, ir.Body] = {id(first): start} | {id(each): (rewrite(each, added),) for each in others}
+    if any(total.name in mentioned_names(body) for body in stated.values()):
+        return model
+    # Statements of the definitions have to stay, and are run again at the start of the model.
+    again: ir.Body = ()
+    for at, each in enumerate(definitions):
+        if body := stated.get(id(each)):
+            changed = assigned_names(definitions[at:]) - bound_names(body) - {total.name}
+            if changed & mentioned_names(body) or any(isinstance(node, ir.Term | ir.Factor) for node in walk(each)):
+                return model
+            again += body
+    return again + tuple(new for each in model if each is not term for new in stated.get(id(each), (each,)))
+
+
+def _added_to(total: ir.Name, value: ir.Expression) -> ir.Expression | None:
+    """The rest of a sum that starts with `total`."""
+    match value:
+        case ir.Call("add", (first, rest)) if first == total:
+            return rest
+        case ir.Call("subtract", (first, rest)) if first == total:
+            return ir.Call("negate", (rest,), rest.type)
+        case ir.Call("add" | "subtract", (first, last)) if start := _added_to(total, first):
+            return replace(value, arguments=(start, last))
+    return None
 
 
 def _filling(program: ir.Program, array: ir.Name, term: ir.Statement) -> ir.For | None:
