@@ -108,10 +108,12 @@ def test_a_far_mode_is_found_among_many_other_unknowns(others, kind):
     assert kind in kinds(sample(stan_target(text, N=others), Settings(seed=1, draws=500)))
 
 
-def test_a_sparse_simplex_is_not_called_improper():
-    target = stan_target("parameters { simplex[10] u; } model { u ~ dirichlet(rep_vector(0.1, 10)); }")
+@pytest.mark.parametrize("weight", [0.1, 0.01])
+def test_a_sparse_simplex_is_not_called_improper(weight):
+    target = stan_target(f"parameters {{ simplex[10] u; }} model {{ u ~ dirichlet(rep_vector({weight}, 10)); }}")
     for seed in range(5):
         assert "improper" not in kinds(sample(target, Settings(seed=seed, draws=50, max_depth=2)))
+    assert "improper" not in kinds(sample(target, Settings(seed=0, draws=200)))
 
 
 def test_mass_piled_against_a_bound_is_not_called_improper():

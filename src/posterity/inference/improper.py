@@ -19,6 +19,8 @@ SUSPECT_RANGE = 10.0
 MOST_SUSPECTS = 4
 UNMIXED_RHAT = 1.02
 ROUNDED_RANGE = 1e10  # So far out, rounding can end a ridge, and the chains may seem to mix along it.
+# Never suspects. Their coordinates trade mass among tiny elements, which leaves a sparse but proper Dirichlet level.
+SIMPLEXES = ("simplex", "row_stochastic_matrix", "column_stochastic_matrix")
 
 # A log scale overflows a little beyond 700, or 350 if it is squared, and a chain can go no further.
 OVERFLOW_START, OVERFLOW_END = 100.0, 750.0
@@ -47,6 +49,9 @@ class Propriety:
         points = spaced.reshape(-1, positions.shape[2])
         free = points[:, : target.dimension]
         ranges = np.where(target.bounded, np.abs(free).max(axis=0), np.ptp(free, axis=0))
+        for each in target.coordinates:
+            if not each.held and each.constraint in SIMPLEXES:
+                ranges[each.offset : each.offset + each.size] = 0
         least = max(SUSPECT_RANGE, ranges.max() / ROUNDED_RANGE)  # Beside a huge term, the others round away.
         if not (suspects := [int(k) for k in np.argsort(-ranges)[:MOST_SUSPECTS] if ranges[k] > least]):
             return None
