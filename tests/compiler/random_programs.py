@@ -313,6 +313,16 @@ class ShapedWriter(Writer):
             )
         self.matrices.append(name)
 
+    def window(self):
+        """Slices that move with a counter, up or down."""
+        name = self.fresh("d")
+        self.lines.append(f"vector[N] {name} = sin(t);")
+        with self.counting("N", "8:N") as time:
+            end = self.choose(time, f"N + 8 - {time}")
+            self.lines.append(f"x[{end}] ~ normal(sum({name}[({end} - {self.choose(0, 3, 7)}):({end} - 1)]), 2);")
+            self.lines += [f"{name}[{end}] += a * t[{time}];"] * self.choose(0, 0, 1)
+        self.vectors["N"].append(name)
+
     def walk(self):
         """A state that is linear in its last value or in the square of that, or nearly so."""
         name, in_place = self.fresh("h"), self.choose(True, False)

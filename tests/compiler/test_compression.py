@@ -1,3 +1,5 @@
+import tracemalloc
+
 import mpmath
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ SHRINKING = [
     "y ~ normal(a * exp(b[1] * few), s);",
     "for (n in 1:N) if (z[n]) y[n] ~ normal(a * x[n], s); else x[n] ~ normal(u[g[n]], 1);",
     "for (n in 1:N) target += -dot_self(cumulative_sum(X[n]' - b));",
+    "for (i in 1:100) for (j in 1:9) z[9 * (i - 1) + j] ~ bernoulli_logit(a * few[j + i]);",
 ]
 ONLY_LOOK_QUADRATIC = [
     "y ~ student_t(4, a + b[1] * x, s);",
@@ -50,6 +53,32 @@ def test_compression_changes_neither_value_nor_gradient(statement):
     np.testing.assert_allclose(gradient, plain_gradient, atol=1e-11 * np.linalg.norm(plain_gradient))
     if statement in SHRINKING:
         assert longest_loop(on) < N / 10
+
+
+@pytest.mark.parametrize("law", ["normal", "double_exponential"])
+def test_rows_by_group_never_touch_a_group_that_has_none(law):
+    generator = np.random.default_rng(5)
+    groups, y = generator.permutation(np.repeat([0, *range(1, 9), *range(10, 16)], 8)), generator.normal(size=120)
+    text = f"""data {{ array[120] int g; vector[120] y; }} parameters {{ vector[15] u; }} model {{
+        vector[15] scale; for (j in 1:15) if (j != 9) scale[j] = exp(u[j]);
+        for (n in 1:120) if (g[n] > 0) y[n] ~ {law}(u[g[n]] * scale[g[n]], scale[g[n]]); }}"""
+    on, off = (compiled(text, disabled, g=groups, y=y) for disabled in ((), ("compress",)))
+    position = generator.normal(size=15)
+    assert longest_loop(on) == 16
+    for found, expected in zip(on.log_density_gradient(position), off.log_density_gradient(position), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-11, equal_nan=False)
+
+
+def test_a_table_that_cannot_shrink_is_never_collected():
+    generator = np.random.default_rng(6)
+    matrix, z = generator.normal(size=(20, 20_000)).T, generator.integers(0, 2, 20_000)
+    text = "data { matrix[20000, 20] X; array[20000] int z; } parameters { vector[20] b; }"
+    model = compiled(text + "model { z ~ bernoulli_logit(X * b); }", X=matrix, z=z)
+    tracemalloc.start()
+    model.gradient_entry()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < matrix.nbytes / 2
 
 
 def test_data_far_from_zero_keep_their_digits():

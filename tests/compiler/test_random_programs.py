@@ -50,6 +50,11 @@ def test_nests_that_run_as_one_loop(monkeypatch):
     assert results_on_shaped_programs(monkeypatch, "grid", 10, flattening, "_in_order")
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_windows_that_move_either_way(seed):
+    check_against_evaluator(seed, shape="window")
+
+
 def test_linear_recurrences(monkeypatch):
     found = results_on_shaped_programs(monkeypatch, "walk", 24, simplify, "find_recurrences")
     states = [recurrence.states[0] for each in found for recurrence in each.values()]

@@ -44,8 +44,16 @@ def _work(block: Block) -> float:
 
 def _cost(rows: Rows, axes: tuple[Axis, ...]) -> float:
     counted = {axis.line for axis in axes}
+    work = _work(rows.nest[-1]) + CALL_COST * sum(op.code == "call" for body in rows.nest[:-1] for op in body.ops)
     lookups = sum(any(rows.lines[column] not in counted for column in columns) for columns in rows.lookups)
-    return math.prod(Layout(axes).shape) * (_work(rows.nest[-1]) + LOOKUP_COST * lookups)
+    return math.prod(Layout(axes).shape) * (work + LOOKUP_COST * lookups)
+
+
+def _cost_as_written(rows: Rows) -> float:
+    """In a nest, a counter needs no lookup, and what an outer loop looks up serves many rows."""
+    body = rows.nest[-1]
+    lookups = sum(any(body.holds(each) and each.code != "counter" for each in columns) for columns in rows.lookups)
+    return rows.count * (_work(body) + LOOKUP_COST * lookups)
 
 
 def _by_group(rows: Rows, table: NDArray) -> Iterator[Placing]:
@@ -77,9 +85,10 @@ def arranged(rows: Rows, table: NDArray) -> tuple[Layout, NDArray] | None:
     count = table.shape[1]
     placings = _by_group(rows, table) if may_be_grouped(rows, count) else ()
     best = min(placings, key=lambda placing: _cost(rows, placing[0]), default=None)
-    if best and _cost(rows, best[0]) * LEAST_GAIN < _cost(rows, (Axis(count),)):
+    plain, written = _cost(rows, (Axis(count),)) if count < rows.count else math.inf, _cost_as_written(rows)
+    if best and _cost(rows, best[0]) * LEAST_GAIN < min(plain, written):
         axes, places = best
-    elif count < rows.count:
+    elif plain < written:
         table = _padded(table)
         axes, places = (Axis(table.shape[1]),), [np.arange(table.shape[1])]
     else:
@@ -88,7 +97,7 @@ def arranged(rows: Rows, table: NDArray) -> tuple[Layout, NDArray] | None:
     shape = (len(table), *layout.shape)
     result = aligned_empty(8 * math.prod(shape)).view(float).reshape(shape)
     result.fill(0)
-    result[:, *places[::-1]] = table
+    result.T[tuple(places)] = table.T
     for column, (first, stop) in zip(rows.lines, pairwise([*rows.lines.values(), rows.width]), strict=True):
         if column.type == INT:
             result.view(np.int64)[first:stop] = result[first:stop].astype(np.int64)

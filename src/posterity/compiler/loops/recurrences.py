@@ -175,7 +175,8 @@ class Scanner(Rewriter):
 
     def _line(self, state: State, late: set[Value]) -> tuple[Value, Value]:
         """The slope and the intercept of this turn's step."""
-        zero, lines = constant(0.0), {}
+        zero = constant(0.0)
+        lines: dict[Value, tuple[Value, ...]] = {}
         for op in _linear_ops(state, late):
             if state.is_last(op):
                 lines[op] = constant(1.0), zero
@@ -230,7 +231,8 @@ class Scanner(Rewriter):
                 elif inner not in writes:
                     super().copy(inner)
                 elif writes[inner].moves:
-                    self.builder.write("store", *map(self.value, inner.args[:2]), reads[writes[inner].read][turn + 1])
+                    buffer, index = map(self.value, inner.args[:2])
+                    self.builder.write("store", buffer, index, reads[writes[inner].read][turn + 1])
         for state in states:
             if not state.moves:
                 self._place(state.write).assign(reads[state.read][op.args[0]])

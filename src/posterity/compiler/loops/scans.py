@@ -67,7 +67,7 @@ def _log_stretch(moves: Sequence[tuple[int, int]], weights: Stored, states: Stor
     best, sums = empty((len(numbers), longest + 1)), empty((len(numbers), longest))
     shares = empty((len(moves), longest))
 
-    def carry(starts: list[Value], step: Callable[..., Value], results: Stored) -> None:
+    def carry(starts: list[Value], step: Callable[..., Scalar], results: Stored) -> None:
         cells = [Cell(start) for start in starts]
         for t in loop(count):
             before = [cell.value for cell in cells]

@@ -20,6 +20,7 @@ LANE_BY_LANE = 6  # Beyond the call itself.
 VECTOR_LOOP_ENTRY = 14
 UNKNOWN_COUNT = 24
 
+CONTIGUOUS = (1, -1)  # The strides at which a vector is read in one piece.
 LARGEST_PRIVATE_ARRAY = 1024
 LARGEST_SEARCHED_ARRAY = 8
 MOST_WIDE_SUMS = 512
@@ -121,7 +122,7 @@ def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], i
             cost += lanes.width * (SLOW_OPERATIONS["native"] + LANE_BY_LANE)
         elif op in lanes.tiled:
             cost += TILED_LOAD
-        elif op.code in ("load", "store", "add_to") and lanes.stride(op.args[1]) not in (0, 1):
+        elif op.code in ("load", "store", "add_to") and lanes.stride(op.args[1]) not in (0, *CONTIGUOUS):
             searched = is_searched(op.args[0]) and (op.code != "store" or lanes.stride(op.args[0]) is None)
             cost += SCATTERED_ACCESSES[op.code] * (op.args[0].args[0].high / 2 if searched else lanes.width)
         elif op.code == "add_to" and lanes.stride(op.args[0]) == lanes.stride(op.args[1]) == 0:

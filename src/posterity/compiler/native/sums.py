@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from posterity.compiler.native.instructions import ADDS, ELEMENTS, lane_numbers, literal, type_text
-from posterity.compiler.native.lanes import is_searched
+from posterity.compiler.native.lanes import CONTIGUOUS, is_searched
 from posterity.compiler.native.log_sums import LogSum, log_term
 from posterity.ir.kernel.code import BOOL, INT, REAL, Value
 
@@ -44,7 +44,7 @@ class Sums:
                 continue
             buffer, index, _ = op.args
             if (stride := self.lanes.stride(index)) != 0:
-                deferred = stride != 1 and is_searched(buffer) and buffer not in touched
+                deferred = stride not in CONTIGUOUS and is_searched(buffer) and buffer not in touched
                 elements = range(buffer.args[0].constant) if deferred else None
             elif term := log_term(op, self.writer, uses):
                 self._log_sums[op], elements = LogSum(term, self.writer), None

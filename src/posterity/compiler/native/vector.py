@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from posterity.compiler.loops.effects import linear_terms
 from posterity.compiler.native.instructions import ADDS, ELEMENTS, lane_numbers, literal, suffix, type_text
-from posterity.compiler.native.lanes import Lanes, expected_count, is_searched
+from posterity.compiler.native.lanes import CONTIGUOUS, Lanes, expected_count, is_searched
 from posterity.compiler.native.sums import Sums
 from posterity.compiler.native.tiles import COLUMN_PREFETCH_WORDS, Tile, fill_tile, is_prefetched, prefetch, read_tile
 from posterity.ir.kernel.code import BOOL, INT, PURE, REAL, Block, Value, constant
@@ -244,16 +244,27 @@ class VectorWriter:
             value = self.where_active(value, buffer.type, self.let(f"load {text}, ptr {address}"))
             self.function.do(f"store {text} {value}, ptr {address}")
             return ""
-        if is_searched(buffer) and (self._is_private(buffer) or (stride != 1 and value is None)):
+        if is_searched(buffer) and (self._is_private(buffer) or (stride not in CONTIGUOUS and value is None)):
             return self._search(buffer, index, value)
         if stride == 1 and not self._is_private(buffer):
-            pointer, kinds, pointers = ("ptr", self.scalar.address(buffer, index)), ("load", "store"), "p0"
-        else:
-            offsets = f"{self.ints} {self._positions(buffer, index)}"
-            addresses = self.let(f"getelementptr {ELEMENTS[buffer.type]}, ptr {self.scalar.name(buffer)}, {offsets}")
-            pointer, kinds, pointers = (f"<{width} x ptr>", addresses), ("gather", "scatter"), f"v{width}p0"
-        name = f"llvm.masked.{kinds[value is not None]}.{suffix(buffer.type, width)}.{pointers}"
-        pointer, mask = (pointer[0], "align 8 " + pointer[1]), (self.truths, self.active)
+            return self._transfer(buffer.type, self.scalar.address(buffer, index), self.active, value)
+        if stride == -1 and not self._is_private(buffer):
+            address = self.scalar.address(buffer, self.let(f"sub i64 {self.scalar.name(index)}, {width - 1}"))
+            mask, value = self._reversed(self.active, BOOL), value and self._reversed(value, buffer.type)
+            loaded = self._transfer(buffer.type, address, mask, value)
+            return loaded and self._reversed(loaded, buffer.type)
+        offsets = f"{self.ints} {self._positions(buffer, index)}"
+        addresses = self.let(f"getelementptr {ELEMENTS[buffer.type]}, ptr {self.scalar.name(buffer)}, {offsets}")
+        return self._transfer(buffer.type, addresses, self.active, value, scattered=True)
+
+    def _reversed(self, vector: str, type: str) -> str:
+        return self.function.shuffled(vector, "poison", type, self.width, range(self.width)[::-1])
+
+    def _transfer(self, type: str, address: str, active: str, value: str | None, scattered: bool = False) -> str:
+        text, width = type_text(type, self.width), self.width
+        kinds, pointers = (("gather", "scatter"), f"v{width}p0") if scattered else (("load", "store"), "p0")
+        name = f"llvm.masked.{kinds[value is not None]}.{suffix(type, width)}.{pointers}"
+        pointer, mask = (f"<{width} x ptr>" if scattered else "ptr", f"align 8 {address}"), (self.truths, active)
         if value is None:
             # Unless it is frozen, LLVM 22 merges the load into a later select on the same mask, past any store.
             return self.let(f"freeze {text} {self.function.call(text, name, pointer, mask, (text, 'zeroinitializer'))}")
@@ -290,7 +301,7 @@ class VectorWriter:
 
     def _add_to(self, op: Value) -> None:
         buffer, index, value = op.args
-        if self._is_private(buffer) or self.lanes.stride(index) == 1:
+        if self._is_private(buffer) or self.lanes.stride(index) in CONTIGUOUS:
             operands = f"{self._access(buffer, index)}, {self.vector(value)}"
             self._access(
                 buffer, index, self.let(f"{ADDS[buffer.type]} {type_text(buffer.type, self.width)} {operands}")

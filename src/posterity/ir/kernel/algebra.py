@@ -178,8 +178,8 @@ def _simpler_int(code: str, a: Value, b: Value) -> Value | None:
     elif code == "quotient" and b is ONE:
         return a
     elif code in COMPARISONS:
-        if a is b:
-            return constant(MEANINGS[code](0, 0))
+        if a is b or (a_rest is b_rest and max(a.high, b.high, -a.low, -b.low) < INT_LIMIT):
+            return constant(MEANINGS[code](a_offset, b_offset))
         if a.high < b.low or b.high < a.low:
             return constant(MEANINGS[code](a.high, b.low))
         if code == "less" and (a.low >= b.high or (a.code == "counter" and a.block.count is b)):
