@@ -40,6 +40,13 @@ HIERARCHIES = {
     " m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
     "vectors": "model { for (j in 1:2) { x[j,1:2] ~ dmnorm(m, inverse(S)); y[j,1] ~ dnorm(sum(x[j,]), 1) }"
     " for (k in 1:2) { m[k] ~ dnorm(0, 1); v[k] ~ dunif(1, 9); S[k,k] <- v[k]; S[k,3-k] <- 0.5 } }",
+    "vectors at once": "parameters { array[3] vector[2] x; vector[2] m; cholesky_factor_cov[2] L; } model {"
+    " x ~ multi_normal_cholesky(m, L); m ~ normal(0, 1); to_vector(L) ~ normal(0, 1); 1 ~ normal(x[2], 1); }",
+    "local parents": "parameters { array[3] row_vector[2] x; real m; vector<lower=0>[2] s; } model { m ~ normal(0, 1);"
+    " matrix[2, 2] S = diag_matrix(s); S += 0.1; s ~ normal(0, 1); { array[3] row_vector[2] u;"
+    " for (j in 1:3) u[j] = [j, m]; x ~ multi_student_t(4, u, S); } 1 ~ normal(x[2], 1); }",
+    "local scale": "parameters { vector[3] z, s; } model { vector[3] t; for (j in 1:3) t[j] = exp(s[j]);"
+    " vector[3] x = t .* z; z ~ std_normal(); s ~ normal(0, 1); 1 ~ normal(x, 1); }",
     "truncated": "model { for (j in 1:3) { x[j] ~ dnorm(m, tau) T(-6, 8); y[1,j] ~ dnorm(x[j], 1) }"
     " m ~ dnorm(0, 1); tau ~ dgamma(2, 2) }",
     "declared offset": "parameters { real m; real<lower=0> s; vector<offset=m, multiplier=s>[3] x; }"
@@ -157,7 +164,11 @@ def test_recentre_keeps_a_density_where_parents_are_undefined(statements):
         "1 ~ normal(z * z[1], s);",
         "1 ~ normal(s > 9 ? z * none[1] : z, 1);",
         "for (n in 1:0) 1 ~ normal(z * none[1], 1); 1 ~ normal(z, s);",
-        "real t = s; t *= 2; 1 ~ normal(t * z, 1);",
+        "real t = s; t *= 2; 1 ~ normal(t * z, 1); t = 0;",
+        "real t; for (n in 1:2) { t = n * s; 1 ~ normal(t * z, 1); }",
+        "real t = s; t *= z[1]; 1 ~ normal(t * z, 1);",
+        "int n = 3; vector[n] t = rep_vector(s, n); 1 ~ normal(t .* z, 1);",
+        "{ vector[3] t = rep_vector(s, 3); 1 ~ normal(t .* z, 1); } for (t in 1:2) t ~ normal(s, 1);",
     ],
 )
 def test_recentre_takes_no_scale_that_it_could_not_compute_first(statement):

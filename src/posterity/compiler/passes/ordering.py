@@ -48,10 +48,10 @@ class Order:
             self.before[top] |= wanted
         return top not in seen
 
-    def sorted(self) -> list[int]:
-        """As near to the original order as the dependencies allow."""
+    def sorted(self, wanted: range) -> list[int]:
+        """These and all that must precede them, as near to the original order as the dependencies allow."""
         done: dict[int, None] = {}
-        pending = list(reversed(range(len(self.before))))
+        pending = list(reversed(wanted))
         while pending:
             waiting = sorted(self.before[pending[-1]] - done.keys(), reverse=True)
             pending += waiting

@@ -34,6 +34,7 @@ from posterity.compiler.passes.centring import (
     START,
     WALK_START,
 )
+from posterity.compiler.passes.lifting import as_definition, liftable, without
 from posterity.compiler.passes.ordering import Order
 from posterity.compiler.passes.pairing import (
     Pair,
@@ -43,6 +44,7 @@ from posterity.compiler.passes.pairing import (
     fixed_ends,
     name_of,
     nested,
+    one_at_a_time,
     reads_target,
     with_tables,
 )
@@ -57,15 +59,27 @@ from posterity.maths.distributions import DISTRIBUTIONS
 LONGEST_VECTOR = 10
 LARGEST_PARENT = 1e100
 
+# The functions that take a family's matrix to its variances, with the ranks of their results.
+VARIANCES: dict[object, list[tuple[str, int]]] = {
+    "multi_normal": [("diagonal", 1)],
+    "multi_normal_cholesky": [("rows_dot_self", 1)],
+    "multi_normal_prec": [("inverse_spd", 2), ("diagonal", 1)],
+    "multi_student_t": [("diagonal", 1)],
+    "multi_student_t_cholesky": [("rows_dot_self", 1)],
+}
+
 
 def recentre(translation: Translation, general: bool = False) -> Translation:
     """With `general` it also takes lognormal, standardised and doubly bounded unknowns, and short normal vectors."""
     program = translation.program
     if not any(isinstance(node, ir.Unknown) and (general or not node.constraint) for node in walk(program.definitions)):
         return translation
-    # The factors are only read here, so any form of the model will do, and the model itself stays as it was.
-    plain = replace(translation, program=replace(program, model=tidied((ir.Block(program.model),))))
-    pairing = Pairing(replace(plain, program=in_stretches(Pairing(plain))))
+    offered = liftable(program) if general else []  # Only those that come to be read will leave the model.
+    definitions = (*program.definitions, *map(as_definition, offered))
+    # The factors are only read here, so any form of the model will do.
+    plain = replace(program, definitions=definitions, model=tidied((ir.Block(program.model),)))
+    stretched = in_stretches(Pairing(replace(translation, program=plain)))
+    pairing = Pairing(replace(translation, program=stretched))
     recentring = _Recentring(pairing)
     for pair in pairing.pairs():
         with suppress(Unresolved):
@@ -77,7 +91,11 @@ def recentre(translation: Translation, general: bool = False) -> Translation:
                 recentring.take_standardised(unknown, standardised)
     if not recentring.tables:
         return translation
-    return with_tables(translation, replace(program, definitions=recentring.definitions()), recentring.tables)
+    first_local = len(stretched.definitions) - len(offered)
+    tops = recentring.order.sorted(range(first_local))
+    definitions = tuple(statement for top in tops for statement in recentring.statements[top])
+    model = without(program.model, [offered[top - first_local] for top in tops if top >= first_local])
+    return with_tables(translation, replace(program, definitions=definitions, model=model), recentring.tables)
 
 
 class _Recentring:
@@ -93,13 +111,12 @@ class _Recentring:
             name_of(x.place) for x in unknowns if x.constraint == ir.Constraint("cov_matrix")
         )
 
-    def definitions(self) -> ir.Body:
-        return tuple(statement for top in self.order.sorted() for statement in self.statements[top])
-
     def take_centred(self, pair: Pair, general: bool) -> None:
         pairing, top = self.pairing, pair.unknown.top
         if not general and (pair.constraint or not pair.row.location_scale):
             return
+        if pair.row.rank == 1 and pair.place.type.rank > 1 and not pair.constraint:
+            pair = _vector_by_vector(pair, pairing)
         if not (found := _location_and_scale(pair, pairing)):
             return
         location, scale = found
@@ -178,19 +195,24 @@ def _restated(unknown: Placed, part: Part, affine: tuple | None) -> ir.Body:
     return nested(part.loops, (replace(unknown.statement, place=part.place, constraint=constraint),))
 
 
+def _vector_by_vector(pair: Pair, pairing: Pairing) -> Pair:
+    """Raises `Unresolved`."""
+    loops, place, law, _ = one_at_a_time(pair, pairing)
+    factor = replace(pair.factor, statement=replace(pair.factor.statement, value=place, law=law), loops=loops)
+    return replace(pair, factor=factor, place=place)
+
+
 def _location_and_scale(pair: Pair, pairing: Pairing) -> tuple[ir.Expression, ...] | None:
-    """A normal vector's scales are its marginal sds. That leaves its correlations to the sampler."""
+    """A vector's scales are its marginal ones. That leaves its correlations to the sampler. Raises `Unresolved`."""
     family, arguments = pair.law.family, pair.law.arguments
     if positions := (0, 1) if family == "lognormal" else pair.row.location_scale:
         return tuple(arguments[position] for position in positions)
-    if family not in ("multi_normal", "multi_normal_prec") or pair.place.type.rank != 1 or not pair.factor.loops:
+    if family not in VARIANCES or pair.place.type.rank != 1 or not pair.factor.loops:
         return None
-    with suppress(Unresolved):
-        if pairing.shape(pair.place)[0] <= LONGEST_VECTOR:
-            location, matrix = arguments
-            matrix = matrix if family == "multi_normal" else ir.Call("inverse_spd", (matrix,), ir.Type("real", 2))
-            return location, call("sqrt", ir.Call("diagonal", (matrix,), ir.Type("real", 1)))
-    return None
+    *_, location, spread = arguments
+    for function, rank in VARIANCES[family]:
+        spread = ir.Call(function, (spread,), ir.Type("real", rank))
+    return (location, call("sqrt", spread)) if pairing.shape(pair.place)[0] <= LONGEST_VECTOR else None
 
 
 def _ends(pair: Pair, pairing: Pairing) -> tuple | None:

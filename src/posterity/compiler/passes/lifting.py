@@ -1,0 +1,56 @@
+"""Moves local variables of the model section to the definitions, where the transform of an unknown can read them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from posterity.compiler.binding import declared_names
+from posterity.ir import nodes as ir
+from posterity.ir.traversal import assigned_names, mentioned_names, walk
+
+EFFECTS = (ir.Factor, ir.Term, ir.Print, ir.Reject, ir.Apply, ir.Closure, ir.Unpack, ir.CurrentTarget, ir.While)
+
+
+def liftable(program: ir.Program) -> list[ir.Statement]:
+    """The statements that make locals which have no effects, and are complete before anything else reads them."""
+    body = list(_flattened(program.model))
+    own = set(declared_names(tuple(body)))
+    names = _fit_for_top_level(program, body) if own else set()
+    uses = [(x, (assigned_names(x) | set(declared_names((x,)))) & own, mentioned_names(x) & own) for x in body]
+    for statement, written, _ in uses:
+        if written and any(isinstance(node, EFFECTS) for node in walk(statement)):
+            names -= written
+    while True:
+        count, read_in_model = len(names), set[str]()
+        for _, written, read in uses:
+            if not written or not written | read <= names or written & read_in_model:
+                names -= written
+                read_in_model |= read
+        if len(names) == count:
+            return [statement for statement, written, _ in uses if written & names]
+
+
+def as_definition(statement: ir.Statement) -> ir.Statement:
+    if not isinstance(statement, ir.Declare):
+        return statement
+    return replace(statement, variable=replace(statement.variable, reported=False))
+
+
+def without(body: ir.Body, statements: Sequence[ir.Statement]) -> ir.Body:
+    kept = (each for each in body if not any(each is other for other in statements))
+    return tuple(replace(x, body=without(x.body, statements)) if isinstance(x, ir.Block) else x for x in kept)
+
+
+def _flattened(body: ir.Body) -> Iterator[ir.Statement]:
+    for statement in body:
+        yield from _flattened(statement.body) if isinstance(statement, ir.Block) else (statement,)
+
+
+def _fit_for_top_level(program: ir.Program, body: list[ir.Statement]) -> set[str]:
+    """The locals whose sizes the data fix, and whose names nothing else has."""
+    bindings = Counter[str]()
+    for node in walk((*program.model, *program.definitions, *program.generated)):
+        bindings.update([node.counter] if isinstance(node, ir.For) else declared_names((node,)))  # type: ignore[arg-type]
+    data = {variable.name for variable in program.data} | set(declared_names(program.setup))
+    variables = (each.variable for each in body if isinstance(each, ir.Declare))
+    return {x.name for x in variables if bindings[x.name] == 1 and mentioned_names(x.shape) <= data}
