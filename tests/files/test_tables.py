@@ -201,7 +201,7 @@ def test_the_sheet_with_the_wanted_columns_is_found(tmp_path):
 
 def test_a_choice_between_sheets_is_the_users(tmp_path):
     path = workbook(tmp_path / "t.xlsx", Monday=[["x"], [1.125]], Tuesday=[["x"], [2.125], ["?"]])
-    with pytest.raises(DataError, match="several sheets: Monday, Tuesday"):
+    with pytest.raises(DataError, match="several sheets: Monday and Tuesday"):
         read(path, "x")
     assert read(path, "x", sheet="monday") == read(path, "x", sheet=1) == [[1.125]]
     with pytest.raises(DataError, match="sheet 'Tuesday', row 5, column 'x'"):
@@ -235,7 +235,7 @@ def test_gaps_in_one_column_are_missing_values_or_are_named(rows, write):
     assert np.isnan(dataset["y"]).tolist() == [False, True] + [False] * rows
     dataset = gather(write("d.csv", "y\n\n1.5\n\n" + "2.5\n" * rows))
     assert len(dataset["y"]) == rows + 1
-    assert "empty rows were left out (2, 4)" in dataset.warnings[0].message
+    assert "empty rows were left out (2 and 4)" in dataset.warnings[0].message
 
 
 def test_a_failed_formula_is_neither_missing_nor_a_label(tmp_path):

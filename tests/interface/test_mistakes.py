@@ -103,7 +103,7 @@ def test_pythons_containers_read_alike(data, model):
 
 
 def test_other_headers_are_blamed_and_not_the_size_that_they_would_give(model):
-    with pytest.raises(posterity.DataError, match=r"(?s)no value for x.*have dose, area.*--column x="):
+    with pytest.raises(posterity.DataError, match=r"(?s)no value for x.*have dose and area.*--column x="):
         model.fit(pandas.DataFrame({"dose": [1, 2], "area": [3, 4]}))
 
 
@@ -126,7 +126,7 @@ def test_quantities_with_no_value_are_named():
     generated = "generated quantities { vector[2] z; int k; real root = sqrt(slope - 1); z[2] = slope; }"
     fit = posterity.stan(LINE + generated).fit(COLUMNS, seed=1)
     (message,) = (warning.message for warning in fit.warnings if warning.kind == "generated")
-    assert "no value for z[1], k, root." in message
+    assert "no value for z[1], k and root." in message
 
 
 def test_json_from_pandas_is_a_table(model, write):

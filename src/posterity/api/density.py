@@ -16,13 +16,13 @@ from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.target import Output
 from posterity.errors import DataError, PosterityWarning
 from posterity.files.data import gather
-from posterity.files.dataset import listed
 from posterity.inference.draws import element_labels
 from posterity.ir.nodes import Assign, Node, Program, Unknown
 from posterity.ir.traversal import rewrite
 from posterity.report.digits import NO_FIGURE
 from posterity.report.table import Table
 from posterity.runtime.workspace import Status
+from posterity.wording import listed
 
 if TYPE_CHECKING:
     from posterity.api.model import Model
@@ -139,7 +139,7 @@ def _position(at: Any, places: dict[str, NDArray], size: int) -> NDArray:
         if not wanted.any():
             continue
         if name not in point.entries:
-            fix = f"give --at a file with a value for each of {listed(list(places))}"
+            fix = f"give --at a file with a value for each of {listed(places)}"
             raise DataError(f"the point gives no value for {name}", fix=fix)
         value = point.numbers(name)
         if value.shape != place.shape and not (value.size == place.size and (place.ndim == 1 or place.size == 1)):

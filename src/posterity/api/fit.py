@@ -23,6 +23,7 @@ from posterity.inference.summary import FIGURES, summarise
 from posterity.inference.summary import Summary as Figures
 from posterity.languages.axes import Axis
 from posterity.report.table import Table
+from posterity.wording import counted
 
 if TYPE_CHECKING:
     import pandas
@@ -194,7 +195,7 @@ class Fit(Result):
         if self.sampler in DIRECT_METHODS:
             return f"{DIRECT_METHODS[self.sampler]}, with 95% highest-density intervals."
         chains, length = self.draws.chains, self.draws.length
-        facts = [f"{chains} chain{'s' * (chains != 1)} of {length:,} draw{'s' * (length != 1)}"]
+        facts = [f"{counted(chains, 'chain')} of {counted(length, 'draw')}"]
         if "diverging" in self.statistics:
             facts.append(f"{np.count_nonzero(self.statistics['diverging']) or 'none'} divergent")
         if self.seed is not None:

@@ -18,10 +18,10 @@ from posterity.api.summary import SHORT_ROWS, Summary, cells, table_of
 from posterity.errors import PosterityWarning, UsageError
 from posterity.files.atomic import check_writable, keeping, replacing
 from posterity.files.cells import is_number
-from posterity.files.dataset import listed
 from posterity.files.workbook import MOST_ROWS, Sheet, headings, write_workbook
 from posterity.inference.summary import FIGURES
 from posterity.report.table import Table
+from posterity.wording import listed
 
 if TYPE_CHECKING:
     import pandas
@@ -77,7 +77,7 @@ class GroupTable(Result, Mapping[str, Summary]):
         for kind, messages in kinds.items():
             first = next(iter(messages))
             what = "could not be fitted" if kind == "failed_groups" else f"had the warning {kind}"
-            groups = f"{len(messages):,} of {len(self.results):,} groups {what} ({listed(list(messages))})"
+            groups = f"{len(messages):,} of {len(self.results):,} groups {what} ({listed(messages)})"
             yield PosterityWarning(kind, f"{groups}. For {first}: {messages[first]}")
 
     def _records(self) -> Iterator[list[Any]]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from posterity.errors import DataError
 from posterity.files.cells import sorted_labels
-from posterity.files.dataset import Entry, listed
+from posterity.files.dataset import Entry
 from posterity.languages.axes import Axes, Axis
+from posterity.wording import listed
 
 Labels = Mapping[str, tuple[str, ...]]
 INDEX = re.compile(r"\s*'.*?'\s*(?=,|$)|[^,]+")
@@ -46,7 +47,7 @@ def _refuse_unordered(name: str, entry: Entry, group_axes: set[Axis], entries: M
         if array in entries:
             raise DataError(
                 f"{name} holds text, and nothing says which of its labels each element of {array} belongs to",
-                cause=f"the labels in {entry.origin} are {listed(list(entry.labels or ()))}",
+                cause=f"the labels in {entry.origin} are {listed(entry.labels or ())}",
                 fix=f"number the groups from 1 in the order of {array}, or give {name} as a pandas Categorical",
             )
 
@@ -56,7 +57,7 @@ def _recoded(name: str, entry: Entry, labels: tuple[str, ...]) -> Entry:
         return entry
     code = {label: number for number, label in enumerate(labels, 1)}
     if unseen := [label for label in entry.labels or () if label not in code]:
-        raise DataError(f"{name} has the new labels {listed(unseen)}", cause=f"known are {listed(list(labels))}")
+        raise DataError(f"{name} has the new labels {listed(unseen)}", cause=f"known are {listed(labels)}")
     table = np.array([np.nan, *(code[label] for label in entry.labels or ())])
     return replace(entry, array=table[np.nan_to_num(entry.array).astype(np.intp)], labels=labels)
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.cells import is_number
-from posterity.files.dataset import UNIT, Dataset, Entry, listed
+from posterity.files.dataset import UNIT, Dataset, Entry
 from posterity.languages.axes import Axes
 from posterity.languages.definition import Needs
+from posterity.wording import listed
 
 Columns = Mapping[str, str | Sequence[str]]
 

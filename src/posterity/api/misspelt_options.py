@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from posterity.errors import UsageError
-from posterity.languages.parsing import did_you_mean
+from posterity.wording import did_you_mean
 
 # Our options, by the names that they have in Stan's interfaces, JAGS's and PyMC.
 ELSEWHERE = {

@@ -15,12 +15,13 @@ from posterity.api.matching import Columns, counted_sizes, match
 from posterity.api.settings import split_names
 from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.data import gather
-from posterity.files.dataset import Dataset, Entry, listed
+from posterity.files.dataset import Dataset, Entry
 from posterity.files.objects import from_mapping
 from posterity.ir.nodes import Assign, Draw
 from posterity.ir.traversal import root, unknown_names, walk
 from posterity.languages.axes import Axes, Axis
 from posterity.languages.definition import Translation
+from posterity.wording import did_you_mean, listed
 
 if TYPE_CHECKING:
     from posterity.api.model import Model
@@ -178,7 +179,7 @@ def bind(
     values |= {size: np.array(count) for size, (count, _) in sizes.items()}
     for name in split_names(observed):
         if name not in values:
-            raise UsageError(f"{name} cannot be observed: it is not data", cause=f"the data are {listed(list(values))}")
+            raise UsageError(f"{name} cannot be observed: it is not data", cause=f"the data are {listed(values)}")
     for name, entry in entries.items():
         if entry.in_table and entry.array.size == 0:
             warnings.append(PosterityWarning("data", f"{entry.origin} has no rows, so {name} is empty"))
@@ -212,7 +213,6 @@ def _unused(spare: Dataset, used: Mapping[str, Entry], optional: Collection[str]
 def _check_absent(problem: Problem, absent: list[str], spare: Dataset, sizes: Collection[str]) -> None:
     """The compiler knows where each name is declared, and that an empty array may be left out. Add the likely fix."""
     from posterity.compiler.model import compile_model
-    from posterity.languages.parsing import did_you_mean
 
     # A size goes uncounted when its arrays are absent, and then they are what to ask for.
     arrays = {size: {array for array, _ in problem.model.axes.sized_by(size)} for size in absent}

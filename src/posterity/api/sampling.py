@@ -9,9 +9,9 @@ from posterity.api.problem import Problem
 from posterity.api.settings import Settings
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
-from posterity.files.dataset import listed
 from posterity.inference.run import Progress, sample
 from posterity.ir.traversal import unknown_names
+from posterity.wording import listed
 
 # What `auto` tries first. Each module's `attempt` gives a fit where its method is the better one.
 BEFORE_NUTS = ("classic.exact", "gibbs")

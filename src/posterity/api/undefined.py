@@ -5,7 +5,7 @@ import numpy as np
 from posterity.api.fit import Fit
 from posterity.compiler.lowering.variables import UNASSIGNED_INT
 from posterity.errors import PosterityWarning
-from posterity.files.dataset import listed
+from posterity.wording import listed
 
 
 def warn_of_undefined(fit: Fit) -> None:

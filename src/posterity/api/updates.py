@@ -3,7 +3,7 @@
 from posterity.api.fit import Fit
 from posterity.compiler.passes.marginalise import summed_names
 from posterity.compiler.target import Target
-from posterity.files.dataset import listed
+from posterity.wording import listed
 
 
 def note_updates(fit: Fit, target: Target) -> None:

@@ -10,7 +10,8 @@ from lark import Lark, Tree
 from numpy.typing import NDArray
 
 from posterity.errors import ModelError, Source, UsageError
-from posterity.languages.parsing import did_you_mean, load_parser, parse
+from posterity.languages.parsing import load_parser, parse
+from posterity.wording import did_you_mean
 
 MOST_CHARACTERS = 600
 WORDING = {"NAME": "a name", "NUMBER": "a number", "RELATION": "a comparison", "$END": "the end of the statement"}

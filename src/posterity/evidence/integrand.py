@@ -23,11 +23,11 @@ from posterity.evidence.prior import Prior, refuse_flat_priors, study_prior
 from posterity.evidence.recipe import Recipe
 from posterity.evidence.sampled import Sampled
 from posterity.evidence.space import Space, Standardising
-from posterity.inference.doubts import listed
 from posterity.inference.settings import Settings
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import rewrite, unknown_names, walk
 from posterity.languages.definition import Translation
+from posterity.wording import FEW, listed
 
 # Without gradients a discrete unknown costs these methods far more than it costs a fit, so dearer sums are worth it.
 SUMMING_EFFORT = 20
@@ -207,7 +207,7 @@ class ProgramIntegrand(Integrand):
             name for name in unknown_names(self.stated.program) if name not in left and name in self._recipe.dependent
         ]
         message = (
-            f"The bounds of {listed(names or [''])} were taken as part of the prior, which is renormalised. "
+            f"The bounds of {listed(names or [''], FEW)} were taken as part of the prior, which is renormalised. "
             "If they are censored observations, that leaves their probability out of the evidence: state it with a "
             "log CDF, as in target += normal_lccdf(limit | mu, sigma)."
         )

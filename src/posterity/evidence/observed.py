@@ -14,7 +14,6 @@ from posterity.compiler.lowering.statements import Lowering
 from posterity.compiler.lowering.unknowns import Unknowns
 from posterity.compiler.lowering.variables import as_array
 from posterity.compiler.model import compile_model
-from posterity.inference.doubts import listed
 from posterity.ir import nodes as ir
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import REAL, RESULTS, Value
@@ -22,6 +21,7 @@ from posterity.ir.kernel.staging import Cell, each, to_int, when
 from posterity.ir.traversal import walk
 from posterity.maths.distributions import DISTRIBUTIONS
 from posterity.runtime.workspace import Status
+from posterity.wording import FEW, counted, listed
 
 # The same values, worked out in two languages or read from a file with fewer digits, agree to this.
 TOLERANCE = 1e-6
@@ -46,8 +46,8 @@ class Observed:
     def __str__(self) -> str:
         values = self.values if self.counted else np.unique(self.values)
         shown = ", ".join(f"{value:.6g}" for value in values[:SHOWN_VALUES]) + ", ..." * (len(values) > SHOWN_VALUES)
-        count = f"{len(values):,} {'' if self.counted else 'different '}value{'s' * (len(values) != 1)}"
-        return f"{count}{f' from {listed(list(self.names))}' if self.names else ''} ({shown})"
+        count = counted(len(values), "value" if self.counted else "different value")
+        return f"{count}{f' from {listed(self.names, FEW)}' if self.names else ''} ({shown})"
 
 
 def _is_discrete(law: ir.Law) -> bool:

@@ -24,7 +24,6 @@ from posterity.evidence.recipe import Recipe
 from posterity.evidence.sampled import FAR_OUT, Sampled, edge_doubts
 from posterity.evidence.simulation import Simulated, Simulator
 from posterity.evidence.space import beyond, positions_in
-from posterity.inference.doubts import listed
 from posterity.inference.joint import Joint
 from posterity.inference.sampler import random_stream
 from posterity.inference.settings import Settings
@@ -33,6 +32,7 @@ from posterity.ir import nodes as ir
 from posterity.ir.traversal import walk
 from posterity.languages.definition import Translation
 from posterity.runtime.workspace import Status
+from posterity.wording import FEW, listed
 
 STREAM = 14
 TRIAL_DRAWS, FIRST_DRAWS, MOST_DRAWS, MOST_NUMBERS = 16, 2048, 200_000, 10_000_000
@@ -71,8 +71,9 @@ def declaration_of(program: ir.Program | None, name: str) -> Span | None:
 
 
 def improper(names: list[str], span: Span | None, cause: str) -> ModelError:
-    fix = f"give {listed(names)} a proper prior that says which values are plausible; the evidence depends on its width"
-    return ModelError(f"the prior of {listed(names)} is improper, so the model has no evidence", span, cause, fix)
+    named = listed(names, FEW)
+    fix = f"give {named} a proper prior that says which values are plausible; the evidence depends on its width"
+    return ModelError(f"the prior of {named} is improper, so the model has no evidence", span, cause, fix)
 
 
 def refuse_flat_priors(recipe: Recipe, compiled: Callable[[], CompiledModel]) -> None:
@@ -219,11 +220,11 @@ def sampled_prior(sampled: Sampled, target: Target, program: ir.Program | None =
         sampled.improve(SAMPLING_GOALS)
     if labels := _unbounded(sampled) if sampled.improper else _level_to_the_end(sampled):
         guilty = list(dict.fromkeys(label.partition("[")[0] for label in labels))
-        cause = f"the prior alone has infinite mass far out in {listed(labels)}"
+        cause = f"the prior alone has infinite mass far out in {listed(labels, FEW)}"
         raise improper(guilty, declaration_of(program, guilty[0]), cause)
     if guilty := _astray(sampled, LAST_RHAT):
         raise ModelError(
-            f"the prior of {listed(guilty)} cannot be integrated, so the evidence is unknown",
+            f"the prior of {listed(guilty, FEW)} cannot be integrated, so the evidence is unknown",
             declaration_of(program, guilty[0]),
             "chains on the prior alone drift apart, as they do when it is improper",
             "give each unknown a proper distribution of its own, in one statement",

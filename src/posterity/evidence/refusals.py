@@ -7,9 +7,9 @@ import numpy as np
 from posterity.analysis.provenance import users_name
 from posterity.analysis.split import Part, Split
 from posterity.errors import ModelError
-from posterity.inference.doubts import listed
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import root
+from posterity.wording import FEW, listed
 
 # For each family that a trick uses, the value that it is given.
 TRICKS = {"poisson": 0, "poisson_log": 0, "bernoulli": 1, "binomial": 1}
@@ -37,7 +37,7 @@ def refuse_unsuitable(split: Split, acyclic: bool) -> None:
         raise ModelError(
             f"this {what} reads the observations, so the model has no evidence",
             statement.span,
-            f"the evidence is the probability of {listed(list(split.observations))} before they are seen",
+            f"the evidence is the probability of {listed(split.observations, FEW)} before they are seen",
             "use fixed numbers here, chosen without looking at the observations",
         )
 

@@ -14,11 +14,11 @@ from posterity.evidence.estimates import Estimate, unreliable
 from posterity.evidence.nested import Goals, Progress
 from posterity.evidence.space import beyond
 from posterity.inference import run
-from posterity.inference.doubts import listed
 from posterity.inference.joint import Joint
 from posterity.inference.sampler import Sampler, random_stream
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
 from posterity.inference.shape import coordinate_labels
+from posterity.wording import FEW, listed
 
 STREAM = 13
 MOST_NUMBERS = 40_000_000
@@ -118,7 +118,7 @@ def edge_doubts(
     further[np.arange(len(suspects)), suspects] *= 1.5
     if not (lost := suspects[(Joint([target]).values(further) == -np.inf) | beyond(walls, further)].tolist()):
         return ()
-    names = listed(coordinate_labels(target, lost))
+    names = listed(coordinate_labels(target, lost), FEW)
     return (
         unreliable(
             f"Part of the {what} of {names} lies closer to a bound, or further out, than floating point can hold, "

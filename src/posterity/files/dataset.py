@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.errors import DataError, PosterityWarning
+from posterity.wording import listed
 
 UNIT = re.compile(r"(?<=\S)\s*(\([^()]*\)|\[[^\[\]\d]*\]|\s/\s.*)$")
 
@@ -107,7 +108,7 @@ class Dataset:
         if len(found) > 1:
             raise DataError(f"{name!r} could mean {' or '.join(map(repr, found))}", fix="spell it as the file does")
         if not found:
-            raise DataError(f"the data have no column {name!r}", cause=f"they have {listed(list(self.entries))}")
+            raise DataError(f"the data have no column {name!r}", cause=f"they have {listed(self.entries)}")
         return found[0]
 
 
@@ -115,8 +116,3 @@ def loosely(name: str) -> str:
     """What is left of a header such as `Area ratio (mV)` without its case, punctuation and unit."""
     bare = UNIT.sub("", unicodedata.normalize("NFKC", name).strip())
     return "_".join(re.findall(r"[^\W_]+", bare.casefold()))
-
-
-def listed(names: list[str], most: int = 12) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more if names else "nothing"

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from posterity.errors import DataError, PosterityWarning
 from posterity.files.cells import FAILED, Mark, is_number, is_text, read_cells
-from posterity.files.dataset import Dataset, Entry, listed, loosely
+from posterity.files.dataset import Dataset, Entry, loosely
+from posterity.wording import listed
 
 Row = tuple[int, list[str]]  # The number that the user sees, and the cells.
 

@@ -9,8 +9,9 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 from posterity.errors import DataError
 from posterity.files import layout
 from posterity.files.cells import decimal_mark
-from posterity.files.dataset import Dataset, listed
+from posterity.files.dataset import Dataset
 from posterity.files.layout import Header, Row
+from posterity.wording import listed
 
 
 def read_spreadsheet(content: bytes, origin: str, wanted: Collection[str], sheet: str | int | None) -> Dataset:

@@ -10,7 +10,6 @@ from posterity.analysis.provenance import Provenance
 from posterity.compiler.model import compile_model
 from posterity.compiler.target import Output
 from posterity.errors import UsageError
-from posterity.files.dataset import listed
 from posterity.inference.draws import column_ranges, element_labels
 from posterity.inference.states import Field, Layout
 from posterity.ir.nodes import (
@@ -32,6 +31,7 @@ from posterity.ir.nodes import (
     Variable,
 )
 from posterity.ir.traversal import mentioned_names, unknown_names, walk
+from posterity.wording import listed
 
 FACTS = ("coordinate", "lower", "upper", "row")
 ELEMENTWISE = ("bounds", "affine")

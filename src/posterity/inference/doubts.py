@@ -1,6 +1,5 @@
 """Warnings that draws give cause for, whatever made them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +9,9 @@ from posterity.inference.convergence import LEAST_DRAWS
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.stopping import GOOD_ESS, GOOD_RHAT
 from posterity.inference.summary import Summary
+from posterity.wording import FEW, listed
 
-MOST_NAMED = 4
 LABEL_RHAT = 1.1
-
-
-def listed(labels: Sequence[str]) -> str:
-    """`a`, `a and b`, or `a, b, c, d and 7 more`."""
-    words = (
-        list(labels) if len(labels) <= MOST_NAMED + 1 else [*labels[:MOST_NAMED], f"{len(labels) - MOST_NAMED} more"]
-    )
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def unknown_columns(draws: Draws) -> np.ndarray:
@@ -54,12 +45,12 @@ def apart_from_switching(draws: Draws, summary: Summary) -> tuple[Summary, Poste
     if not (switched := _switched_variables(draws, summary)):
         return summary, None
     mixed_up = summary.rhat > LABEL_RHAT
-    affected = listed([summary.labels[row] for row in np.flatnonzero(mixed_up)])
+    affected = listed([summary.labels[row] for row in np.flatnonzero(mixed_up)], FEW)
     rhat, bulk, tail = np.where(mixed_up, np.nan, [summary.rhat, summary.ess_bulk, summary.ess_tail])
     return replace(summary, rhat=rhat, ess_bulk=bulk, ess_tail=tail), PosterityWarning(
         "multimodal",
-        f"Label switching: the chains found the same values of {listed(switched)} in different orders, so the figures "
-        f"for {affected} mix the components. To fix the order, declare a variable as ordered.",
+        f"Label switching: the chains found the same values of {listed(switched, FEW)} in different orders, so the "
+        f"figures for {affected} mix the components. To fix the order, declare a variable as ordered.",
     )
 
 
@@ -87,7 +78,7 @@ def _where(draws: Draws, diverging: np.ndarray) -> str:
     # The median of n ranks has an sd of about 0.5 / sqrt(n).
     least = max(0.2, 0.5 * np.sqrt(2 * np.log(len(places) + 2) / diverging.sum()))
     found = [words for distance, words in sorted(places)[:2] if -distance > least]
-    return f", mostly where {listed(found)}" if found else ""
+    return f", mostly where {listed(found, FEW)}" if found else ""
 
 
 def _poor_mixing(draws: Draws, summary: Summary, until_ess: int | None) -> PosterityWarning | None:
@@ -99,11 +90,11 @@ def _poor_mixing(draws: Draws, summary: Summary, until_ess: int | None) -> Poste
     faults = []
     if len(disagreeing):
         worst = disagreeing[np.argsort(-summary.rhat[disagreeing], kind="stable")]
-        names = listed([summary.labels[row] for row in worst])
+        names = listed([summary.labels[row] for row in worst], FEW)
         faults.append(f"the chains disagree on {names} (R-hat up to {summary.rhat[worst[0]]:.3f}, above {GOOD_RHAT})")
     if len(scarce):
         worst = scarce[np.argsort(ess[scarce], kind="stable")]
-        names = listed([summary.labels[row] for row in worst])
+        names = listed([summary.labels[row] for row in worst], FEW)
         faults.append(f"there are few effective draws of {names} (down to {int(ess[worst[0]]):,}, below {wanted:,})")
     if not faults:
         return None

@@ -9,10 +9,10 @@ from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
 from posterity.inference.chains import Chains
 from posterity.inference.convergence import rough_rhat
-from posterity.inference.doubts import listed
 from posterity.inference.sampler import Sampler, random_stream
 from posterity.inference.shape import coordinate_labels
 from posterity.inference.starts import find_start
+from posterity.wording import FEW, listed
 
 # With no end to its mass, a coordinate drifts further out than this.
 SUSPECT_RANGE = 10.0
@@ -69,7 +69,7 @@ class Propriety:
             probe.release()
         if not found:
             return None
-        names = listed(coordinate_labels(target, sorted(found)))
+        names = listed(coordinate_labels(target, sorted(found)), FEW)
         return PosterityWarning(
             "improper",
             f"The posterior is improper: it has infinite mass far out in {names}, so these figures mean nothing. "

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from posterity.compiler.target import Target
 from posterity.errors import PosterityWarning
-from posterity.inference.doubts import listed
 from posterity.inference.draws import element_labels
+from posterity.wording import FEW, listed
 
 FREE_CROSSINGS = 2
 LEAST_MODE_SHARE = 0.005
@@ -67,15 +67,16 @@ def modes_doubt(target: Target, positions: NDArray, modes: NDArray, groups: NDAr
             separation = np.maximum(separation, np.abs(gap) / (here.std(axis=0) + there.std(axis=0)))
     if len(apart) < 2:
         return None
-    names = listed(coordinate_labels(target, np.flatnonzero(separation > 0.5 * separation.max()).tolist()))
+    names = listed(coordinate_labels(target, np.flatnonzero(separation > 0.5 * separation.max()).tolist()), FEW)
     entries = min(int(((nearest[:, 1:] == mode) & (nearest[:, :-1] != mode)).sum()) for mode in apart)
     found = f"The posterior has {len(apart)} separate modes, which differ in {names}"
     if entries < WELL_MIXED_CROSSINGS:
         advice = "The chains seldom crossed between them, so their weights, and these figures, cannot be trusted."
         return PosterityWarning("multimodal", f"{found}. {advice} Use priors or bounds to fit one mode at a time.")
+    held = listed([f"{shares[mode]:.0%}" for mode in apart], FEW)
     return PosterityWarning(
         "multimodal",
-        f"{found} and hold {listed([f'{shares[mode]:.0%}' for mode in apart])} of the draws. The chains jumped between "
+        f"{found} and hold {held} of the draws. The chains jumped between "
         "them, so each has its right weight, but a mean or an interval describes them poorly. Plot the draws.",
     )
 
@@ -84,7 +85,7 @@ def relabelling_doubt(target: Target, positions: NDArray, pairs: NDArray) -> Pos
     """Each row of `pairs` is two coordinates that trade values in a copy of the mode where the chains were started."""
     if not len(pairs):
         return None
-    names = listed(coordinate_labels(target, np.unique(pairs).tolist()))
+    names = listed(coordinate_labels(target, np.unique(pairs).tolist()), FEW)
     ordered = (positions[:, :, pairs[:, 0]] < positions[:, :, pairs[:, 1]]).mean(axis=(0, 1))
     if np.abs(ordered - 0.5).max() > 0.45:
         outcome = "All chains were kept in one order, which is the one that the figures describe."

@@ -12,6 +12,7 @@ from lark import Lark, UnexpectedInput, UnexpectedToken
 from platformdirs import user_cache_path
 
 from posterity.errors import ModelError, Source, Span
+from posterity.wording import alternatives
 
 MAX_SOURCE_CHARACTERS = 5_000_000
 # Every later stage recurses over a program, at several Python frames to a level.
@@ -76,7 +77,8 @@ def describe(parser: Lark, terminals: Iterable[str], wording: Mapping[str, str])
 
 def unexpected(source: Source, found: Span | None, expected: Sequence[str], fix: str | None = None) -> ModelError:
     """The error for a token that cannot come next; `found` is None at the end of the source."""
-    cause = f"expected {listed(expected)}" if 0 < len(expected) <= MAX_LISTED else "it cannot follow what is before it"
+    few = 0 < len(expected) <= MAX_LISTED
+    cause = f"expected {alternatives(expected)}" if few else "it cannot follow what is before it"
     if found:
         return ModelError(f"unexpected '{found.text[:40]}'", found, cause, fix)
     end = len(source.text.rstrip())
@@ -93,16 +95,3 @@ def stray_character(span: Span) -> ModelError:
     cause = f"the language has no use for U+{ord(character):04X} ({unicodedata.name(character, 'unnamed').lower()})"
     fix = None if character.isascii() else "retype it in plain ASCII; text pasted from a PDF often has look-alikes"
     return ModelError(f"unexpected character {character!r}", span, cause, fix)
-
-
-def listed(words: Sequence[str], joint: str = "or") -> str:
-    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else "".join(words)
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str | None:
-    """A fix that offers the nearest known name, if one is near."""
-    import difflib
-
-    by_lower_case = {candidate.lower(): candidate for candidate in known if candidate != name}
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
-    return f"did you mean '{by_lower_case[nearest[0]]}'?" if nearest else None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from posterity.report.picture import SMALL, Key, Picture, label_axes, segments
 from posterity.report.shapes import MOST_VALUES, Shape
 from posterity.report.style import ALARM, GREY, LIKELIHOOD, POSTERIOR, POSTERIOR_FILL, PRIOR, shortened
+from posterity.wording import counted
 
 POSTERIOR_KEY = Key("posterior", POSTERIOR, "line")
 HDI_KEY = Key("95% HDI", POSTERIOR_FILL, "area")
@@ -219,7 +220,7 @@ def history(label: str, steps: Mapping[int, Shape], note: str = "") -> Picture:
             axes.bar(x, heights[at], width, color=POSTERIOR_FILL, edgecolor=POSTERIOR, linewidth=0.6)
         if at:
             before.draw(axes, x, heights[at - 1], linewidth=0.9, markersize=3)
-        title = f"after {step:,} observation{'s' * (step > 1)}" if step else "prior"
+        title = f"after {counted(step, 'observation')}" if step else "prior"
         label_axes(axes, title, label, None if values is None else "")
         axes.set_ylim(0, 1.08 * top)
         if values is not None:

@@ -27,8 +27,8 @@ from posterity.api.settings import Settings, settings_from
 from posterity.checks.curves import NOISES, SHAPES, Curve, LeastSquares
 from posterity.errors import PosterityWarning, UsageError
 from posterity.evidence.estimates import log_sum
-from posterity.files.dataset import listed
 from posterity.report.formats import check_page
+from posterity.wording import listed
 
 # For each chain. Six standards leave heavy tails, which a run of the usual length does not measure well.
 DRAWS = 10_000

@@ -10,7 +10,7 @@ from posterity.api.calibration.jobs import Job
 from posterity.api.calibration.result import CurveEvidence, Sample, Standards
 from posterity.checks.curves import LeastSquares
 from posterity.errors import PosterityWarning
-from posterity.files.dataset import listed
+from posterity.wording import listed
 
 MISFIT_CHANCE, REPLICATES_CHANCE = 0.01, 0.002
 TURN_MARGIN = 0.05  # Of the standards' range. A curve may level off at either end.

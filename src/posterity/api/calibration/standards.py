@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.data import gather
-from posterity.files.dataset import Dataset, listed, loosely
+from posterity.files.dataset import Dataset, loosely
+from posterity.wording import listed
 
 # What a header may say, once it is in lower case with underscores. The earlier patterns are the surer.
 HEADERS = {
@@ -115,7 +116,7 @@ def _two_columns(table: Dataset, column: Mapping[str, str]) -> tuple[str, str]:
                 table.numbers(name)  # Raises, naming the cell that is no number.
         fix = "name it, as in " + " ".join(f"--column {role}=HEADER" for role in absent)
         raise DataError(
-            f"cannot tell which column is the {absent[0]}", cause=f"there are {listed(list(table.entries))}", fix=fix
+            f"cannot tell which column is the {absent[0]}", cause=f"there are {listed(table.entries)}", fix=fix
         )
     found |= dict(zip(absent, spare, strict=False))
     if found["concentration"] == found["response"]:
@@ -127,7 +128,7 @@ def _samples_of(table: Dataset, response: str, column: Mapping[str, str]) -> dic
     others = [name for name in _numeric(table) if name not in _matching(list(table.entries), "sample")]
     found = table.spellings(response) or _matching(list(table.entries), "response") or others
     if len(found) != 1:
-        cause = f"they have {listed(list(table.entries))}"
+        cause = f"they have {listed(table.entries)}"
         raise DataError(
             "cannot tell which column of the unknowns is the response", cause=cause, fix=f"call it {response}"
         )

@@ -12,7 +12,7 @@ from posterity.api.labels import labelled
 from posterity.checks.loo import Loo
 from posterity.checks.simulation import Simulation
 from posterity.errors import PosterityWarning
-from posterity.files.dataset import listed
+from posterity.wording import listed
 
 if TYPE_CHECKING:
     from posterity.api.checking.check import Check
@@ -57,7 +57,7 @@ def loo_warnings(loo: Loo) -> Iterator[PosterityWarning]:
 
     order = np.argsort(loo.pointwise - loo.in_sample)
     if rows := order[loo.suspect[order]].tolist():
-        names = listed(list(map(described, rows[:NAMED])) + [""] * (len(rows) - NAMED), NAMED)
+        names = listed(map(described, rows), NAMED)
         yield PosterityWarning(
             "influential",
             f"The fit changes much without {names}. A LOO-PIT near 0 or 1 means that the other observations do not "

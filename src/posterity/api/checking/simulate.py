@@ -24,13 +24,13 @@ from posterity.compiler.model import compile_model
 from posterity.compiler.passes import PASS_NAMES, apply_passes
 from posterity.errors import DataError, Error, ModelError, UsageError
 from posterity.files.data import gather
-from posterity.files.dataset import listed
 from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.sampler import random_stream
 from posterity.inference.settings import DEFAULT_DRAWS
 from posterity.ir.nodes import Data
 from posterity.ir.traversal import unknown_names
 from posterity.languages.definition import Translation
+from posterity.wording import listed
 
 STREAM = 22
 MOST_QUANTITIES = 200
@@ -172,7 +172,7 @@ def _truths(fit: Fit, likelihood: Likelihood, runs: int, at: Any, generator: np.
             absent = {name: np.ones(example[name].shape[1:], bool) for name in names if name not in point}
             values, faults = completed(likelihood.split, translation.data, values, absent, likelihood.seed, generator)
             if faults:
-                raise UsageError(f"the point gives no value for {listed(list(absent))}", cause=faults[0].cause)
+                raise UsageError(f"the point gives no value for {listed(absent)}", cause=faults[0].cause)
         for row in range(draw_count(values)):
             yield {name: values[name][row : row + 1] for name in names}
 
@@ -182,7 +182,7 @@ def _point(at: Any, example: Values, translation: Translation, seed: int) -> dic
     dataset = gather(at)
     point = {name: np.asarray(dataset.numbers(name), float) for name in dataset.entries}
     if strays := [name for name in point if name not in example]:
-        raise UsageError(f"{listed(strays)} is no unknown of the model", cause=f"they are {listed(list(example))}")
+        raise UsageError(f"{listed(strays)} is no unknown of the model", cause=f"they are {listed(example)}")
     if absent := [name for name in example if name not in point and example[name].ndim == 1]:
         raise UsageError(f"the point gives no value for {listed(absent)}")
     for name, value in point.items():

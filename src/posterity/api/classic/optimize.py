@@ -18,7 +18,6 @@ from posterity.api.summary import SHORT_ROWS
 from posterity.compiler.model import CompiledModel, compile_model
 from posterity.compiler.passes import PASS_NAMES, apply_passes
 from posterity.errors import ModelError, PosterityWarning, UsageError
-from posterity.files.dataset import listed
 from posterity.inference.classic.marginals import Normal
 from posterity.inference.classic.optimize import DIFFERENCE_STEP, Summit, find_summit
 from posterity.inference.draws import Draws, reported_columns
@@ -28,6 +27,7 @@ from posterity.ir.nodes import Factor, Program, Unknown
 from posterity.ir.traversal import root, walk
 from posterity.report.digits import rounded
 from posterity.report.table import Table
+from posterity.wording import listed
 
 if TYPE_CHECKING:
     from posterity.api.model import Model
@@ -167,7 +167,7 @@ def _best_point(problem: Problem, settings: Settings, program: Program, what: st
     target = compile_model(translation.program, translation.data, settings.seed, jacobian=False)
     target.starts = translation.starts
     if held := [each.name for each in target.coordinates if each.held]:
-        cause = f"{listed(list(dict.fromkeys(held)))} cannot be summed out, or the density jumps as it changes"
+        cause = f"{listed(dict.fromkeys(held))} cannot be summed out, or the density jumps as it changes"
         raise UsageError("this model has no gradient to climb", cause=cause, fix="sample it with posterity fit")
     summit = find_summit(target, settings)
     try:

@@ -14,7 +14,7 @@ from posterity.api.problem import Problem, arrays_of, axes_of, has_columns, read
 from posterity.checks.likelihood import Likelihood, Observed
 from posterity.checks.prediction import affine_map
 from posterity.errors import DataError, PosterityWarning, UsageError
-from posterity.files.dataset import listed
+from posterity.wording import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,13 @@ def read_rows(
     headers = {name: given for name, given in problem.columns.items() if has_columns(dataset, given)}
     entries, spare, warnings = match(dataset, model.definition.needs(), headers | dict(column or {}))
     if dataset.entries and not entries.keys() & problem.data.keys():
-        cause = f"they have {listed(list(spare.entries))}, and the model reads {listed(list(problem.data))}"
+        cause = f"they have {listed(spare.entries)}, and the model reads {listed(problem.data)}"
         raise DataError("the new data have nothing that the model reads", cause=cause, fix="bind it with --column")
     labels = dict(problem.labels)
     for name, entry in entries.items():
         if name in labels and entry.labels is None:
             raise DataError(
-                f"{name} held text in the fit, and now holds numbers", cause=f"it had {listed(list(labels[name]))}"
+                f"{name} held text in the fit, and now holds numbers", cause=f"it had {listed(labels[name])}"
             )
         if entry.labels and name not in labels:
             raise entry.not_numbers or DataError(f"{name} held numbers in the fit, and now holds text")
@@ -104,7 +104,7 @@ def row_names(problem: Problem, rows: Rows) -> list[str]:
     """All data that have a value for each row."""
     axes, data = axes_of(problem.model, problem.data), problem.data
     if len(lengths := {len(data[name]) for name in rows.columns}) > 1:
-        raise UsageError(f"{listed(list(rows.columns))} are rows of different tables", fix="predict each by itself")
+        raise UsageError(f"{listed(rows.columns)} are rows of different tables", fix="predict each by itself")
     declared = {name for _, (name, axis) in axes.lengths if axis == 0}
     alike = {name for name, axis in axes.as_long_as({(name, 0) for name in rows.columns}) if axis == 0}
     same_length = (name for name, array in data.items() if array.ndim and len(array) in lengths)

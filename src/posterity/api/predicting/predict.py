@@ -25,10 +25,10 @@ from posterity.checks.likelihood import Indices, Likelihood
 from posterity.checks.prediction import Interval, NewRows
 from posterity.errors import DataError, Error, ModelError, PosterityWarning, UsageError
 from posterity.files.atomic import check_writable
-from posterity.files.dataset import listed
 from posterity.inference.sampler import random_stream
 from posterity.ir.traversal import mentioned_names
 from posterity.languages.definition import Translation
+from posterity.wording import listed
 
 STREAM = 24
 # For each kind of draws. With many rows fewer draws are used, down to this many.

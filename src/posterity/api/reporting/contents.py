@@ -19,10 +19,10 @@ from posterity.api.result import plain
 from posterity.api.settings import Settings
 from posterity.api.summary import SHORT_ROWS, Summary, cells
 from posterity.errors import PosterityWarning
-from posterity.inference.doubts import listed
 from posterity.report.page import Answer, Aside, Block, Heading, Verdict, attempted, sentence
 from posterity.report.regression import is_binary
 from posterity.report.table import Table
+from posterity.wording import FEW, listed
 
 if TYPE_CHECKING:
     from posterity.api.evidence import Evidence
@@ -107,7 +107,7 @@ class Contents:
         ]
         opening = "Taking the draws as they are" if self.computation_doubts else self._given()
         more = sum(map(len, variables.values())) - len(shown)
-        return [f"{opening}, {listed(clauses)}.", *[f"Part 3 tells of the other {more:,}."] * bool(more)]
+        return [f"{opening}, {listed(clauses, FEW)}.", *[f"Part 3 tells of the other {more:,}."] * bool(more)]
 
     def _given(self) -> str:
         if not self.fit.origin:

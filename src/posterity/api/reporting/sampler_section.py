@@ -14,6 +14,7 @@ from posterity.inference.stopping import GOOD_ESS, GOOD_RHAT
 from posterity.report import chains
 from posterity.report.page import Aside, Block, Heading, Listing, Verdict, attempted
 from posterity.report.table import Table
+from posterity.wording import counted
 
 TRACES, TRACED_DRAWS, WORST_ROWS = 6, 500, 10
 FAILURES = ("divergences", "not_converged", "improper", "burn_in", "gradient", "miscalibrated")
@@ -51,9 +52,9 @@ def sampler_part(pictures: Pictures) -> Iterable[Block]:
         yield SOLVED[fit.sampler]
         return
     count, length, warmup = fit.draws.chains, fit.draws.length, fit.details.get("warmup")
-    run = f"{count} chain{'s' * (count != 1)} of {length:,} draws" + f", after {warmup or 0:,} of warm-up" * bool(
-        warmup
-    )
+    run = f"{counted(count, 'chain')} of {counted(length, 'draw')}"
+    if warmup:
+        run += f", after {warmup:,} of warm-up"
     notes = [note for note in fit.notes if not note.startswith("With the prior") and " = " not in note[:40]]
     yield " ".join([f"{SAMPLER_NAMES.get(fit.sampler, fit.sampler)}: {run}.", *notes])
     yield Listing(["", ""], list(_checks(pictures)))

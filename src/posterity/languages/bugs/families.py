@@ -10,7 +10,7 @@ from posterity.errors import ModelError
 from posterity.ir import nodes as ir
 from posterity.languages.bugs.building import as_int, call, index, with_rank
 from posterity.languages.bugs.syntax import Call, Expression, Number, Relation
-from posterity.languages.parsing import did_you_mean, listed
+from posterity.wording import counted, did_you_mean, listed
 
 Shape = tuple[int, ...]
 
@@ -260,9 +260,9 @@ def check_law(relation: Relation) -> None:
         raise ModelError(f"unknown distribution {law.name}", law.span, fix=fix)
     family, count = family_of(relation), len(law.arguments)
     if count != len(family.parameters) if family_name(relation) != "dsum" else not count:
-        labels = listed([f"its {parameter.label}" for parameter in family.parameters], "and")
-        cause = f"it takes {labels or 'none'}" if family_name(relation) != "dsum" else "it takes the terms of a sum"
-        raise ModelError(f"{law.name} cannot take {count} argument{'s' * (count != 1)}", law.span, cause)
+        labels = listed([f"its {parameter.label}" for parameter in family.parameters])
+        cause = f"it takes {labels}" if family_name(relation) != "dsum" else "it takes the terms of a sum"
+        raise ModelError(f"{law.name} cannot take {counted(count, 'argument')}", law.span, cause)
     if relation.limits and (family.rank or family_name(relation) in OBSERVABLE):
         cause = "limits apply to distributions of a single number"
         raise ModelError(f"{law.name} cannot take {relation.limits.letter}(,)", relation.limits.span, cause)

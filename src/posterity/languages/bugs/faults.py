@@ -21,7 +21,7 @@ from posterity.languages.bugs.syntax import (
     loops_used,
     range_ends,
 )
-from posterity.languages.parsing import did_you_mean, listed
+from posterity.wording import counted, did_you_mean, listed
 
 CONSTANTS = {"pi": "define it: pi <- 3.141592653589793", "TRUE": "write 1", "FALSE": "write 0", "Inf": "write 1e300"}
 SHOWN_IN_CYCLE = 8
@@ -40,7 +40,7 @@ def wrong_rank(variable: Variable, array: Array) -> Error:
     fix = f"give it {len(array.shape) or 'no'} {'index' if len(array.shape) == 1 else 'indices'}"
     if array.supplied and len(array.shape) < count:
         fix += ", or restore its dimensions in the data file (.Dim, or nested lists)"
-    message = f"{array.name} cannot take {count} {'index' if count == 1 else 'indices'}"
+    message = f"{array.name} cannot take {counted(count, 'index', 'indices')}"
     return (DataError if array.supplied else ModelError)(message, variable.span, cause, fix)
 
 
@@ -96,12 +96,12 @@ def misshapen_arguments(node: Call, shapes: list[Shape], batch: Batch, distribut
         family = FAMILIES[node.name]
         kinds = ("a single number", "a vector", "a square matrix")
         wanted = [f"{kinds[parameter.rank]} as its {parameter.label}" for parameter in family.parameters]
-        fix = f"{node.name} takes {listed(wanted, 'and')}"
+        fix = f"{node.name} takes {listed(wanted)}"
         for argument, shape, parameter in zip(node.arguments, shapes, family.parameters, strict=True):
             if shape and not parameter.rank and isinstance(argument, Variable) and not argument.indices:
                 fix = _index_hint(argument, batch) or fix
     message = f"the arguments of {node.name} have the wrong shapes"
-    return ModelError(message, node.span, listed(found, "and") + batch.when(0) * bool(loops_used(node)), fix)
+    return ModelError(message, node.span, listed(found) + batch.when(0) * bool(loops_used(node)), fix)
 
 
 def _index_hint(variable: Variable, batch: Batch) -> str | None:

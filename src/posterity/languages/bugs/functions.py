@@ -19,7 +19,7 @@ from posterity.languages.bugs import building
 from posterity.languages.bugs.building import as_int, as_real, call, index, product, with_rank
 from posterity.languages.bugs.families import FAMILIES, OBSERVABLE, Family, Shape, node_shape
 from posterity.languages.bugs.syntax import Call
-from posterity.languages.parsing import did_you_mean
+from posterity.wording import counted, did_you_mean
 
 EQUALS_GAP = 16 * sys.float_info.epsilon
 MANY = range(1, sys.maxsize)
@@ -389,4 +389,4 @@ def check_call(node: Call) -> None:
             f"it takes {arity}" if isinstance(arity, int) else f"it takes {'1 or more' if arity is MANY else '1 or 2'}"
         )
         fix = "to draw from a distribution, write ~ in place of <-" if node.name in FAMILIES else None
-        raise ModelError(f"{node.name} cannot take {count} argument{'s' * (count != 1)}", node.span, cause, fix)
+        raise ModelError(f"{node.name} cannot take {counted(count, 'argument')}", node.span, cause, fix)

@@ -27,6 +27,7 @@ from posterity.languages.bugs.syntax import (
     range_ends,
     walk,
 )
+from posterity.wording import listed
 
 LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 OPERATORS = ["OR", "AND", "COMPARE", "PLUS", "MINUS", "TIMES", "OVER", "SPECIAL", "COLON", "POWER"]
@@ -128,7 +129,7 @@ class _Builder:
                     yield Relation(self.target(target), self.expression(value), False, self.loops, span)
                 case "linked", [link, target, value]:
                     if link not in LINKS:
-                        cause = f"the links are {parsing.listed(list(LINKS), 'and')}"
+                        cause = f"the links are {listed(LINKS)}"
                         raise ModelError(f"{link} is not a link", span, cause, "apply its inverse on the right")
                     inverse = Call(LINKS[link], (self.expression(value),), span)
                     yield Relation(self.target(target), inverse, False, self.loops, span)

@@ -17,7 +17,7 @@ from posterity.languages.bugs.syntax import (
     Variable,
     range_ends,
 )
-from posterity.languages.parsing import did_you_mean
+from posterity.wording import did_you_mean
 
 
 def replace_prior(model: Model, prior: Relation) -> Model:

@@ -22,7 +22,7 @@ from posterity.languages.bugs.statements import Statements
 from posterity.languages.bugs.syntax import Model, Relation, Variable, variables
 from posterity.languages.bugs.traits import Traits, counting_names
 from posterity.languages.definition import Translation
-from posterity.languages.parsing import listed
+from posterity.wording import alternatives
 
 
 def mentions(model: Model) -> list[Variable]:
@@ -134,7 +134,7 @@ def _doubts(graph: Graph, data: ir.Data) -> tuple[PosterityWarning, ...]:
         return ()
     names = list(dict.fromkeys(nodes.array.name for nodes in stochastic))
     message = (
-        f"Nothing is observed, so these are draws from the prior: the data have no value for {listed(names[:8])}."
+        f"Nothing is observed, so these are draws from the prior: the data have no value for {alternatives(names[:8])}."
         " If one of them is the response, check its name."
     )
     return (PosterityWarning("data", message),)

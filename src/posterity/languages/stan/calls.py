@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from posterity.errors import ModelError
 from posterity.ir import nodes as ir
-from posterity.languages.parsing import did_you_mean, listed
 from posterity.languages.stan import habits, syntax
 from posterity.languages.stan.distributions import call_distribution, function_names, row_of, split_name, user_density
 from posterity.languages.stan.higher_order import HIGHER_ORDER, call_higher_order
@@ -29,6 +28,7 @@ from posterity.languages.stan.signatures import (
 from posterity.languages.stan.types import REAL, VOID
 from posterity.languages.stan.user_functions import applied, call_user, choose, select, warn_if_bypassed
 from posterity.languages.stan.values import Value, preludes_of
+from posterity.wording import alternatives, did_you_mean
 
 _NEEDS_BAR = (*DENSITY_SUFFIXES, *UNNORMALISED_SUFFIXES, "_lcdf", "_lccdf")
 
@@ -136,7 +136,7 @@ def _unknown(scope: Scope, function: syntax.Identifier) -> ModelError:
         return ModelError(f"there is no function '{name}'", span, cause, f"write {habits.FUNCTIONS[name]}")
     own = [name + suffix for suffix in DENSITY_SUFFIXES if name + suffix in scope.functions]
     if own or name in DISTRIBUTION_ROWS:
-        fix = f"use it after ~, or call {listed(own or function_names(name))}"
+        fix = f"use it after ~, or call {alternatives(own or function_names(name))}"
         return ModelError(f"'{name}' is not a function", span, "it is a distribution", fix)
     known = [*scope.functions, *FUNCTION_ROWS, *HIGHER_ORDER]
     known += [known_name for family in DISTRIBUTION_ROWS for known_name in function_names(family)]

@@ -11,13 +11,13 @@ from posterity.errors import PosterityWarning, Source, Span
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import walk
 from posterity.languages.definition import Needs, Translation
-from posterity.languages.parsing import listed
 from posterity.languages.stan import syntax
 from posterity.languages.stan.parser import parse
 from posterity.languages.stan.priors import check_subject, parse_prior
 from posterity.languages.stan.program import translate_program
 from posterity.languages.stan.scope import Scope
 from posterity.languages.stan.tokens import Lexer
+from posterity.wording import listed
 
 
 class StanDefinition:
@@ -53,7 +53,7 @@ class StanDefinition:
         if not gaps:
             return Translation(self.program, data, self._warnings)
         message = (
-            f"Some values of {listed(gaps, 'and')} are missing. Stan neither skips nor imputes them, and a comparison "
+            f"Some values of {listed(gaps)} are missing. Stan neither skips nor imputes them, and a comparison "
             "with one is false. Unless the model never reads them, leave out those rows or test them with is_nan."
         )
         return Translation(self.program, data, (*self._warnings, PosterityWarning("data", message)))

@@ -9,7 +9,6 @@ from typing import Any
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
-from posterity.languages.parsing import did_you_mean, listed
 from posterity.languages.stan import habits
 from posterity.languages.stan.library import mismatch
 from posterity.languages.stan.overloads import resolve
@@ -20,6 +19,7 @@ from posterity.languages.stan.types import INT, REAL, listing
 from posterity.languages.stan.user_functions import applied, choose, passed, select, warn_if_bypassed
 from posterity.languages.stan.values import Site, Value, after, expect, parts_of, preludes_of, promoted
 from posterity.maths.distributions import DISTRIBUTIONS
+from posterity.wording import did_you_mean, listed
 
 _SUFFIXED = re.compile(r"(\w+?)_(lpdf|lupdf|lpmf|lupmf|lcdf|lccdf|cdf|rng|cdf_log|ccdf_log|log)")
 _KINDS = {"lcdf": "log_cdf", "cdf": "log_cdf", "cdf_log": "log_cdf", "lccdf": "log_ccdf", "ccdf_log": "log_ccdf"}
@@ -151,7 +151,7 @@ def _unfit(scope: Scope, distribution: Identifier, arguments: list[Value], span:
 def _roles(name: str) -> str | None:
     parameters = DISTRIBUTIONS[name].parameters if name in DISTRIBUTIONS else ()
     roles = [parameter.description for parameter in parameters if not parameter.optional]
-    return f"give its {listed(roles, 'and')}" if roles else None
+    return f"give its {listed(roles)}" if roles else None
 
 
 def _position_in_statement(match: re.Match[str]) -> str:

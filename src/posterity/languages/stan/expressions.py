@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import keeps_axis
-from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import habits, syntax
 from posterity.languages.stan.calls import call_value, check_form, is_function
 from posterity.languages.stan.higher_order import HIGHER_ORDER
@@ -30,6 +29,7 @@ from posterity.languages.stan.values import (
     preludes_of,
     promoted,
 )
+from posterity.wording import counted, did_you_mean
 
 MAX_RANK = 16
 # A longer sum is added in runs of this many terms, so that its length is no matter for the limit on nesting.
@@ -141,7 +141,7 @@ def _run(scope: Scope, terms: list[tuple[str, Value, Span]]) -> tuple[str, Value
 def indexed(scope: Scope, base: Value, indices: syntax.Indices, span: Span) -> Value:
     type = base.type
     if len(indices) > type.rank:
-        has = f"{type.rank} dimension{'' if type.rank == 1 else 's'}"
+        has = counted(type.rank, "dimension")
         cause = f"{describe(base)}, which has {has}, and is given {len(indices)}"
         raise ModelError("there are too many indices", span, cause, "write .1 for a field" if type.fields else None)
     site = Site(scope, span)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
-from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan.distributions import user_density
 from posterity.languages.stan.scope import DENSITY_SUFFIXES, DROPS_CONSTANTS, Scope, UserFunction
 from posterity.languages.stan.types import FUNCTION, INT, REAL, VECTOR, StanType, listing
 from posterity.languages.stan.user_functions import applied, choose, require_data
 from posterity.languages.stan.values import Site, Value, after, describe, expect, names_of
+from posterity.wording import did_you_mean
 
 REALS, INTS = REAL.array(), INT.array()
 

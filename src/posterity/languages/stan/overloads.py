@@ -6,9 +6,9 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from posterity.languages.parsing import listed
 from posterity.languages.stan.signatures import ALIASES
 from posterity.languages.stan.types import PLAIN_TYPES, StanType, common_type, promotion_cost
+from posterity.wording import alternatives
 
 _PATTERN = re.compile(r"(#?\w+)((?:\[\])*)(.*)")
 
@@ -142,13 +142,13 @@ def explain(row: str, given: tuple[StanType, ...]) -> tuple[str, int | None, lis
     counts = sorted({len(overload.parameters) for overload in overloads(row)})
     if len(given) not in counts:
         noun = "argument" if counts == [1] else "arguments"
-        return f"it takes {listed(list(map(str, counts)))} {noun}, not {len(given)}", None, []
+        return f"it takes {alternatives(map(str, counts))} {noun}, not {len(given)}", None, []
     candidates = [overload for overload in overloads(row) if len(overload.parameters) == len(given)]
     for position, type in enumerate(given):
         choices = tuple(dict.fromkeys(p for overload in candidates for p in overload.parameters[position]))
         if not _choose(choices, type):
             wanted = [fitted for pattern in choices if (fitted := pattern.fitted(type))]
-            return f"argument {position + 1} is {type}, and must be {listed(list(map(str, choices)))}", position, wanted
+            return f"argument {position + 1} is {type}, and must be {alternatives(map(str, choices))}", position, wanted
     if any(overload.parameters[0][0].wildcard == "*" for overload in candidates):
         return "it works element by element, so its containers must be of one type", None, []
-    return f"it takes {listed(list(map(str, candidates)))}", None, []
+    return f"it takes {alternatives(map(str, candidates))}", None, []

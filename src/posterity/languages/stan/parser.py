@@ -11,11 +11,12 @@ from lark import Lark, UnexpectedToken
 from lark.parsers.lalr_analysis import Shift
 
 from posterity.errors import ModelError, Source, Span
-from posterity.languages.parsing import END, describe, did_you_mean, load_parser, unexpected
+from posterity.languages.parsing import END, describe, load_parser, unexpected
 from posterity.languages.stan import habits
 from posterity.languages.stan.tokens import Token
 from posterity.languages.stan.tree_builder import BLOCKS, TreeBuilder
 from posterity.languages.stan.types import DECLARED_TYPES
+from posterity.wording import did_you_mean
 
 # Words that Stan reserved after programs had used them as names. They are keywords only where a keyword fits.
 SOFT_KEYWORDS = frozenset(

@@ -8,12 +8,12 @@ from functools import reduce
 from posterity.errors import ModelError, Source
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import mentioned_names, rewrite, root, unknown_names, walk
-from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import syntax
 from posterity.languages.stan.assignments import are_apart
 from posterity.languages.stan.parser import parse
 from posterity.languages.stan.statements import calls_lp_function, terms_of
 from posterity.languages.stan.tokens import Lexer
+from posterity.wording import did_you_mean
 
 _RESHAPES = ("to_vector", "flatten", "flatten_by_column", "transpose")
 

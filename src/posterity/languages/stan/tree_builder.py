@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from posterity.errors import ModelError, Span
-from posterity.languages.parsing import did_you_mean
 from posterity.languages.stan import syntax
 from posterity.languages.stan.tokens import Token
 from posterity.languages.stan.types import DECLARED_TYPES
+from posterity.wording import did_you_mean
 
 BLOCKS = (
     "functions", "data", "transformed data", "parameters", "transformed parameters", "model", "generated quantities",

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from posterity.errors import ModelError, Span
 from posterity.ir import nodes as ir
-from posterity.languages.parsing import listed
 from posterity.languages.stan.overloads import resolve
 from posterity.languages.stan.scope import Scope, UserFunction
 from posterity.languages.stan.types import INT, StanType, listing, promotion_cost, total_cost
@@ -19,6 +18,7 @@ from posterity.languages.stan.values import (
     preludes_of,
     promoted,
 )
+from posterity.wording import alternatives
 
 
 def choose(scope: Scope, name: str, given: tuple[StanType, ...], span: Span) -> tuple[int, UserFunction] | None:
@@ -37,7 +37,7 @@ def select(scope: Scope, name: str, arguments: Sequence[Value], span: Span) -> U
     if chosen := choose(scope, name, given, span):
         return chosen[1]
     overloads = scope.functions[name]
-    cause, fix = f"it takes {listed([listing(function.parameters) for function in overloads])}", None
+    cause, fix = f"it takes {alternatives([listing(function.parameters) for function in overloads])}", None
     if len(overloads) == 1 and len(overloads[0].parameters) == len(given):
         pairs = zip(arguments, overloads[0].parameters, strict=True)
         wrong, wanted = next(pair for pair in pairs if promotion_cost(pair[0].type, pair[1]) is None)
