@@ -90,3 +90,10 @@ def test_keys_that_are_one_number_are_not_merged(model, write, first, second, re
     path = write("plots.csv", "plot,y\n" + f"{first},4.25\n{second},5.5\n" * repeats)
     with pytest.raises(posterity.Error, match=f"row 3, column 'plot': '{second}' and '{first}' are one number"):
         model.fit(path, by="plot", set={"spread": 1})
+
+
+def test_a_monitored_label_is_looked_up_in_each_group(group_means, write):
+    path = write("years.csv", "year,site,y\n1,east,1\n1,north,2\n2,north,5\n2,west,7\n")
+    table = posterity.load(group_means).fit(path, by="year", monitor="alpha[north]", seed=1).to_frame()
+    assert list(table["variable"]) == ["alpha[north]"] * 2
+    assert list(table["mean"]) == pytest.approx([2, 5], abs=0.02)

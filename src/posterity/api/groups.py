@@ -92,7 +92,7 @@ def _fit_group(task: Task, label: str) -> GroupResult:
     seed = int.from_bytes(digest[:6])
     try:
         problem = bind(task.model, Dataset(task.shared | task.groups[label]), observed=task.observed)
-        fit = task.model.solve(problem, replace(task.settings, seed=seed))
+        fit = task.model.solve(problem, replace(problem.numbered(task.settings), seed=seed))
     except Error as error:
         return GroupResult(seed, error=str(error))
     except Exception as error:  # Not even a fault of ours may lose the other groups of the task.

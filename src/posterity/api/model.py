@@ -6,14 +6,12 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from posterity.api.features import Method, feature
-from posterity.api.labels import numbered
 from posterity.api.problem import DATA_OPTIONS, Problem, bind
 from posterity.api.settings import SAMPLERS, Settings, settings_from
 from posterity.errors import ModelError, Source, UsageError
@@ -84,11 +82,7 @@ class Model:
         settings = settings_from(options, others=(*DATA_OPTIONS, "prior"))
         model = self.with_priors(options["prior"]) if options.get("prior") else self
         problem = bind(model, data, **{name: options.get(name) for name in DATA_OPTIONS})
-        if settings.monitor and problem.labels:
-            settings = replace(
-                settings, monitor=tuple(numbered(name, problem.axis_labels) for name in settings.monitor)
-            )
-        return problem, settings
+        return problem, problem.numbered(settings)
 
     def solve(self, problem: Problem, settings: Settings) -> Fit:
         """The posterior by the chosen sampler, with nothing announced."""

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.api.labels import axis_labels, coded
+from posterity.api.labels import axis_labels, coded, numbered
 from posterity.api.matching import Columns, counted_sizes, match
-from posterity.api.settings import split_names
+from posterity.api.settings import Settings, split_names
 from posterity.errors import DataError, PosterityWarning, UsageError
 from posterity.files.data import gather
 from posterity.files.dataset import Dataset, Entry
@@ -69,6 +69,12 @@ class Problem:
     def notes(self) -> list[str]:
         notes = [f"{size} = {self.data[size]}, {reason}." for size, reason in self.counted.items()]
         return notes + [f"With the prior {statement.strip()}" for statement in self.model.priors]
+
+    def numbered(self, settings: Settings) -> Settings:
+        """With an index for each label among the monitored elements."""
+        if not (settings.monitor and self.labels):
+            return settings
+        return replace(settings, monitor=tuple(numbered(name, self.axis_labels) for name in settings.monitor))
 
     def simplified(self, no_pass: Collection[str] = ()) -> Translation:
         """The translation after the compiler's passes."""
