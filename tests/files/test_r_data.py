@@ -73,6 +73,7 @@ def test_other_formats_are_left_alone(text):
         ("x <- matrix(1:6, 2, by = TRUE)", 1, "matrix() has no by ="),
         ("list(1, 2)", 1, "needs a name"),
         ("x <- 1:1e12", 1, "cannot make"),
+        ("x <- numeric(1.5e8)\ny <- rep(1, 1.5e8)", 2, "cannot make"),
         ("x <- " + "c(" * 100, 1, "nested too deeply"),
         ("x[] y[]\n1 2\n3\n4 5\nEND", 4, "does not match the header"),
         ("x[] y[]\n1 2,5\nEND", 2, "'2,5' is neither a number nor NA"),

@@ -1,5 +1,6 @@
 """Saved fits: our own format, and those that other tools read and write."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -78,6 +79,25 @@ def test_a_later_format_and_a_damaged_file_are_refused(fit, tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(posterity.DataError, match="damaged"):
         posterity.open(path)
+
+
+def test_a_saved_fit_cannot_name_a_file_to_read_or_write(fit, write, tmp_path):
+    path = tmp_path / "fit.nc"
+    fit.save(path)
+    with h5py.File(path, "r+") as file:
+        record = json.loads(file.attrs["posterity_record"])
+        record["settings"] |= {"inits": [str(write("private.json", '{"salary": 1}'))], "out": "other.nc"}
+        file.attrs["posterity_record"] = json.dumps(record)
+    settings = posterity.open(path).settings
+    assert (settings.inits, settings.out) == ((), None)
+
+
+def test_a_foreign_name_becomes_no_formula_and_no_path(write, tmp_path):
+    fit = posterity.open(write("draws.csv", "lp__,=a/b\n" + "".join(f"0,{draw}\n" for draw in range(9))))
+    fit.save(tmp_path / "again.csv")
+    assert posterity.open(tmp_path / "again.csv").names == ["_a_b"]
+    with pytest.raises(posterity.UsageError, match="cannot hold"):
+        fit.save(tmp_path / "again.nc")
 
 
 def test_saved_python_is_never_run(write, run, tmp_path):

@@ -115,7 +115,8 @@ def _remove_earlier_chains(paths: Sequence[Path]) -> None:
 
 def _header(element: Element) -> str:
     name, index = element
-    return ".".join([re.sub(r"\.(?=\d+(\.|$))", ":", name).replace(".", "_"), *map(str, index)])
+    members = re.sub(r"\.(?=\d+(\.|$))", ":", name)
+    return ".".join([re.sub(r"[^\w:]", "_", members), *map(str, index)])  # No separator, and no formula.
 
 
 def _comments(config: dict, method: dict) -> bytes:

@@ -87,6 +87,8 @@ def _fixed(text: str) -> np.bytes_:
 
 
 def _write_group(node: h5netcdf.Group, group: Group) -> None:
+    if paths := [name for name in group.arrays if "/" in name or not name.strip(".")]:  # As HDF5 would read them.
+        raise UsageError(f"a .nc file cannot hold a variable called {paths[0]!r}", fix="rename it, or save as .csv")
     variables, coordinates = group.laid_out()
     node.dimensions = {
         dimension: size

@@ -136,6 +136,9 @@ def _entry(name: str, value: Any, origin: str) -> Entry:
         value = np.where(value.mask, np.nan if value.dtype.kind in "biuf" else None, value.data)  # type: ignore[arg-type]
     with suppress(ValueError):  # Ragged lists get their message below.
         array = np.asarray(value)
+        if array.ndim > DEEPEST:
+            fault = DataError(f"{origin}: {name} has {array.ndim} dimensions", cause=f"the limit is {DEEPEST}")
+            return Entry(np.empty(0), fault=fault)
         if array.dtype.kind == "c":
             return Entry(np.stack([array.real, array.imag], axis=-1))
         if array.dtype == float and array.ndim == 2 and array.size > LARGEST_COPIED_MATRIX and array.flags.forc:

@@ -107,19 +107,20 @@ def _array(term: Term, name: str, setting: Setting, span: Span) -> NDArray:
     match term.function:
         case "c":
             pieces = [_array(part, name, setting, term.span).ravel("F") for _, part in term.parts]
-            check_count(sum(map(len, pieces)), term.span)
             return np.concatenate([np.empty(0), *pieces])
         case cast if cast in CASTS and len(term.parts) == 1:
             values = _array(term.parts[0][1], name, setting, term.span)
             return np.trunc(values) if cast == "as.integer" else values
         case kind if kind in ZEROS:
-            return np.zeros(_sizes(arguments("length")[0], name, term.span))
+            shape = _sizes(arguments("length")[0], name, term.span)
+            term.allowance.spend(math.prod(shape), term.span)
+            return np.zeros(shape)
         case "rep" if len(term.parts) == 2 and term.parts[1][0] in (None, "times"):
             repeated, times = arguments("x", "times")
             assert repeated is not None
             counts = _sizes(times, name, term.span, as_shape=False)
             if len(counts) in (1, len(repeated)):
-                check_count(sum(counts) * (len(repeated) if len(counts) == 1 else 1), term.span)
+                term.allowance.spend(sum(counts) * (len(repeated) if len(counts) == 1 else 1), term.span)
                 return np.tile(repeated, counts) if len(counts) == 1 else np.repeat(repeated, counts)
         case "structure":
             label = "dim" if any(label == "dim" for label, _ in term.parts) else ".Dim"
@@ -138,8 +139,9 @@ def _array(term: Term, name: str, setting: Setting, span: Span) -> NDArray:
             height, width = (None if size is None else _sizes(size, name, term.span)[0] for size in (rows, columns))
             height = len(flat) // (width or 1) if height is None else height
             width = len(flat) // (height or 1) if width is None else width
-            check_count(height * width, term.span)
-            flat = np.repeat(flat, height * width) if len(flat) == 1 else flat
+            if len(flat) == 1:
+                term.allowance.spend(height * width, term.span)
+                flat = np.repeat(flat, height * width)
             return _shaped(flat, (height, width), by_rows is not None and bool(by_rows.any()), name, term.span)
     raise DataError(
         f"cannot read {term.function}(...) in {name}",
@@ -208,6 +210,7 @@ def _table(scanner: Scanner) -> Iterator[tuple[str, NDArray, Span]]:
     scanner.jump(position + (end.end() if end.group().upper() == "END" else end.start()))
     for name, places in columns.items():
         shape = _sizes(np.array([len(table), *(max(axis) + 1 for axis in zip(*places, strict=True))]), name, header)
+        scanner.allowance.spend(math.prod(shape), header)
         values = np.full(shape, np.nan)
         for index, place in places.items():
             np.moveaxis(values, 0, -1)[index] = table[:, place]

@@ -34,6 +34,17 @@ TOKEN = re.compile(
 PLAIN_NUMBERS = re.compile(r"[-+\d\s.,eELNA]*+(?=\))")
 
 
+class Allowance:
+    """Counts the values that a file makes without writing them out, as `1:n` and `rep` do."""
+
+    def __init__(self) -> None:
+        self.spent = 0.0
+
+    def spend(self, count: float, span: Span) -> None:
+        self.spent += count
+        check_count(self.spent, span)
+
+
 @dataclass(frozen=True)
 class Form:
     """A call that is more than a vector of numbers, such as `structure(...)`, with its named and unnamed parts."""
@@ -41,6 +52,7 @@ class Form:
     function: str
     parts: list[tuple[str | None, Term]]
     span: Span
+    allowance: Allowance
 
 
 # Text, which only attributes may hold, is `None`.
@@ -52,6 +64,7 @@ class Scanner:
 
     def __init__(self, source: Source):
         self.source = source
+        self.allowance = Allowance()
         self.end = 0
         self.advance()
 
@@ -109,7 +122,7 @@ class Scanner:
         if not self.accept(":"):
             return np.array(first)
         last = self._number()
-        check_count(abs(last - first), Span(self.source, start, self.previous_end))
+        self.allowance.spend(abs(last - first), Span(self.source, start, self.previous_end))
         return first + np.arange(math.floor(abs(last - first)) + 1) * (1.0 if last >= first else -1.0)
 
     def _number(self) -> float:
@@ -126,7 +139,7 @@ class Scanner:
         if function == "c" and (numbers := self._plain_numbers()) is not None:
             return numbers
         self.advance()
-        return Form(function, list(self._parts(depth)), span)
+        return Form(function, list(self._parts(depth)), span, self.allowance)
 
     def _plain_numbers(self) -> NDArray | None:
         """Nearly all of a large file is lists of bare numbers, which NumPy converts at once."""
@@ -153,4 +166,4 @@ class Scanner:
 
 def check_count(count: float, span: Span) -> None:
     if not 0 <= count <= MAX_VALUES:
-        raise DataError(f"cannot make {count:g} values", span, f"a variable holds from 0 to {MAX_VALUES:,}")
+        raise DataError(f"cannot make {count:g} values", span, f"a file holds from 0 to {MAX_VALUES:,}")

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 import posterity
 from posterity.api.features import feature, import_extra
 from posterity.api.fit import Fit
-from posterity.api.model import Model, RecordedModel, load
+from posterity.api.model import LANGUAGES, Model, RecordedModel, load
 from posterity.api.problem import Problem
 from posterity.api.result import plain
-from posterity.api.settings import SETTINGS, Settings, settings_from
+from posterity.api.settings import SETTINGS, UNRECORDED, Settings, settings_from
 from posterity.compiler.target import Output
 from posterity.errors import PosterityWarning, UsageError
 from posterity.files import netcdf
@@ -158,6 +158,8 @@ def _fit(groups: Arrays, record: dict[str, Any]) -> Fit:
     if STATE in groups:
         fit.state = {name: getattr(fit.draws, name) for name in IN_DRAWS} | groups[STATE]
     if "model" in record:
+        if record["model"]["language"] not in LANGUAGES:
+            raise ValueError("no such language")
         problem = {name: record["problem"][name] for name in PROBLEM_FACTS}
         problem["labels"] = {name: tuple(labels) for name, labels in problem["labels"].items()}
         problem["observed"] = tuple(problem["observed"])
@@ -171,7 +173,11 @@ def saved_data(groups: Arrays) -> dict[str, NDArray]:
 
 
 def recorded_settings(recorded: dict[str, Any]) -> Settings:
-    return settings_from({name: value for name, value in recorded.items() if name in SETTINGS})
+    """Only values are taken from a saved fit, and never a path to read or write."""
+    settings = {name: value for name, value in recorded.items() if name in SETTINGS and name not in UNRECORDED}
+    return settings_from(
+        settings | {"inits": [values for values in settings.get("inits", ()) if isinstance(values, dict)]}
+    )
 
 
 def _draws(groups: Arrays, described: list[list], size: list[int]) -> Draws:
