@@ -66,6 +66,15 @@ HIERARCHIES = {
     "correlated columns": "parameters { array[3] vector[2] z; vector[2] m, s; cholesky_factor_cov[2] L; } model {"
     " m ~ normal(0, 1); s ~ normal(0, 1); to_vector(L) ~ normal(0, 1);"
     " for (j in 1:3) { z[j] ~ std_normal(); j ~ normal(m + s .* (L * z[j]), 1); } }",
+    "summed steps": "parameters { vector[4] z; real m, s; } model { z ~ std_normal(); {m, s} ~ normal(0, 1);"
+    " 1 ~ normal(m * [1, 2, 3, 4]' + s * cumulative_sum(z), 1); }",
+    "summed from a start": "parameters { vector[3] z, s; real m; } model { z ~ std_normal(); m ~ normal(0, 1);"
+    " s ~ normal(0, 1); 1 ~ normal(cumulative_sum(append_row(m, s .* z)), 1); }",
+    "steps in a loop": "parameters { vector[4] z; real m, s; } transformed parameters { vector[4] x; x[1] = m + z[1];"
+    " for (t in 2:4) x[t] = m * x[t - 1] + s * z[t]; } model { z ~ std_normal(); {m, s} ~ normal(0, 1);"
+    " 1 ~ normal(x, 1); }",
+    "steps in BUGS": "model { for (t in 1:3) { z[t] ~ dnorm(0, 1); x[t+1] <- x[t] + s * z[t];"
+    " y[1,t] ~ dnorm(x[t+1], 1) } x[1] <- m; m ~ dnorm(0, 1); s ~ dgamma(2, 2) }",
     "standardised in BUGS": "model { for (j in 1:3) { z[j] ~ dnorm(0, 1); x[j] <- m + s * z[j];"
     " y[1,j] ~ dnorm(x[j], 1) } m ~ dnorm(0, 1); s ~ dgamma(2, 2) }",
 }
@@ -166,6 +175,7 @@ def test_recentre_keeps_a_density_where_parents_are_undefined(statements):
         "for (n in 1:0) 1 ~ normal(z * none[1], 1); 1 ~ normal(z, s);",
         "real t = s; t *= 2; 1 ~ normal(t * z, 1); t = 0;",
         "real t; for (n in 1:2) { t = n * s; 1 ~ normal(t * z, 1); }",
+        "vector[5] x = rep_vector(0, 5); for (t in 3:5) x[t] = x[t - 2] + s * z[t - 2]; 1 ~ normal(x, 1);",
         "real t = s; t *= z[1]; 1 ~ normal(t * z, 1);",
         "int n = 3; vector[n] t = rep_vector(s, n); 1 ~ normal(t .* z, 1);",
         "{ vector[3] t = rep_vector(s, 3); 1 ~ normal(t .* z, 1); } for (t in 1:2) t ~ normal(s, 1);",
@@ -187,6 +197,18 @@ def test_a_non_centred_hierarchy_with_much_data_mixes_as_a_centred_one_does():
     assert fit.gradients < 10 * fit.to_json()["variables"]["s"]["ess_bulk"]
 
 
+@pytest.mark.parametrize(
+    "walk", ["x = m + s * cumulative_sum(z);", "x[1] = m + z[1]; for (t in 2:40) x[t] = x[t - 1] + s * z[t];"]
+)
+def test_a_non_centred_walk_with_much_data_mixes_well(walk):
+    y = np.random.default_rng(0).normal(size=40).cumsum()
+    model = posterity.stan(f"""data {{ vector[40] y; }} parameters {{ real m; real<lower=0> s; vector[40] z; }}
+        model {{ vector[40] x; {walk} z ~ std_normal(); y ~ normal(x, 0.01); }}""")
+    fit = model.fit({"y": y}, seed=1)
+    assert_mean(1 / fit.draws["s"] ** 2, 38 / np.square(np.diff(y)).sum())
+    assert fit.gradients < 50 * fit.to_json()["variables"]["s"]["ess_bulk"]
+
+
 def test_recentre_keeps_two_ends_that_matter():
     text = """parameters { real<lower=0.1, upper=3> s; vector<lower=0, upper=1>[3] x; }
               model { x ~ normal(0.9, s); [0, 1, 4] ~ normal(x, 0.5); }"""
@@ -203,6 +225,11 @@ def test_a_funnel_comes_out_right():
     figures = result.to_json()["variables"]["log_tau"]
     assert figures["mean"] == pytest.approx(np.average(grid, weights=weights), abs=5 * figures["mcse_mean"])
     assert not result.warnings
+
+
+def test_results_keep_the_order_of_the_declarations():
+    text = "parameters { vector[3] x; real a; real<lower=0> s; } model { x ~ normal(0, s); {a, s} ~ normal(0, 1); }"
+    assert [output.name for output in compiled(off_and_on("recentre", text)[1]).outputs] == ["x", "a", "s"]
 
 
 def test_a_refit_gets_the_same_program():

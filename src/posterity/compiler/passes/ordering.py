@@ -16,6 +16,7 @@ class Order:
         self.writers: dict[str, list[int]] = defaultdict(list)
         self.parents: dict[str, set[str]] = defaultdict(set)
         readers: dict[str, list[int]] = defaultdict(list)
+        last_free: set[int] = set()
         for top, statement in enumerate(definitions):
             written = assigned_names(statement) | set(declared_names((statement,)))
             read = mentioned_names(statement) - written
@@ -24,6 +25,11 @@ class Order:
             self.before.append({other for name in read | written for other in self.writers[name]})
             if not fills:
                 self.before[top].update(other for name in written for other in readers[name])
+            # Results follow the order of the declarations, so none overtakes one that waits for nothing.
+            if isinstance(statement, ir.Declare):
+                free = not self.before[top]
+                self.before[top] |= last_free
+                last_free = {top} if free else last_free
             for name in written:
                 self.writers[name].append(top)
                 self.parents[name] |= read

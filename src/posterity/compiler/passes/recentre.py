@@ -149,10 +149,13 @@ class _Recentring:
             parts = standardised.parts(name, own | self.jumping, with_terms)
             if not parts or any(0 in self._shape(part) for part in parts):
                 return
-            parents = mentioned_names(tuple(x for part in parts for x in (part.location, part.scale) if x)) - {name}
+            read = tuple(x for part in parts for x in (part.location, part.scale, part.origin) if x)
+            parents = mentioned_names(read) - {name}
             if self.order.put_after(unknown.top, parents):
                 noise, self.statements[unknown.top] = self._noise(unknown.top, own), ()
                 for part in parts:
+                    if part.level:
+                        self.statements[unknown.top] += _levels(part, self.pairing.shape(part.place.base)[0])
                     affine = part.scale and _standardised(part, self._table(part, STANDARDISED_START), noise)
                     self.statements[unknown.top] += _restated(unknown, part, affine)
                 return
@@ -192,7 +195,16 @@ class _Recentring:
 
 def _restated(unknown: Placed, part: Part, affine: tuple | None) -> ir.Body:
     constraint = ir.Constraint("affine", affine, span=part.scale.span) if affine and part.scale else None
-    return nested(part.loops, (replace(unknown.statement, place=part.place, constraint=constraint),))
+    body: ir.Body = (replace(unknown.statement, place=part.place, constraint=constraint),)
+    if part.level:
+        body += (ir.Assign(indexed(part.level.base, (plus(part.level.indices[0], 1),)), part.carried),)
+    return nested(part.loops, body)
+
+
+def _levels(part: Part, steps: int) -> ir.Body:
+    levels, size = part.level.base, ir.Literal(steps + 1)
+    start = ir.Call("rep_vector", (call("add", part.origin, ir.Literal(0.0)), size), levels.type)
+    return (ir.Declare(ir.Variable(levels.name, levels.type, (size,), reported=False), start),)
 
 
 def _vector_by_vector(pair: Pair, pairing: Pairing) -> Pair:

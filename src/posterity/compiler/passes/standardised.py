@@ -9,35 +9,46 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
-from posterity.analysis.graph.expressions import Unresolved, all_indices, call, element, indexed, substituted
+import numpy as np
+
+from posterity.analysis.graph.expressions import ONE, Unresolved, all_indices, call, element, indexed, substituted
 from posterity.analysis.graph.tidy import tidied
 from posterity.compiler.passes.pairing import Pairing, Placed, left_side, name_of, placed
+from posterity.compiler.passes.stretches import STEP
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import children, keeps_axis, mentioned_names, rewrite, root
+from posterity.ir.traversal import children, keeps_axis, mentioned_names, rewrite, root, walk
 from posterity.maths.distributions import DISTRIBUTIONS
 
 MOST_ROWS = 10  # That have scales of their own, or are correlated.
+ZERO = ir.Literal(0.0)
 STATEMENTS = (ir.Assign, ir.Declare, ir.Factor, ir.Term)
 
 
 @dataclass(frozen=True)
 class Part:
-    """In each round of `loops`, `location + scale * place` is a member of a hierarchy. With no scale, it is not."""
+    """In each round of `loops`, `location + scale * place` is a member of a hierarchy. With no scale, it is not.
+
+    In a walk the location reads `level`, a place that holds `origin` until a round fills it with `carried`.
+    """
 
     loops: tuple[ir.For, ...]
     place: Any
-    location: ir.Expression = ir.Literal(0.0)
+    location: ir.Expression = ZERO
     scale: Any = None
+    level: Any = None
+    carried: Any = None
+    origin: ir.Expression = ZERO
 
 
 @dataclass(frozen=True)
 class _Use:
-    """The sum of the `terms`, plus the product of the `factors` and the place, perhaps after `mixing` its rows."""
+    """The sum of the `terms`, plus the product of the `factors` and the place, perhaps mixed or `summed` along."""
 
     place: Any
     factors: tuple[Any, ...] = ()
     terms: tuple[Any, ...] = ()
     mixing: Any = None
+    summed: bool = False
 
 
 class Standardised:
@@ -72,25 +83,32 @@ class Standardised:
     def parts(self, name: str, barred: set[str], with_terms: bool) -> list[Part]:
         """Parts that make up the variable, in an order in which each reads only earlier ones, and nothing `barred`."""
         whole = ir.Name(name, self.pairing.variables[name].type)
+        uses = list(self._uses_of(name))
+        for statement, use in uses:
+            if use.summed or _reads_other_steps(statement.statement, use):
+                return self._walk(use, statement, whole, barred)
         rows: dict[float, Part] = {}
-        for statement in (each for each in self._statements if name in mentioned_names(each.statement)):
-            for use in self._uses(rewrite(statement.statement, self._inlined), name):
-                with suppress(Unresolved):
-                    if not self.pairing.rounds(statement.loops).count:  # Its indices may be out of range.
-                        continue
-                    use = self._portable(use, statement.loops, barred, with_terms)
-                    if use.mixing:
-                        parts = self._mixed(use, whole)
-                    elif isinstance(row := all_indices(use.place)[0], ir.Literal) and whole.type.rank > 1:
-                        if (part := self._part(use, (), indexed(whole, (row,)))).scale:
-                            rows.setdefault(row.value, part)
-                        continue
-                    else:
-                        covering = self.pairing.covers(statement, use.place)
-                        parts = [self._part(use, *((statement.loops, use.place) if covering else ((), whole)))]
-                    if any(part.scale for part in parts):
-                        return parts
+        for statement, use in uses:
+            with suppress(Unresolved):
+                use = self._portable(use, statement.loops, barred, with_terms)
+                if use.mixing:
+                    parts = self._mixed(use, whole)
+                elif isinstance(row := all_indices(use.place)[0], ir.Literal) and whole.type.rank > 1:
+                    if (part := self._part(use, (), indexed(whole, (row,)))).scale:
+                        rows.setdefault(row.value, part)
+                    continue
+                else:
+                    covering = self.pairing.covers(statement, use.place)
+                    parts = [self._part(use, *((statement.loops, use.place) if covering else ((), whole)))]
+                if any(part.scale for part in parts):
+                    return parts
         return [rows.get(row.value, Part((), indexed(whole, (row,)))) for row in self._rows(whole, 0)] if rows else []
+
+    def _uses_of(self, name: str) -> Iterator[tuple[Placed, _Use]]:
+        for each in self._statements:
+            with suppress(Unresolved):  # In a loop that never runs, indices may be out of range.
+                if name in mentioned_names(each.statement) and self.pairing.rounds(each.loops).count:
+                    yield from ((each, use) for use in self._uses(rewrite(each.statement, self._inlined), name))
 
     def _inlined(self, node: Any) -> Any:
         if not isinstance(node, ir.Apply) or not (function := self._formulas.get(node.function)):
@@ -112,6 +130,11 @@ class Standardised:
         if isinstance(node, ir.Name | ir.Index):
             direct = name_of(node) == name and isinstance(getattr(node, "base", node), ir.Name)
             return _Use(node) if direct else None
+        if isinstance(node, ir.Call) and node.function == "cumulative_sum":
+            steps: Any = node.arguments[0]
+            *origin, steps = steps.arguments if getattr(steps, "function", "") == "append_row" else (steps,)
+            use = self._use(steps, name)
+            return replace(use, terms=tuple(origin), summed=True) if use and not use.mixing else None
         if not isinstance(node, ir.Call) or len(node.arguments) != 2:
             return None
         first: Any = node.arguments[0]
@@ -163,6 +186,66 @@ class Standardised:
             self.pairing.with_literal_ends(loops), place, _joined("add", terms, 0.0), _joined("multiply", factors, 1.0)
         )
 
+    def _walk(self, use: _Use, statement: Placed, whole: ir.Name, barred: set[str]) -> list[Part]:
+        """No parts unless it is one plain walk, since steps that are taken for separate effects mix far worse."""
+        if whole.type.rank == 1:
+            with suppress(Unresolved):
+                parts = self._summed(use, whole, barred) if use.summed else self._looped(use, statement, whole, barred)
+                return parts if parts[-1].scale else []
+        return []
+
+    def _summed(self, use: _Use, whole: ir.Name, barred: set[str]) -> list[Part]:
+        """`terms + scale * cumulative_sum(z)`. Raises `Unresolved`."""
+        if use.place != whole:
+            raise Unresolved
+        use, shape = self._portable(use, (), barred, True), self.pairing.shape(whole)
+        loops = (ir.For(STEP.name, ONE, ir.Literal(shape[0]), ()),)
+        factors, terms = (
+            tuple(_member(x, STEP) for x in self._fitting(each, (), shape)) for each in (use.factors, use.terms)
+        )
+        place = indexed(whole, (STEP,))
+        part, level = self._part(_Use(place, factors, terms), loops, place), _level(place)
+        if not part.scale:
+            raise Unresolved
+        carried = call("add", level, call("multiply", part.scale, place))
+        return [replace(part, location=call("add", part.location, level), level=level, carried=carried)]
+
+    def _looped(self, use: _Use, statement: Placed, whole: ir.Name, barred: set[str]) -> list[Part]:
+        """`x[t] = f(x[t - 1]) + scale * z[t]`, up to the last z. Raises `Unresolved`."""
+        pairing, target, level = self.pairing, statement.statement.place, _level(use.place)
+        rounds = pairing.rounds(statement.loops)
+        steps, made = pairing.elements(use.place, rounds), pairing.elements(target, rounds)
+        to_the_end = np.arange(steps[0], pairing.shape(whole)[0])
+        if len(statement.loops) != 1 or target.base.type.rank != 1 or not np.array_equal(steps, to_the_end):
+            raise Unresolved
+
+        def with_zero(node: Any, stand_in: ir.Expression = ZERO) -> Any:
+            if not isinstance(node, ir.Index) or name_of(node) != name_of(target):
+                return node
+            if not np.array_equal(pairing.elements(node, rounds)[1:], made[:-1]):
+                raise Unresolved
+            return stand_in
+
+        plain = self._portable(replace(use, terms=rewrite(use.terms, with_zero)), statement.loops, barred, True)
+        part = self._part(plain, statement.loops, use.place)
+        if len(plain.terms) < len(use.terms) or not part.scale:
+            raise Unresolved
+        location = _joined("add", list(rewrite(use.terms, partial(with_zero, stand_in=level))), 0.0)
+        carried = call("add", location, call("multiply", part.scale, use.place))
+        first = [Part((), indexed(whole, (ir.Slice(ONE, ir.Literal(int(steps[0]))),)))] if steps[0] else []
+        origin = self._origin(indexed(target.base, (ir.Literal(int(made[0])),)), whole, steps[0], barred)
+        return [*first, replace(part, location=location, level=level, carried=carried, origin=origin)]
+
+    def _origin(self, place: ir.Expression, whole: ir.Name, earlier: int, barred: set[str]) -> ir.Expression:
+        """The value given to this place, if it reads nothing barred but the first `earlier` steps."""
+        known = [indexed(whole, (ir.Literal(step + 1),)) for step in range(earlier)]
+        for each in self._statements:
+            if isinstance(each.statement, ir.Assign) and each.statement.place == place and not each.loops:
+                rest = rewrite(each.statement.value, lambda node: ZERO if node in known else node)
+                if self.pairing.is_portable(rest, ()) and not mentioned_names(rest) & barred:
+                    return each.statement.value
+        return ZERO
+
     def _rows(self, whole: ir.Name, axis: int) -> list[ir.Literal]:
         count = self.pairing.shape(whole)[axis]
         return [ir.Literal(row + 1) for row in range(count if count <= MOST_ROWS else 0)]
@@ -188,7 +271,19 @@ class Standardised:
         return parts
 
 
-def _member(operand: Any, row: ir.Literal) -> Any:
+def _reads_other_steps(statement: Any, use: _Use) -> bool:
+    if not isinstance(statement, ir.Assign):
+        return False
+    reads = (node for node in walk(use.terms) if isinstance(node, ir.Index))
+    return any(name_of(read) == name_of(statement.place) and read != statement.place for read in reads)
+
+
+def _level(step: ir.Index) -> ir.Expression:
+    """Where a walk stands before this step."""
+    return indexed(ir.Name(f"level:{name_of(step)}", ir.Type("real", 1)), step.indices)
+
+
+def _member(operand: Any, row: ir.Expression) -> Any:
     return indexed(operand, (row,)) if operand.type.rank else operand
 
 
