@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import posterity
+from posterity.cli.example import EXAMPLES
 
-EXAMPLE = Path(posterity.__file__).parent / "examples" / "calibration"
+EXAMPLE = EXAMPLES / "calibration"
 COIN = "model { theta ~ dbeta(1, 1); heads ~ dbin(theta, tosses) }"
 
 

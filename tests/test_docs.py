@@ -12,13 +12,10 @@ import re
 import shlex
 import subprocess
 import sys
-import warnings
 from importlib import import_module
 from pathlib import Path
 
 import pytest
-
-import posterity
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,9 +60,7 @@ def test_examples_run(page, run, monkeypatch):
         elif language == "python":
             place = f"{page.name}, block {number + 1}"
             linecache.cache[place] = (len(text), None, text.splitlines(keepends=True), place)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", posterity.PosterityWarning)
-                exec(compile(text, place, "exec"), namespace)
+            exec(compile(text, place, "exec"), namespace)
         elif language == "sh":
             for line in map(str.strip, text.replace("\\\n", " ").splitlines()):
                 if line and not line.startswith(NOT_RUN):

@@ -17,11 +17,6 @@ model {
 """
 
 
-@pytest.fixture(autouse=True)
-def quiet(recwarn):
-    """Results carry their warnings, and the tests look there."""
-
-
 @pytest.fixture(scope="session")
 def line():
     return posterity.stan(LINE)

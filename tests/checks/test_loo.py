@@ -20,6 +20,7 @@ def test_smoothing_equals_arviz():
     np.testing.assert_allclose(ours[1], shapes, atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")  # ArviZ's own warning.
 def test_loo_and_power_scaling_equal_arviz(line_fit):
     arviz = pytest.importorskip("arviz")
     check, data = line_fit.check(refits=0), line_fit.to_arviz()

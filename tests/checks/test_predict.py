@@ -6,7 +6,7 @@ from scipy import stats
 
 import posterity
 from posterity.analysis.pointwise.laws import MEANS, drawn_value, mean_value
-from posterity.compiler.model import evaluate
+from posterity.compiler.model import compile_model, evaluate
 from posterity.distributions import HalfNormal, Normal
 from posterity.ir import nodes
 from posterity.maths.distributions import DISTRIBUTIONS
@@ -197,7 +197,7 @@ def test_each_mean_is_that_of_the_draws(family):
     draw = drawn_value(factor)
     many = nodes.Tabulate("n", nodes.Literal(20_000), draw, nodes.Type(draw.type.element, 1))
     program = nodes.Program(generated=(nodes.Declare(nodes.Variable("x", many.type, (many.count,)), many),))
-    draws = posterity.compiler.model.compile_model(program, {}).write(np.empty((1, 0)), np.random.default_rng(1))
+    draws = compile_model(program, {}).write(np.empty((1, 0)), np.random.default_rng(1))
     assert draws.mean() == pytest.approx(evaluate([mean_value(factor)], {})[0], abs=4.5 * draws.std() / 140)
 
 

@@ -14,12 +14,9 @@ from posterity.api.checking.pointwise import likelihood_of
 from posterity.api.problem import Problem
 from posterity.checks.datasets import Datasets
 from posterity.compiler.model import compile_model
+from tests.inference.targets import kinds
 
 FEW = {"N": 4, "x": [-1.2, -0.3, 0.2, 1.3], "y": [-1.1, -0.5, 0.4, 1.2]}
-
-
-def kinds(check):
-    return [warning.kind for warning in check.warnings]
 
 
 def assert_calibrated(check):

@@ -1,12 +1,9 @@
 """The coin of the built-in example, in each language."""
 
-from pathlib import Path
-
 import pytest
 
 import posterity
-
-EXAMPLES = Path(posterity.__file__).parent / "examples"
+from posterity.cli.example import EXAMPLES
 
 
 @pytest.fixture(scope="session")

@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 
 import posterity
+from posterity.cli.example import EXAMPLES
 
 LANGUAGES = ("coin.stan", "coin.bug", "coin.py")
 BETA_5_7 = {"mean": 0.416667, "sd": 0.136735, "hdi_low": 0.158572, "hdi_high": 0.681768}
-EXAMPLES = Path(posterity.__file__).parent / "examples"
 
 
 def figures(fit, label="theta"):

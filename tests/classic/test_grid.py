@@ -83,7 +83,7 @@ def test_a_derived_quantity_with_a_pole_is_not_called_exact():
 
 
 @pytest.mark.parametrize("spread", [1, 0.1, 0.001])
-def test_a_ridge_is_right_or_warned_of(spread, recwarn):
+def test_a_ridge_is_right_or_warned_of(spread):
     fit = on_grid("real a; real b;", f"a ~ normal(300, 2); b ~ normal(a, {spread});")
     found = fit.summary()["b"]
     assert fit.warnings or (found["mean"], found["sd"]) == pytest.approx((300, np.hypot(2, spread)), abs=1e-3)
@@ -148,7 +148,7 @@ def test_toss_by_toss_in_any_order_ends_where_one_update_does(fit_coin, orders, 
 
 
 @pytest.mark.parametrize("options", METHODS)
-def test_a_hundred_thousand_tosses_do_not_underflow(fit_coin, options, recwarn):
+def test_a_hundred_thousand_tosses_do_not_underflow(fit_coin, options):
     tosses = (np.random.default_rng(1).random(100_000) < 0.2).astype(int)
     fit = fit_coin(tosses=tosses[:1], **options).update({"toss": tosses[1:]})
     assert fit.summary()["theta"]["mean"] == pytest.approx(tosses.mean(), abs=0.03 if "masses" in options else 2e-3)

@@ -83,7 +83,7 @@ def test_scales_and_correlations_are_learnt():
 
 
 @pytest.mark.parametrize("dimension", [1, 2, 6])
-def test_a_distant_mode_is_sampled_by_default_and_otherwise_warned_of(dimension, recwarn):
+def test_a_distant_mode_is_sampled_by_default_and_otherwise_warned_of(dimension):
     def log_density(x):
         near, far = -0.5 * x @ x, -0.5 * ((x - 30) ** 2).sum() / 4 - dimension * math.log(2)
         return np.logaddexp(math.log(0.3) + near, math.log(0.7) + far)
@@ -166,18 +166,18 @@ def test_bad_input(function, start, options, words):
         posterity.sample(function, start, **options)
 
 
-def test_a_density_with_no_integral_is_warned_of(recwarn):
+def test_a_density_with_no_integral_is_warned_of():
     assert "improper" in [warning.kind for warning in posterity.sample(lambda x: 0.0, 0, seed=1, draws=200).warnings]
 
 
 @pytest.mark.parametrize("width", [0.3, 2.4, 20])
-def test_the_acceptance_rate_is_the_theoretical_one(width, recwarn):
+def test_the_acceptance_rate_is_the_theoretical_one(width):
     fit = posterity.stan("parameters { real x; } model { x ~ normal(0, 1); }").fit(width=width, seed=1, draws=20_000)
     assert fit.details["acceptance_rate"] == pytest.approx(2 / math.pi * math.atan(2 / width), abs=0.01)
     assert ("acceptance" in [warning.kind for warning in fit.warnings]) == (width != 2.4)
 
 
-def test_the_burn_in_is_kept_and_measured(recwarn):
+def test_the_burn_in_is_kept_and_measured():
     model = posterity.stan("parameters { real<lower=-200> x; } model { x ~ normal(0, 1); }")
     fit = model.fit(width=1, inits={"x": -100}, warmup=600, keep_warmup=True, seed=1)
     trace = fit.groups["warmup_posterior"]["x"]
@@ -193,7 +193,6 @@ def test_a_models_own_proposal(fit_coin):
     assert error_in_mean(fit, "theta", 5 / 12) < 4.5
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_draws_depend_on_the_seed_alone(fit_coin, tmp_path):
     whole = fit_coin(sampler="metropolis", draws=600, cores=2)
     fit_coin(sampler="metropolis", draws=300, cores=1, out=tmp_path / "fit.nc")

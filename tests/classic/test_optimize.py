@@ -7,21 +7,16 @@ import pytest
 from scipy import optimize, stats
 
 import posterity
+from tests.inference.targets import kinds
 
 RANDOM = np.random.default_rng(2)
 X = RANDOM.normal(size=30)
 Y = 1 + 2 * X + 0.5 * RANDOM.normal(size=30)
 
-pytestmark = pytest.mark.filterwarnings("ignore")
-
 
 def optimum(parameters, model, x=X):
     text = f"data {{ vector[30] x; vector[30] y; }} parameters {{ {parameters} }} model {{ {model} }}"
     return posterity.stan(text).optimize({"x": x, "y": Y})
-
-
-def kinds(result):
-    return {warning.kind for warning in result.warnings}
 
 
 @pytest.mark.parametrize("shift", [0, 1e6])

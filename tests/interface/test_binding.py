@@ -98,7 +98,6 @@ def test_results_carry_the_labels_of_a_text_index(group_means, write, run):
     assert "alpha[south]" in run("fit", group_means, data, "--monitor", "alpha[south]").out
 
 
-@pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
 def test_each_label_as_it_is_shown_finds_its_own_element(group_means, write):
     fit = posterity.load(group_means).fit(write("d.csv", 'site,y\n2,20\n3,30\n"lost, it seems",90\n'), seed=1)
     shown = fit.summary("alpha").to_frame().index

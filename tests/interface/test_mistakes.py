@@ -112,7 +112,6 @@ def test_a_path_given_as_text_is_sent_to_load():
         posterity.stan("models/line.stan")
 
 
-@pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
 def test_an_empty_cell_that_is_only_compared_gives_a_warning():
     text = LINE.replace("slope * x", "rep_vector(x[2] > 0 ? slope : 0, N)")
     data = COLUMNS | {"x": [1, None, 3]}
@@ -121,7 +120,6 @@ def test_an_empty_cell_that_is_only_compared_gives_a_warning():
     assert not posterity.stan(text.replace("x[2] > 0", "is_nan(x[2])")).prepare(data)[0].warnings
 
 
-@pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
 def test_quantities_with_no_value_are_named():
     generated = "generated quantities { vector[2] z; int k; real root = sqrt(slope - 1); z[2] = slope; }"
     fit = posterity.stan(LINE + generated).fit(COLUMNS, seed=1)

@@ -22,9 +22,7 @@ def only_our_warnings():
 @pytest.fixture(scope="session")
 def example():
     def example(model, *data, **options):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", posterity.PosterityWarning)
-            return posterity.load(EXAMPLES / model).fit([EXAMPLES / name for name in data], seed=1, **options)
+        return posterity.load(EXAMPLES / model).fit([EXAMPLES / name for name in data], seed=1, **options)
 
     return example
 

@@ -7,8 +7,6 @@ from scipy.special import softmax
 from posterity.compiler.model import compile_model
 from tests.compiler.gibbs.models import assert_mean, discrete_network, every_state, log_densities, nearly_conjugate
 
-pytestmark = pytest.mark.filterwarnings("ignore::posterity.errors.PosterityWarning")
-
 
 def moments(target, positions, log_weights, name):
     """The mean and sd of each element of a variable."""

@@ -11,8 +11,6 @@ from posterity.distributions import Categorical, Dirichlet, Normal
 from posterity.errors import ModelError, UsageError
 from tests.compiler.gibbs.models import assert_mean, translated
 
-pytestmark = pytest.mark.filterwarnings("ignore::posterity.errors.PosterityWarning")
-
 GENERATOR = np.random.default_rng(0)
 X, Y, PAIRS = GENERATOR.normal(3, 1, 8), GENERATOR.normal(1, 1, 8), GENERATOR.normal(size=(8, 2)) @ [[1, 0.6], [0, 1]]
 COUNTS, TOSSES, KINDS = np.array([0, 2, 1, 4, 3, 0, 1, 2]), np.array([0, 1, 1, 0, 1, 1, 1, 0]), [1, 2, 3, 1, 2, 3, 1, 1]

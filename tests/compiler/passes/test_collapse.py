@@ -31,7 +31,6 @@ def test_the_marginal_keeps_every_constant(relations, ends):
     assert density(compiled(on, jacobian=False), a=2.5, b=1.5) == pytest.approx(np.log(right), rel=1e-7)
 
 
-@pytest.mark.filterwarnings("ignore:.*values that the model rejects")
 def test_a_thinned_count_and_then_its_rate_are_collapsed():
     text = f"""model {{ for (i in 1:4) {{ rate[i] ~ dgamma(a, b); N[i] ~ dpois(rate[i] * area[i])
     y[i] ~ dbin(p, N[i]) }} p ~ dnorm(0.8, 16); {PRIORS} }}"""
@@ -95,7 +94,6 @@ def test_shapes_too_small_for_floats_come_out_right(sampler):
     assert_moments(fit(text, {"sampler": sampler}, y=y), "a", mean, sd)
 
 
-@pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
 @pytest.mark.parametrize("sampler", ["nuts", "gibbs"])
 @pytest.mark.parametrize("chance", ["p[i]", "1 - (1 - p[i])"])
 def test_small_shapes_come_out_right_with_several_observations_of_each_value(sampler, chance):
@@ -128,7 +126,6 @@ def test_shares_are_collapsed():
     assert_same_posterior("collapse", text, ["a", "p[1,2]", "deviance"], y=y)
 
 
-@pytest.mark.filterwarnings("ignore:The likelihood does not settle")
 def test_the_mode_is_still_that_of_all_the_unknowns():
     model = posterity.bugs("model { x ~ dgamma(3, b); y ~ dpois(x); b ~ dgamma(2, 1) }")
     # The joint density is x^6 b^4 exp(-b x - x - b), whose peak has x (b + 1) = 6 and b (x + 1) = 4.

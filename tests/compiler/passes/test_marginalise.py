@@ -12,8 +12,6 @@ from posterity.ir.nodes import Unknown
 from posterity.ir.traversal import root, walk
 from tests.compiler.gibbs.models import assert_mean, discrete_network, every_state, translated
 
-pytestmark = pytest.mark.filterwarnings("ignore::posterity.errors.PosterityWarning")
-
 CHAIN = """
     z[1] ~ dcat(start)
     for (t in 2:T) { z[t] ~ dcat(moves[z[t - 1], ]) }

@@ -20,7 +20,6 @@ model {
 generated quantities { real twice = 2 * last; }"""
 
 
-@pytest.mark.filterwarnings("ignore:.*values that the model rejects")
 def test_censor_keeps_the_order_of_cuts_that_no_observation_lies_between():
     text = "model { for (i in 1:2) { x[i] ~ dnorm(0, 1); y[i] ~ dinterval(x[i], c); c[i] ~ dnorm(0, 1) } }"
     _, on = off_and_on("censor", text, y=[0, 2])

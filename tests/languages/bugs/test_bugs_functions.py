@@ -1,6 +1,7 @@
 """Every function, folded on data and compiled on unknowns, against JAGS or R's documented value."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -54,6 +55,7 @@ DISTRIBUTIONS = "; ".join(
     f"d{name}({x}, {rest}); p{name}({x}, {rest}); q{name}(a, {rest}); logdensity.{name}({x}, {rest})"
     for name, (x, rest) in LAWS.items()
 )
+GROUPS = {"operators": OPERATORS, "scalars": SCALARS, "arrays": ARRAYS, "laws": DISTRIBUTIONS}
 # What JAGS lacks, with R's or WinBUGS's value.
 EXTRAS = {
     "!a": 0, "!(k - 3)": 1, "-7 %% k": 2, "-7 %/% k": -3, "floor(-b)": -3, "ceiling(b)": 3, "log10(k - 2 + 99)": 2,
@@ -78,14 +80,12 @@ def ours(expressions, compiled):
     return forward(f"one ~ dbern(1)\n{copies}{relations(hidden)}", **DATA)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize(
-    "group", [OPERATORS, SCALARS, ARRAYS, DISTRIBUTIONS], ids=["operators", "scalars", "arrays", "laws"]
+    ("group", "compiled"),
+    [*product(["operators", "scalars", "arrays"], [False, True]), ("laws", False)],  # Laws are compiled in any case.
 )
 def test_values_are_those_of_jags(group, compiled):
-    if compiled and group is DISTRIBUTIONS:
-        return  # These are always compiled.
-    expressions = [text.strip() for text in re.split(r"[;\n]", group) if text.strip()]
+    expressions = [text.strip() for text in re.split(r"[;\n]", GROUPS[group]) if text.strip()]
     theirs = jags(relations(expressions), [f"r{number}" for number in range(len(expressions))], **DATA)
     found, wrong = ours(expressions, compiled), []
     for number, text in enumerate(expressions):

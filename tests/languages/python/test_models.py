@@ -78,7 +78,6 @@ def test_every_row_of_the_table_has_a_class():
     assert left <= {"categorical_weights", "pick", "hmm_latent"}
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_groups_take_their_labels_and_helpers_name_their_unknowns():
     def spread():
         return ~HalfCauchy(1)
