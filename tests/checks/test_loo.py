@@ -7,6 +7,7 @@ from scipy import integrate, stats
 import posterity
 from posterity.checks import loo as loo_module
 from posterity.checks.psis import smoothed
+from posterity.distributions import Bernoulli, Beta, Normal
 
 
 def test_smoothing_equals_arviz():
@@ -82,9 +83,17 @@ def test_a_support_that_moves_is_refitted():
     assert loo.pointwise[2] == pytest.approx(np.log(5 / 6 * 1.2**5 / 3**6), abs=0.6)
 
 
-def test_latent_classes_are_summed_out():
-    model = posterity.bugs("""model { p ~ dbeta(1, 1)
-      for (i in 1:6) { z[i] ~ dbern(p); y[i] ~ dnorm(8 * z[i], 1) } }""")
+@posterity.model
+def classes_in_arrays(y):
+    p = ~Beta(1, 1)
+    z = ~Bernoulli(p, size=len(y))
+    y = ~Normal(np.array([0.0, 8.0])[z], 1)
+
+
+@pytest.mark.parametrize("in_a_loop", [True, False])
+def test_latent_classes_are_summed_out(in_a_loop):
+    text = "model { p ~ dbeta(1, 1); for (i in 1:6) { z[i] ~ dbern(p); y[i] ~ dnorm(8 * z[i], 1) } }"
+    model = posterity.bugs(text) if in_a_loop else classes_in_arrays
     y = np.array([0.1, 8.2, -0.4, 7.5, 0.3, 0.9])
     terms = lambda p: p * stats.norm.pdf(y, 8) + (1 - p) * stats.norm.pdf(y)  # noqa: E731
     mass = lambda keep: integrate.quad(lambda p: terms(p)[keep].prod(), 0, 1)[0]  # noqa: E731

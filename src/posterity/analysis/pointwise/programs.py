@@ -4,10 +4,11 @@ Beside each observed array goes a table of the same shape, which gives each elem
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from posterity.analysis.graph.expressions import call
+from posterity.analysis.graph.expressions import Unresolved, call, element, keeps_axis, plainly_indexed, substituted
 from posterity.analysis.pointwise.compound import UNIFORM, Compound, with_draws
 from posterity.analysis.pointwise.in_order import members
 from posterity.analysis.pointwise.laws import censoring, drawn_value, log_term, mean_value, narrowed, real
@@ -39,7 +40,7 @@ from posterity.ir.nodes import (
     Unpack,
     Variable,
 )
-from posterity.ir.traversal import rewrite, root, unknown_names, walk
+from posterity.ir.traversal import assigned_names, rewrite, root, unknown_names, walk
 from posterity.maths.distributions import DISTRIBUTIONS
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -57,8 +58,8 @@ def table_name(name: str) -> str:
     return f":slots of {name}"
 
 
-def literal_variable(name: str, element: Any, shape: tuple[int, ...]) -> Variable:
-    return Variable(name, Type(element, len(shape)), tuple(map(Literal, shape)))
+def literal_variable(name: str, kind: Any, shape: tuple[int, ...]) -> Variable:
+    return Variable(name, Type(kind, len(shape)), tuple(map(Literal, shape)))
 
 
 def silent(program: Program) -> Program:
@@ -180,7 +181,7 @@ def survey(split: Split, sites: Sequence[Site], shapes: Shapes, width: int) -> P
 
         body = (Unpack((first,), _first(slots)), *each_element([slots], owned))
         if value and value.type.rank == slots.type.rank and (site.batched or value == site.place):
-            body += each_element([slots, value], lambda slot, element: (Assign(_cell(slot, VALUE), element),))
+            body += each_element([slots, value], lambda slot, own: (Assign(_cell(slot, VALUE), own),))
         return (If(Call("greater", (Call("num_elements", (slots,), INT), Literal(0)), INT), body),)
 
     return _recording(split, sites, shapes, each, (VALUE + 1, width))
@@ -246,8 +247,8 @@ def new_elements(split: Split, sites: Sequence[Site], shapes: Shapes, width: int
     """For factors of the prior: a draw of each element that has a slot, and below it how often it was drawn."""
 
     def each(site: Site, factor: Factor, slots: Expression) -> Body:
-        def stored(slot: Expression, element: Expression) -> Body:
-            return Assign(_cell(slot), element), _added(_cell(slot, 1), Literal(1.0))
+        def stored(slot: Expression, own: Expression) -> Body:
+            return Assign(_cell(slot), own), _added(_cell(slot, 1), Literal(1.0))
 
         law = narrowed(factor.law, *site.bounds) or factor.law
         value = drawn_value(replace(factor, law=law))
@@ -268,9 +269,26 @@ def all_but_one(split: Split, sites: Sequence[Site], shapes: Shapes) -> Program:
         return (Term(term, span=statement.span),)
 
     program = _by_observation(split, sites, shapes, each, priors=True)
-    return replace(
-        program, definitions=(Declare(Variable(LEFT_OUT.name, REAL)), Unknown(LEFT_OUT), *program.definitions)
-    )
+    definitions = (Declare(Variable(LEFT_OUT.name, REAL)), Unknown(LEFT_OUT), *program.definitions)
+    return replace(program, definitions=definitions, model=rewrite(program.model, _worked_out_in_place))
+
+
+def _worked_out_in_place(node: Any) -> Any:
+    """Without the copies of a batch's operands, which hide that each member reads only its own discrete unknown."""
+    if not isinstance(node, Block) or assigned_names(node):
+        return node
+    copies = [each for each in node.body if isinstance(each, Unpack) and len(each.names) == 1]
+    body = tuple(each for each in node.body if each not in copies)
+    for copy in reversed(copies):
+        body = substituted(body, {copy.names[0].name: copy.value})
+
+    def of_members(part: Any) -> Any:
+        if isinstance(part, Index) and not any(map(keeps_axis, part.indices)):
+            with suppress(Unresolved):
+                return element(part.base, part.indices)
+        return part
+
+    return Block(rewrite(rewrite(body, plainly_indexed), of_members)) if copies else node
 
 
 def selected(split: Split, sites: Sequence[Site], shapes: Shapes) -> Program:
