@@ -111,6 +111,24 @@ def test_ctrl_c_keeps_the_draws(line, tmp_path):
     assert 0 < posterity.open(tmp_path / "fit.nc").draws.length < 100_000
 
 
+@pytest.mark.parametrize(
+    "step", ["inference.run.convergence_doubts", "files.netcdf.write", "api.reporting.report.report"]
+)
+def test_ctrl_c_after_the_last_draw_keeps_them_all(step, run, line, monkeypatch):
+    def press(*arguments, **options):
+        stand_in.undo()
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as stand_in:
+        stand_in.setattr(f"posterity.{step}", press)
+        outcome = run("fit", *line, "--seed", 3, "--draws", 300, "--out", "fit.nc", "--report", "fit.html")
+    assert outcome.status == 130 and "at_two" in outcome.out and "stopped" in outcome.err
+    assert posterity.open("fit.nc").draws.length == 300
+    for name, resume in [("fit.nc", ["--resume"]), ("whole.nc", [])]:
+        assert run("fit", *line, "--seed", 3, "--draws", 400, "--out", name, *resume).status == 0
+    assert_same("fit.nc", "whole.nc")
+
+
 def test_a_run_outlasts_checkpoints_that_cannot_be_written(run, line, monkeypatch, caplog):
     def disk_is_full(*arguments, **options):
         raise OSError(errno.ENOSPC, "full")

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from posterity.api.features import feature
 from posterity.api.result import announced
-from posterity.errors import UsageError
+from posterity.errors import PosterityWarning, UsageError
 from posterity.report.formats import check_page
 
 if TYPE_CHECKING:
+    from posterity.api.fit import Fit
     from posterity.api.model import Model
+    from posterity.api.settings import Settings
 
 Place = str | os.PathLike | None
 
@@ -45,11 +47,25 @@ def fit(
     if settings.resume:
         settings = feature("saving.resuming", "resumed_settings")(problem, settings, options)
     result = model.solve(problem, settings)
-    if out:
-        result.save(out)
+    try:
+        _write(result, settings, coda, report)
+    except KeyboardInterrupt:
+        if result.interrupted:
+            raise
+        result.interrupted = True  # The first Ctrl-C never costs the draws: only what can be worked out from them.
+        left_out = ", and no report was written" if report else ""
+        result.warnings.insert(
+            0, PosterityWarning("interrupted", f"The run was stopped after its last draw{left_out}.")
+        )
+        _write(result, settings, coda, report)
+    return announced(result)
+
+
+def _write(result: Fit, settings: Settings, coda: Place, report: Place) -> None:
+    if settings.out:
+        result.save(settings.out)
         feature("saving.resuming", "finish")(settings)
     if coda:
         result.save_coda(coda)
     if report and not result.interrupted:
         result.report(report)
-    return announced(result)

@@ -4,6 +4,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -90,7 +91,10 @@ def sample(
     with run.committing:
         if not finished and not run.store.length:
             raise KeyboardInterrupt
-        return run.result(finished)
+        if finished:
+            with suppress(KeyboardInterrupt):  # The first Ctrl-C never costs the draws.
+                return run.result(finished=True)
+        return run.result(finished=False)
 
 
 class _Run:
