@@ -169,6 +169,14 @@ def test_draws_in_vector_lanes_follow_the_generator(count):
     np.testing.assert_array_equal(compiled(text, x=x).write(np.empty((1, 0)), np.random.default_rng(2))[0], expected)
 
 
+def test_whole_powers_of_whole_numbers_stay_whole():
+    model = compiled("""parameters { real a; } generated quantities {
+        real rounded = 3 ^ round(a); real drawn = 3 ^ binomial_rng(20, inv_logit(a)); real smooth = 3 ^ a; }""")
+    _, rounded, drawn, smooth = model.write(np.array([[19.9]]), np.random.default_rng(1))[0]
+    assert rounded == drawn == 3**20
+    assert smooth == pytest.approx(3**19.9, rel=1e-14)
+
+
 def test_expressions_of_the_data_are_evaluated():
     x = nodes.Name("x", nodes.Type("real", 2))
     total, doubled = evaluate(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from posterity.compiler.arrangement import arranged, may_be_grouped
 from posterity.compiler.compression import compressed, mixing, mostly_repeats, worth_trying
 from posterity.compiler.gradient.reverse import Differentiator
+from posterity.compiler.gradient.rules import with_inexact_routines
 from posterity.compiler.kernels import NOTHING, built, compiled_once, compiling
 from posterity.compiler.loops import extents
 from posterity.compiler.loops.hoist import CONSTANT_TERMS, PREPARED, hoist
@@ -72,7 +73,7 @@ class DensityCode:
 
     @compiled_once
     def value(self) -> NativeCode:
-        return NativeCode(tidy(self._partitioned[0]), held_offset=self.dimension)
+        return NativeCode(tidy(with_inexact_routines(self._partitioned[0])), held_offset=self.dimension)
 
     @compiled_once
     def gradient(self) -> NativeCode:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.compiler.gradient.rules import with_inexact_routines
 from posterity.compiler.loops.dependence import DataOnly
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.simplify import simplify
@@ -129,7 +130,8 @@ class Kernel:
     @compiled_once
     def fast(self) -> NativeCode:
         root = built(self.build)
-        return NativeCode(simplify(root) if self.hot else prune(root), self.hot, self.held_offset, rows=True)
+        root = with_inexact_routines(simplify(root)) if self.hot else prune(root)
+        return NativeCode(root, self.hot, self.held_offset, rows=True)
 
     @compiled_once
     def explaining(self) -> NativeCode:

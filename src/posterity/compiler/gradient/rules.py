@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 
 from posterity.compiler.loops.dependence import reachable
 from posterity.compiler.loops.effects import EffectsOf
+from posterity.compiler.loops.rewriter import Rewriter
 from posterity.errors import ModelError
-from posterity.ir.kernel.code import POSITION, REAL, Block, Scalar, Value, is_density, written_by
+from posterity.ir.kernel.code import DENSITY, POSITION, REAL, Block, Input, Scalar, Value, written_by
 from posterity.ir.kernel.staging import copysign, select
+
+Edges = dict[Value, list[Value]]
 
 # From the adjoint of the result, the arguments and the result, to what each argument's adjoint gains.
 RULES: dict[str, Callable[..., Sequence[Scalar | None]]] = {
@@ -26,11 +29,10 @@ RULES: dict[str, Callable[..., Sequence[Scalar | None]]] = {
 LINEAR = frozenset({"add", "subtract", "negate"})
 
 
-def active_values(root: Block, effects: EffectsOf) -> set[Value]:
-    """The reals and buffers on some path from the position to the log density."""
-    forward: dict[Value, list[Value]] = defaultdict(list)
-    backward: dict[Value, list[Value]] = defaultdict(list)
-    opaque: list[Value] = []
+def _links(root: Block, effects: EffectsOf) -> tuple[Edges, Edges]:
+    """The paths of derivatives, forward and backward."""
+    forward: Edges = defaultdict(list)
+    backward: Edges = defaultdict(list)
 
     def link(sources: Sequence[Value] | set[Value], target: Value) -> None:
         for source in sources:
@@ -45,7 +47,6 @@ def active_values(root: Block, effects: EffectsOf) -> set[Value]:
                 for buffer in effects[op].writes:
                     link([op], buffer)
             elif op.code == "native":
-                opaque.append(op)
                 link(op.args, op)
                 for buffer in written_by(op):
                     link([op], buffer)
@@ -57,10 +58,36 @@ def active_values(root: Block, effects: EffectsOf) -> set[Value]:
                 link(op.args, op)
 
     survey(root)
-    inputs = [op for op in root.ops if op.code == "input"]
-    active = reachable((op for op in inputs if op.detail is POSITION), forward)
-    active &= reachable(filter(is_density, inputs), backward)
-    for op in opaque:
-        if op in active:
+    return forward, backward
+
+
+def _inputs(root: Block, input: Input) -> list[Value]:
+    return [op for op in root.ops if op.code == "input" and op.detail is input]
+
+
+def active_values(root: Block, effects: EffectsOf) -> set[Value]:
+    """The reals and buffers on some path from the position to the log density."""
+    forward, backward = _links(root, effects)
+    active = reachable(_inputs(root, POSITION), forward) & reachable(_inputs(root, DENSITY), backward)
+    for op in active:
+        if op.code == "native":
             raise ModelError(f"the log density needs the derivative of {op.detail.symbol}, which has none")
     return {op for op in active if op.type == REAL or op.code == "custom"}
+
+
+class _Inexact(Rewriter):
+    def __init__(self, root: Block):
+        super().__init__()
+        self.continuous = reachable(_inputs(root, POSITION), _links(root, self.effects)[0])
+
+    def copy(self, op: Value) -> None:
+        if op.code == "call" and op.detail.inexact and op in self.continuous:
+            self.new[op] = op.detail.inexact(*map(self.value, op.args))
+        else:
+            super().copy(op)
+
+
+def with_inexact_routines(root: Block) -> Block:
+    """For a kernel with no gradient: the same faster forms of routines that a gradient gets."""
+    wanted = any(op.code == "call" and op.detail.inexact for op in root.walk())
+    return _Inexact(root).run(root) if wanted else root
