@@ -66,6 +66,11 @@ HIERARCHIES = {
     "correlated columns": "parameters { array[3] vector[2] z; vector[2] m, s; cholesky_factor_cov[2] L; } model {"
     " m ~ normal(0, 1); s ~ normal(0, 1); to_vector(L) ~ normal(0, 1);"
     " for (j in 1:3) { z[j] ~ std_normal(); j ~ normal(m + s .* (L * z[j]), 1); } }",
+    "scale in a block": "parameters { vector[3] z, s; } transformed parameters { vector[3] x; { vector[3] t;"
+    " t = exp(s); x = z .* t; } } model { z ~ normal(rep_vector(0, 3), 1); s ~ normal(0, 1); 1 ~ normal(x, 1); }",
+    "scale in a function": "functions { vector f(vector a, vector b) { int n = rows(a); vector[n] t = exp(b);"
+    " return a .* t; } } parameters { vector[3] z, s; } model { z ~ std_normal(); s ~ normal(0, 1);"
+    " 1 ~ normal(f(z, s), 1); }",
     "summed steps": "parameters { vector[4] z; real m, s; } model { z ~ std_normal(); {m, s} ~ normal(0, 1);"
     " 1 ~ normal(m * [1, 2, 3, 4]' + s * cumulative_sum(z), 1); }",
     "summed from a start": "parameters { vector[3] z, s; real m; } model { z ~ std_normal(); m ~ normal(0, 1);"

@@ -1,7 +1,7 @@
-"""Moves local variables of the model section to the definitions, where the transform of an unknown can read them."""
+"""Moves local variables to the top level of the definitions, where the transform of an unknown can read them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from posterity.compiler.binding import declared_names
@@ -12,7 +12,7 @@ EFFECTS = (ir.Factor, ir.Term, ir.Print, ir.Reject, ir.Apply, ir.Closure, ir.Unp
 
 
 def liftable(program: ir.Program) -> list[ir.Statement]:
-    """The statements that make locals which have no effects, and are complete before anything else reads them."""
+    """The model's statements that make locals which have no effects, and are complete before they are read."""
     body = list(_flattened(program.model))
     own = set(declared_names(tuple(body)))
     names = _fit_for_top_level(program, body) if own else set()
@@ -28,6 +28,19 @@ def liftable(program: ir.Program) -> list[ir.Statement]:
                 read_in_model |= read
         if len(names) == count:
             return [statement for statement, written, _ in uses if written & names]
+
+
+def opened_definitions(program: ir.Program) -> ir.Body:
+    """Without the blocks whose locals are all real, and can stand at the top level."""
+    definitions: list[ir.Statement] = []
+    for statement in program.definitions:
+        body = list(_flattened((statement,)))
+        real = (x for x in body if isinstance(x, ir.Declare) and x.variable.type.element == "real")
+        if isinstance(statement, ir.Block) and _fit_for_top_level(program, real) == set(declared_names(tuple(body))):
+            definitions += map(as_definition, body)
+        else:
+            definitions.append(statement)
+    return tuple(definitions)
 
 
 def as_definition(statement: ir.Statement) -> ir.Statement:
@@ -46,7 +59,7 @@ def _flattened(body: ir.Body) -> Iterator[ir.Statement]:
         yield from _flattened(statement.body) if isinstance(statement, ir.Block) else (statement,)
 
 
-def _fit_for_top_level(program: ir.Program, body: list[ir.Statement]) -> set[str]:
+def _fit_for_top_level(program: ir.Program, body: Iterable[ir.Statement]) -> set[str]:
     """The locals whose sizes the data fix, and whose names nothing else has."""
     bindings = Counter[str]()
     for node in walk((*program.model, *program.definitions, *program.generated)):

@@ -34,7 +34,7 @@ from posterity.compiler.passes.centring import (
     START,
     WALK_START,
 )
-from posterity.compiler.passes.lifting import as_definition, liftable, without
+from posterity.compiler.passes.lifting import as_definition, liftable, opened_definitions, without
 from posterity.compiler.passes.ordering import Order
 from posterity.compiler.passes.pairing import (
     Pair,
@@ -75,7 +75,7 @@ def recentre(translation: Translation, general: bool = False) -> Translation:
     if not any(isinstance(node, ir.Unknown) and (general or not node.constraint) for node in walk(program.definitions)):
         return translation
     offered = liftable(program) if general else []  # Only those that come to be read will leave the model.
-    definitions = (*program.definitions, *map(as_definition, offered))
+    definitions = (*(opened_definitions(program) if general else program.definitions), *map(as_definition, offered))
     # The factors are only read here, so any form of the model will do.
     plain = replace(program, definitions=definitions, model=tidied((ir.Block(program.model),)))
     stretched = in_stretches(Pairing(replace(translation, program=plain)))

@@ -11,7 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from posterity.analysis.graph.expressions import ONE, Unresolved, all_indices, call, element, indexed, substituted
+from posterity.analysis.graph.expressions import (
+    ONE,
+    REPEATS,
+    Unresolved,
+    all_indices,
+    call,
+    element,
+    indexed,
+    substituted,
+)
 from posterity.analysis.graph.tidy import tidied
 from posterity.compiler.passes.pairing import Pairing, Placed, left_side, name_of, placed
 from posterity.compiler.passes.stretches import STEP
@@ -20,6 +29,7 @@ from posterity.ir.traversal import children, keeps_axis, mentioned_names, rewrit
 from posterity.maths.distributions import DISTRIBUTIONS
 
 MOST_ROWS = 10  # That have scales of their own, or are correlated.
+MOST_LOCALS = 5  # Of a function that is read as one formula, which may double in size with each.
 ZERO = ir.Literal(0.0)
 STATEMENTS = (ir.Assign, ir.Declare, ir.Factor, ir.Term)
 
@@ -113,8 +123,11 @@ class Standardised:
     def _inlined(self, node: Any) -> Any:
         if not isinstance(node, ir.Apply) or not (function := self._formulas.get(node.function)):
             return node
-        names = (parameter.name for parameter in function.parameters)
-        return substituted(function.body[0].values[0], dict(zip(names, node.arguments, strict=True)))  # type: ignore[union-attr]
+        values = {parameter.name: given for parameter, given in zip(function.parameters, node.arguments, strict=True)}
+        body: Any = function.body
+        for local in body[:-1]:
+            values[local.variable.name] = substituted(local.value, values)
+        return substituted(body[-1].values[0], values)
 
     def _uses(self, node: Any, name: str) -> Iterator[_Use]:
         """The largest ones, leaving out what is evaluated only on some condition."""
@@ -293,7 +306,11 @@ def _joined(function: str, operands: list[Any], neutral: float) -> ir.Expression
 
 
 def _is_formula(function: ir.Function) -> bool:
-    return len(function.results) == 1 and len(function.body) == 1 and isinstance(function.body[0], ir.Return)
+    """Whether it names a few values and returns one."""
+    if len(function.results) != 1 or not 0 < len(function.body) <= MOST_LOCALS + 1:
+        return False
+    *first, last = function.body
+    return isinstance(last, ir.Return) and all(isinstance(each, ir.Declare) and each.value for each in first)
 
 
 def _is_standard(law: ir.Law) -> bool:
@@ -301,7 +318,8 @@ def _is_standard(law: ir.Law) -> bool:
         return not (law.lower or law.upper)
     if not isinstance(law.family, str) or law.lower or law.upper:
         return False
-    match [law.arguments[k] for k in DISTRIBUTIONS[law.family].location_scale or ()]:
+    given = (law.arguments[k] for k in DISTRIBUTIONS[law.family].location_scale or ())
+    match [x.arguments[0] if isinstance(x, ir.Call) and x.function in REPEATS else x for x in given]:
         case [ir.Literal(0), ir.Literal(1) | ir.Call("inv_sqrt" | "sqrt" | "inv", (ir.Literal(1),))]:
             return True
     return False
