@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.api.calibration.concentrations import Curves, read_samples
+from posterity.api.calibration.curves import NOISES, SHAPES, Curve
 from posterity.api.calibration.findings import notes_on, sample_warnings, standard_warnings
 from posterity.api.calibration.jobs import Job, Unknown
 from posterity.api.calibration.result import Calibration, CurveEvidence, Standards
@@ -24,7 +25,7 @@ from posterity.api.features import feature
 from posterity.api.fit import Fit
 from posterity.api.result import announced
 from posterity.api.settings import Settings, settings_from
-from posterity.checks.curves import NOISES, SHAPES, Curve, LeastSquares
+from posterity.checks.least_squares import LeastSquares
 from posterity.errors import PosterityWarning, UsageError
 from posterity.evidence.estimates import log_sum
 from posterity.report.formats import check_page

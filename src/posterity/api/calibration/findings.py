@@ -8,7 +8,7 @@ import numpy as np
 from posterity.api.calibration.concentrations import PRIOR_VARIANTS
 from posterity.api.calibration.jobs import Job
 from posterity.api.calibration.result import CurveEvidence, Sample, Standards
-from posterity.checks.curves import LeastSquares
+from posterity.checks.least_squares import LeastSquares
 from posterity.errors import PosterityWarning
 from posterity.wording import listed
 

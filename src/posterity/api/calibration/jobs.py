@@ -9,10 +9,11 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.api.calibration.curves import Curve
 from posterity.api.calibration.standards import Readings
 from posterity.api.model import Model, stan
 from posterity.api.problem import Problem
-from posterity.checks.curves import Curve, LeastSquares
+from posterity.checks.least_squares import LeastSquares
 from posterity.errors import DataError
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.api.calibration.curves import Curve
 from posterity.api.checking.check import Check
 from posterity.api.checking.tables import fixed
 from posterity.api.features import Method
 from posterity.api.fit import Fit
 from posterity.api.probability import probability_text
 from posterity.api.result import Result, plain
-from posterity.checks.curves import Curve
 from posterity.checks.prediction import Bands
 from posterity.errors import PosterityWarning
 from posterity.report.digits import NO_FIGURE, rounded, with_error

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from posterity.analysis.pointwise.in_order import RECORD, observation_record
 from posterity.api.classic.exact import exact_method
+from posterity.api.classic.sheets.beta import beta_sheets
+from posterity.api.classic.sheets.cells import SPARE_ROWS
+from posterity.api.classic.sheets.grid import LIKELIHOODS, grid_sheet
 from posterity.api.classic.update import study_of
 from posterity.api.fit import Fit
 from posterity.api.study import Study
@@ -22,7 +25,6 @@ from posterity.inference.draws import Draws, reported_columns
 from posterity.inference.joint import Joint
 from posterity.inference.summary import FIGURES
 from posterity.ir.nodes import Factor
-from posterity.report.live_sheets import LIKELIHOODS, SPARE_ROWS, beta_sheets, grid_sheet
 
 # Spreadsheet programs, and the writer, grow slow past these.
 MOST_DRAW_CELLS = 1_000_000

@@ -1,0 +1,1 @@
+"""Spreadsheets that redo an analysis in formulas, so that a changed prior or observation changes the posterior."""
