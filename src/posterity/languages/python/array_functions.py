@@ -8,20 +8,19 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from posterity.ir.nodes import Expression, Index, Literal, Slice, Type
+from posterity.languages.python.broadcasting import broadcast, tabulated
 from posterity.languages.python.operations import as_int, as_real
 from posterity.languages.python.trace import Shape, current, sizes
 from posterity.languages.python.values import (
     Origin,
     Recipe,
     Traced,
-    broadcast,
     call,
     common_element,
     record,
     result_of,
     shapes_in_words,
     stacked,
-    tabulated,
     traced,
     whole_numbers,
 )

@@ -111,14 +111,14 @@ class PythonDefinition:
         for name in trace.priors.keys() - holders.keys():
             raise UsageError(f"the model has no unknown called {name}", cause=f"it has {', '.join(holders)}")
         names = {variable: holder.name for variable, holder in trace.holders.items()}
-        masks = {variable: _reported(trace, holder) for variable, holder in trace.holders.items()}
+        masks = {variable: _reported(holder) for variable, holder in trace.holders.items()}
         drawable = {variable: holder.drawable for variable, holder in trace.holders.items()}
         later = drawn_afterwards(tuple(trace.scopes[0].body), drawable, trace.priors_stated)
         for variable, holder in trace.holders.items():
             mask, array = masks[variable], holder.array
             if variable in later and array.given is not None and mask is not True and array.size > LARGEST_COMPLETED:
                 derived[f"{holder.name}_missing"], masks[variable] = array[mask], False
-        declarations = _declarations(trace, derived, holders)
+        declarations = _declarations(derived, holders)
         parts = sections(tuple(trace.scopes[0].body), set(drawable) - later, later, trace.priors_stated, declarations)
         used = set().union(*map(mentioned_names, parts))
         names |= {name: f"{name}:given" for name in trace.data if name in holders or name in derived}
@@ -199,7 +199,7 @@ def _derived(trace: Trace, result: Any) -> dict[str, Traced]:
     return {name: traced(value) for name, value in result.items()}
 
 
-def _declarations(trace: Trace, derived: dict[str, Traced], holders: dict[str, Holder]) -> Body:
+def _declarations(derived: dict[str, Traced], holders: dict[str, Holder]) -> Body:
     for name in [name for name in derived if name in holders]:
         if derived.pop(name)._node != holders[name].array._node:
             raise ModelError(f"the result {name} has the name of an unknown", fix="return it under another name")
@@ -209,7 +209,7 @@ def _declarations(trace: Trace, derived: dict[str, Traced], holders: dict[str, H
     return tuple(Declare(variables[name], value.node, span=value.node.span) for name, value in derived.items())
 
 
-def _reported(trace: Trace, holder: Holder) -> Any:
+def _reported(holder: Holder) -> Any:
     """Which elements to show: of data, the gaps, and of an array that was filled, those that were."""
     array = holder.array
     if not array.blank and array.given is None:

@@ -11,19 +11,10 @@ import numpy as np
 
 from posterity.ir.nodes import Call, Constraint, Density, Expression, Law, Literal, Name, Node
 from posterity.ir.traversal import mentioned_names, rewrite
+from posterity.languages.python.broadcasting import broadcast, element_alone, element_at, tabulated
 from posterity.languages.python.frames import parameters, receiver, users_frame
 from posterity.languages.python.trace import Shape, current
-from posterity.languages.python.values import (
-    Traced,
-    broadcast,
-    call,
-    element_alone,
-    element_at,
-    result_of,
-    tabulated,
-    traced,
-    whole_numbers,
-)
+from posterity.languages.python.values import Traced, call, result_of, traced, whole_numbers
 from posterity.maths.distributions import DISTRIBUTIONS
 
 FROM_ZERO = "_from_zero"

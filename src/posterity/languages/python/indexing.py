@@ -8,20 +8,10 @@ from numpy.typing import NDArray
 
 from posterity.errors import DataError
 from posterity.ir.nodes import INT, Expression, Index, Literal, Name, Slice, Type
+from posterity.languages.python.broadcasting import common_shape, element_alone, element_at, tabulated
 from posterity.languages.python.operations import as_int
 from posterity.languages.python.trace import Shape, current
-from posterity.languages.python.values import (
-    Origin,
-    Recipe,
-    Traced,
-    common_shape,
-    element_alone,
-    element_at,
-    origin_of,
-    result_of,
-    tabulated,
-    traced,
-)
+from posterity.languages.python.values import Origin, Recipe, Traced, origin_of, result_of, traced
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ import numpy as np
 
 from posterity.ir.nodes import INT, Assign, Expression, For, Literal, Name, Type
 from posterity.languages.python.aliases import Aliases
+from posterity.languages.python.broadcasting import broadcast
 from posterity.languages.python.frames import Site, loop_ahead, running, set_locals, site_of, users_frame
 from posterity.languages.python.hidden_state import HiddenState
 from posterity.languages.python.operations import as_int
 from posterity.languages.python.trace import Again, Scope, current, tracing
-from posterity.languages.python.values import Origin, Traced, broadcast, origin_of, record, traced
+from posterity.languages.python.values import Origin, Traced, origin_of, record, traced
 
 
 @contextmanager

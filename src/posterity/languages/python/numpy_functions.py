@@ -28,10 +28,11 @@ from posterity.languages.python.array_functions import (
     transpose,
     zeros,
 )
+from posterity.languages.python.broadcasting import broadcast, common_shape
 from posterity.languages.python.loops import rolled
 from posterity.languages.python.operations import as_real, call_ufunc, in_numpy, where
 from posterity.languages.python.trace import current
-from posterity.languages.python.values import Traced, broadcast, common_shape, traced, whole_numbers
+from posterity.languages.python.values import Traced, traced, whole_numbers
 
 MOVING = ("repeat", "tile", "flip", "fliplr", "flipud", "roll", "delete", "take_along_axis", "diagonal")
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from posterity.ir.nodes import Literal
+from posterity.languages.python.broadcasting import broadcast, common_shape, element_alone
 from posterity.languages.python.frames import running, users_frame
 from posterity.languages.python.trace import current
 from posterity.languages.python.values import (
@@ -15,11 +16,8 @@ from posterity.languages.python.values import (
     Recipe,
     Traced,
     as_held,
-    broadcast,
     call,
     common_element,
-    common_shape,
-    element_alone,
     origin_of,
     result_of,
     traced,

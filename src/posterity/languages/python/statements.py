@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from posterity.ir.nodes import Assign, Term, Type
+from posterity.languages.python.broadcasting import broadcast, common_shape
 from posterity.languages.python.distributions import Distribution
 from posterity.languages.python.frames import assigned_next, parameters, receiver, users_frame
 from posterity.languages.python.indexing import Selection, select
@@ -15,7 +16,7 @@ from posterity.languages.python.loops import rolled
 from posterity.languages.python.operations import where
 from posterity.languages.python.trace import Again, current
 from posterity.languages.python.unknowns import completed, count_writes, fill, new_unknown, observe_part, state
-from posterity.languages.python.values import Origin, Traced, broadcast, common_shape, traced
+from posterity.languages.python.values import Origin, Traced, traced
 
 
 class Draw(Traced):

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.ir.nodes import Constraint, Draw, Expression, Factor, If, Literal, Name, Type, Unknown
+from posterity.languages.python.broadcasting import element_at, tabulated
 from posterity.languages.python.distributions import Distribution
 from posterity.languages.python.indexing import Selection, note_codes, select
 from posterity.languages.python.loops import rolled
 from posterity.languages.python.trace import Again, Holder, Prior, current
-from posterity.languages.python.values import Origin, Traced, element_at, tabulated, traced
+from posterity.languages.python.values import Origin, Traced, traced
 from posterity.maths.distributions.family import Given
 
 RANDOM = Origin(random=True)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.ir.nodes import INT, Call, Expression, Index, Literal, Name, Tabulate, Type
+from posterity.ir.nodes import Call, Expression, Literal, Type
 from posterity.languages.python.frames import Site, receiver, site_of, users_frame
-from posterity.languages.python.trace import Scope, Shape, Trace, current, sizes
+from posterity.languages.python.trace import Scope, Shape, Trace, current
 
 # Each is NumPy's function of the same name.
 METHODS = {
@@ -57,16 +57,6 @@ class Recipe:
         return self.size <= LARGEST_RECIPE and all(
             operand.changes == changes and not operand.is_stale for operand, changes in self.operands
         )
-
-
-def element_alone(value: Traced, indices: tuple) -> Traced:
-    """The element that broadcasting puts at these indices, found if possible without computing all the others."""
-    if not value.shape:
-        return value
-    indices = tuple(0 if size == 1 else at for size, at in zip(value.shape, indices[-value.ndim :], strict=True))
-    if value.recipe and not value.changes and value.recipe.holds:
-        return value.recipe.make(indices)
-    return value[indices]
 
 
 def _module(name: str) -> Any:
@@ -412,44 +402,6 @@ def common_element(values: Iterable[Traced]) -> Any:
 
 def shapes_in_words(values: Iterable[Traced]) -> str:
     return " and ".join(dict.fromkeys(str(value.shape) for value in values))
-
-
-def tabulated(shape: Shape, body: Callable[[list[Expression]], Expression]) -> Expression:
-    """The array whose element is `body` of its indices, which count from 1."""
-    counters = [Name(current().fresh("i"), INT) for _ in shape]
-    node = body(list(counters))
-    for counter, size in reversed(list(zip(counters, sizes(shape), strict=True))):
-        node = Tabulate(counter.name, size, node, Type(node.type.element, node.type.rank + 1), span=current().span())
-    return node
-
-
-def element_at(value: Traced, indices: list[Expression], event: int = 0) -> Expression:
-    """The part of `value` that broadcasting puts at these indices, keeping its last `event` axes whole."""
-    batch = value.shape[: value.ndim - event]
-    if not batch:
-        return value.node
-    chosen = (Literal(1) if size == 1 else at for size, at in zip(batch, indices[-len(batch) :], strict=True))
-    return Index(value.node, tuple(chosen), Type(value.element, event), span=current().span())
-
-
-def broadcast(value: Traced, batch: Shape, event: int = 0) -> Traced:
-    shape = (*batch, *value.shape[value.ndim - event :])
-    if shape == value.shape:
-        return value
-    if value.ndim == event:
-        node: Expression = call("fill", value.element, len(shape), value.node, *sizes(batch))
-    else:
-        node = tabulated(batch, lambda indices: element_at(value, indices, event))
-    result = result_of(node, shape, [value], np.broadcast_to(value.known, shape) if value.fixed else None)
-    result.boolean, result.codes_of = value.boolean, value.codes_of
-    return result
-
-
-def common_shape(values: list[Traced]) -> Shape:
-    try:
-        return np.broadcast_shapes(*(value.shape for value in values))
-    except ValueError:
-        raise current().error(f"arrays of shapes {shapes_in_words(values)} do not fit together") from None
 
 
 def whole_numbers(value: Any, use: str) -> Shape:
