@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from posterity.compiler.target import Entry, Output, Target
 from posterity.errors import Error, ModelError, UsageError
+from posterity.inference.classic.bounds import constrain, onto_bounds
 from posterity.inference.states import Layout
 from posterity.runtime.workspace import ENTRY, Status, Workspace
 
@@ -21,34 +22,6 @@ NATIVE_CALL_NANOSECONDS = 200.0
 
 def is_compiled(function: Callable) -> bool:
     return type(function).__module__.startswith("numba.")
-
-
-def constrain(bounds: Any, free: Any, state: Any, slopes: Any, pulls: Any) -> float:
-    """Map the bounded coordinates into `state`, and return the log Jacobian. Numba compiles this too.
-
-    A row of `bounds` is a coordinate, its two ends, and whether it is transformed rather than only checked.
-    `slopes` gets the derivatives of the map, and `pulls` those of the log Jacobian.
-    """
-    log_jacobian = 0.0
-    for row in range(len(bounds)):
-        at, lower, upper, transformed = int(bounds[row][0]), bounds[row][1], bounds[row][2], bounds[row][3]
-        y = x = float(free[at])
-        if not transformed:
-            if not lower <= x <= upper:
-                return -math.inf
-        elif lower > -math.inf and upper < math.inf:
-            small = math.exp(-abs(y))
-            gap = (upper - lower) * small / (1 + small)
-            x, slopes[at], pulls[at] = upper - gap if y > 0 else lower + gap, gap / (1 + small), -math.tanh(y / 2)
-            log_jacobian += math.log(upper - lower) - abs(y) - 2 * math.log1p(small)
-        else:
-            slopes[at], pulls[at] = math.exp(min(y, 709.0)) * (1 if lower > -math.inf else -1), 1.0
-            x = (lower if lower > -math.inf else upper) + float(slopes[at])
-            log_jacobian += y
-        if transformed and not (lower < x < upper and abs(y) < 709):
-            return -math.inf
-        state[at] = x
-    return log_jacobian
 
 
 class CallbackTarget(Target):
@@ -186,12 +159,9 @@ class CallbackTarget(Target):
     def states(self, positions: NDArray) -> NDArray:
         states = np.array(positions, float)
         for at in np.flatnonzero(self.transformed):
-            lower, upper, free = self.lower[at], self.upper[at], positions[:, at]
-            if np.isfinite(lower + upper):
-                gap = (upper - lower) * np.exp(-np.logaddexp(0, abs(free)))
-                states[:, at] = np.where(free > 0, upper - gap, lower + gap)
-            else:
-                states[:, at] = lower + np.exp(free) if np.isfinite(lower) else upper - np.exp(free)
+            # As in Stan, a value with an upper bound alone falls as its coordinate rises.
+            rising = positions[:, at] if np.isfinite(self.lower[at]) else -positions[:, at]
+            states[:, at] = onto_bounds(rising, self.lower[at], self.upper[at])
         return states
 
     @np.errstate(all="ignore")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.inference.classic.bounds import onto_bounds
 from posterity.inference.classic.marginals import interpolated
 
 NEGLIGIBLE = 1e-14  # Of the heaviest node's weight.
@@ -135,12 +136,7 @@ class Stretched:
         return self.unknown(self._line(np.clip(places, 0, self.count - 1)))
 
     def unknown(self, z: NDArray) -> NDArray:
-        if math.isfinite(self.lower) and math.isfinite(self.upper):
-            gap = (self.upper - self.lower) * np.exp(-np.logaddexp(0, abs(z)))
-            return np.where(z > 0, self.upper - gap, self.lower + gap)
-        if math.isfinite(self.lower) or math.isfinite(self.upper):
-            return self.lower + np.exp(z) if math.isfinite(self.lower) else self.upper - np.exp(-z)
-        return z
+        return onto_bounds(z, self.lower, self.upper)
 
     @np.errstate(divide="ignore")
     def places_of(self, values: NDArray) -> NDArray:

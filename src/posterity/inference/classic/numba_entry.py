@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numba import carray, cfunc, njit, types
 
-from posterity.inference.classic.callback import FAULT, OK, REJECTED, CallbackTarget, constrain
+from posterity.inference.classic.bounds import constrain
+from posterity.inference.classic.callback import FAULT, OK, REJECTED, CallbackTarget
 from posterity.runtime.routines import DOUBLES, INTEGERS, as_doubles
 from posterity.runtime.workspace import Slot
 
