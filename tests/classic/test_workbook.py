@@ -17,7 +17,8 @@ POINTS = {"bins": 20, "masses": "points"}
 
 def cells(path):
     book = CalamineWorkbook.from_path(str(path))
-    return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+    return {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
 
 
 def named(rows):

@@ -17,8 +17,8 @@ def import_extra(library: str) -> Any:
         raise UsageError(f"this needs {library}, which is not installed", fix=f"pip install {library}") from None
 
 
-class Method:
-    """`check = Method("checking.check")` in a class makes `api.checking.check.check(self, ...)` its method."""
+class LazyMethod:
+    """`check = LazyMethod("checking.check")` in a class makes `api.checking.check.check` its method."""
 
     def __init__(self, module: str):
         self.module = module

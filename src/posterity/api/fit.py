@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.api.features import Method, import_extra
+from posterity.api.features import LazyMethod, import_extra
 from posterity.api.invocation import COMMAND
 from posterity.api.labels import numbered
 from posterity.api.problem import Problem
@@ -38,7 +38,7 @@ SAMPLER_NAMES = {
 DIRECT_METHODS = {"exact": "Exact solution", "grid": "Solution on a grid"}
 
 
-class _DataMethod(Method):
+class _DataMethod(LazyMethod):
     """One that reads the fit's data, of which a large matrix is still the user's own."""
 
     def __get__(self, fit: Any, owner: type | None = None) -> Any:
@@ -88,9 +88,9 @@ class Fit(Result):
         if figures is not None:
             self.figures = figures
 
-    save = Method("saving.storage")
-    save_coda = Method("saving.storage")
-    to_arviz = Method("saving.storage")
+    save = LazyMethod("saving.storage")
+    save_coda = LazyMethod("saving.storage")
+    to_arviz = LazyMethod("saving.storage")
     check = _DataMethod("checking.check")
     predict = _DataMethod("predicting.predict")
     update = _DataMethod("classic.update")

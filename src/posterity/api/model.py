@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from posterity.api.features import Method, feature
+from posterity.api.features import LazyMethod, feature
 from posterity.api.problem import DATA_OPTIONS, Problem, bind
 from posterity.api.settings import SAMPLERS, Settings, settings_from
 from posterity.errors import ModelError, Source, UsageError
@@ -37,11 +37,11 @@ class Model:
         self.name = name or (Path(source.name).stem if source else "model")
         self.priors: tuple[str, ...] = ()
 
-    fit = Method("fitting")
-    density = Method("density")
-    optimize = Method("classic.optimize")
-    evidence = Method("evidence")
-    graph = Method("graph")
+    fit = LazyMethod("fitting")
+    density = LazyMethod("density")
+    optimize = LazyMethod("classic.optimize")
+    evidence = LazyMethod("evidence")
+    graph = LazyMethod("graph")
 
     @property
     def language(self) -> str:

@@ -26,8 +26,8 @@ def values_of(draws: Draws, names: list[str] | None = None) -> dict[str, NDArray
     return {name: draws[name].reshape(draws.chains * draws.length, *draws[name].shape[2:]) for name in names}
 
 
-def draw_count(values: Values, otherwise: int = 1) -> int:
-    return len(next(iter(values.values()))) if values else otherwise
+def draw_count(values: Values) -> int:
+    return len(next(iter(values.values()))) if values else 1
 
 
 def spaced(values: Values, most: int) -> Values:

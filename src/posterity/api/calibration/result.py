@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from posterity.api.calibration.curves import Curve
 from posterity.api.checking.check import Check
 from posterity.api.checking.tables import fixed
-from posterity.api.features import Method
+from posterity.api.features import LazyMethod
 from posterity.api.fit import Fit
 from posterity.api.probability import probability_text
 from posterity.api.result import Result, plain
@@ -131,8 +131,8 @@ class Calibration(Result):
     warnings: list[PosterityWarning] = field(default_factory=list)
     unexplained: dict[str, NDArray] = field(default_factory=dict)  # Samples whose responses the curve cannot give.
 
-    report = Method("reporting.report")
-    plot = Method("plotting.plot")
+    report = LazyMethod("reporting.report")
+    plot = LazyMethod("plotting.plot")
 
     def __getitem__(self, name: str) -> Sample:
         return self._by_name[name]

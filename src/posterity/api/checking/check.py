@@ -15,7 +15,7 @@ from posterity.analysis.split import Split, split_program
 from posterity.api.checking import findings, tables
 from posterity.api.checking.pointwise import likelihood_of, unknowns_of
 from posterity.api.checking.refits import fit_translation, reseeded, run_all, solved, troubled
-from posterity.api.features import Method, feature
+from posterity.api.features import LazyMethod, feature
 from posterity.api.fit import Fit
 from posterity.api.result import Result, announced, plain
 from posterity.api.settings import Settings
@@ -84,8 +84,8 @@ class Check(Result):
         self.refits: list[Refit] = []
         self.simulation: Simulation | None = None
 
-    report = Method("reporting.report")
-    plot = Method("plotting.plot")
+    report = LazyMethod("reporting.report")
+    plot = LazyMethod("plotting.plot")
 
     @property
     def seed(self) -> int:

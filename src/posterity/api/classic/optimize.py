@@ -38,7 +38,7 @@ WANTED_PASSES = {"censor", "abundance", "confine", "links", "hold", "marginalise
 
 
 @dataclass(frozen=True, eq=False)
-class Peak:
+class Maximum:
     """`slopes` times its transpose is the covariance of `values`. A value that the peak does not settle is NaN."""
 
     labels: list[str]
@@ -61,7 +61,9 @@ class Optimum(Result):
     The Laplace approximation is the normal distribution, on the declared scale, with the curvature of the mode.
     """
 
-    def __init__(self, likelihood: Peak | None, posterior: Peak, warnings: list[PosterityWarning], notes: list[str]):
+    def __init__(
+        self, likelihood: Maximum | None, posterior: Maximum, warnings: list[PosterityWarning], notes: list[str]
+    ):
         self.labels, self.warnings, self.notes = posterior.labels, warnings, notes
         self.mle = likelihood.by_label(likelihood.values) if likelihood else {}
         self.standard_errors = likelihood.by_label(likelihood.sds) if likelihood else {}
@@ -150,7 +152,7 @@ def _columns(target: CompiledModel, position: NDArray, settings: Settings) -> tu
     return [draws.labels[at] for at in kept], np.array(kept, np.intp)
 
 
-def _best_state(problem: Problem, settings: Settings, program: Program, what: str) -> Peak:
+def _best_state(problem: Problem, settings: Settings, program: Program, what: str) -> Maximum:
     target = compile_model(program, problem.translation.data, settings.seed, jacobian=False, declared_scale=True)
     grid: Any = grid_method(problem, settings).solve(Joint([target]))
     cell = np.unravel_index(grid.weights.argmax(), grid.weights.shape)
@@ -159,10 +161,12 @@ def _best_state(problem: Problem, settings: Settings, program: Program, what: st
     values = target.write(position[None], random_stream(settings.seed, 0))[0, columns]
     tied = np.count_nonzero(grid.weights > grid.weights.max() * (1 - 1e-10)) > 1
     doubts = [PosterityWarning("multimodal", f"The {what} is as high at other values as at those shown.")] * int(tied)
-    return Peak(labels, values, np.full((len(labels), 1), np.nan), grid.log_mass + math.log(grid.weights.max()), doubts)
+    return Maximum(
+        labels, values, np.full((len(labels), 1), np.nan), grid.log_mass + math.log(grid.weights.max()), doubts
+    )
 
 
-def _best_point(problem: Problem, settings: Settings, program: Program, what: str) -> Peak:
+def _best_point(problem: Problem, settings: Settings, program: Program, what: str) -> Maximum:
     translation = apply_passes(replace(problem.translation, program=program), disabled=set(PASS_NAMES) - WANTED_PASSES)
     target = compile_model(translation.program, translation.data, settings.seed, jacobian=False)
     target.starts = translation.starts
@@ -195,7 +199,7 @@ def _best_point(problem: Problem, settings: Settings, program: Program, what: st
     values[bounded & ~loose] = values[bounded & ~loose].round(7) + 0.0
     values[loose | (not summit.converged)], slopes[loose | bounded] = np.nan, np.nan
     doubts = _doubts(summit, what, np.array(labels)[loose].tolist(), np.array(labels)[bounded & ~loose].tolist())
-    return Peak(labels, values, slopes, summit.log_density if summit.converged else math.nan, doubts)
+    return Maximum(labels, values, slopes, summit.log_density if summit.converged else math.nan, doubts)
 
 
 def _doubts(summit: Summit, what: str, loose: list[str], bounded: list[str]) -> list[PosterityWarning]:

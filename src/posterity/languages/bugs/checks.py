@@ -59,7 +59,7 @@ class NodeCheck:
         if (shape := node_shape(self.name, shapes)) is None:
             raise faults.misshapen_arguments(self.relation.law, shapes, self.batch, distribution=True)
         if shape != (left := dropped(self.target.extents)):
-            raise faults.sides_differ(self.relation, left, shape, self.batch)
+            raise faults.sides_differ(self.relation, left, shape)
         for bound in filter(None, self.relation.bounds):
             if shape := self.evaluator.value(bound, self.batch).shape:
                 raise ModelError("a limit must be a single number", bound.span, f"this is {shape_words(shape)}")

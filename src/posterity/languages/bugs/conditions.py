@@ -81,7 +81,7 @@ def _solve_sum(layout: Layout, relation: Relation, batch: Batch, whole: bool) ->
     """One term becomes the total less the others, and keeps its own density. The change of variables has Jacobian 1."""
     terms = list(relation.law.arguments)
     if relation.law.name == "sum":
-        terms = [part for term in terms for part in _split_last(layout, term, batch)]
+        terms = [part for term in terms for part in _split_last(layout, term)]
     for term in reversed(terms):
         if isinstance(term, Variable) and _is_free(layout, term, batch):
             others = [other for other in terms if other is not term]
@@ -95,7 +95,7 @@ def _solve_sum(layout: Layout, relation: Relation, batch: Batch, whole: bool) ->
     raise ModelError("cannot condition on this sum", relation.law.span, cause, "give a term a distribution of its own")
 
 
-def _split_last(layout: Layout, term: Expression, batch: Batch) -> list[Expression]:
+def _split_last(layout: Layout, term: Expression) -> list[Expression]:
     """`x[a:b]` as `x[a:(b-1)]` and `x[b]`."""
     if not isinstance(term, Variable) or term.name not in layout.arrays:
         return [term]

@@ -109,7 +109,7 @@ def _index_hint(variable: Variable, batch: Batch) -> str | None:
     return f"did you mean {variable.name}[{counters}]?" if counters else None
 
 
-def sides_differ(relation: Relation, left: Shape, right: Shape, batch: Batch) -> Error:
+def sides_differ(relation: Relation, left: Shape, right: Shape) -> Error:
     what = f"one draw of {relation.law.name}" if relation.stochastic else "the right side"
     cause = f"{relation.target.span.text} is {shape_words(left)}, and {what} is {shape_words(right)}"
     if not right:

@@ -115,7 +115,7 @@ class Graph(Evaluator):
                 if family_name(relation) == "dinterval":
                     self.settled[batch.vertices] = arguments[0].known & arguments[1].known
             elif inputs[0].shape != dropped(target.extents):
-                raise faults.sides_differ(relation, dropped(target.extents), inputs[0].shape, batch)
+                raise faults.sides_differ(relation, dropped(target.extents), inputs[0].shape)
             elif inputs[0].known.all() and nodes.array.known[target.elements].all():
                 # A function of data is data, so `n <- sum(y[]); y[] ~ dmulti(p[], n)` is no cycle, as in WinBUGS.
                 del self._edges[before:]

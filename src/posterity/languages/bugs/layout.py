@@ -328,7 +328,7 @@ class Layout:
                 return
             target = self.evaluator.select(relation.target, part)
             if dropped(target.extents) != result.shape:
-                raise faults.sides_differ(relation, dropped(target.extents), result.shape, part)
+                raise faults.sides_differ(relation, dropped(target.extents), result.shape)
             numbers, known = result.spread(len(part))
             if (invalid := known & np.isnan(numbers).any(axis=1)).any():
                 raise faults.not_a_number(nodes, rows[part.rows[invalid][0]])

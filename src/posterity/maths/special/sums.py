@@ -77,7 +77,7 @@ def average(integrand: Callable[[Value], Value], size: int = LEGENDRE_NODES) -> 
     return total(size, lambda index: weights[index] * integrand(nodes[index]))
 
 
-def log_average(log_integrand: Callable[[Value], Value], size: int = LEGENDRE_NODES) -> Value:
-    nodes, weights = legendre_rule(size)
+def log_average(log_integrand: Callable[[Value], Value]) -> Value:
+    nodes, weights = legendre_rule(LEGENDRE_NODES)
     points, log_weights = table(nodes), table(np.log(weights).tolist())
-    return log_total(size, lambda index: log_weights[index] + log_integrand(points[index]), costly=True)
+    return log_total(LEGENDRE_NODES, lambda index: log_weights[index] + log_integrand(points[index]), costly=True)
