@@ -59,14 +59,19 @@ def indexed(base: Expression, indices: Sequence[Expression | Slice]) -> Expressi
     if not indices:
         return base
     if isinstance(base, Index) and not any(map(keeps_axis, base.indices)):
-        return indexed(base.base, (*base.indices, *indices))
+        return indexed(base.base, (*from_one(base), *indices))
     rank = base.type.rank - sum(not keeps_axis(index) for index in indices)
     return Index(base, tuple(indices), Type(base.type.element, rank), span=base.span)
 
 
+def from_one(part: Index) -> tuple[Any, ...]:
+    """Its indices, counted from 1 as everything here counts them. A Python model's count from 0."""
+    return part.indices if part.origin == 1 else tuple(_shifted(index, 1 - part.origin) for index in part.indices)
+
+
 def all_indices(place: Name | Index) -> tuple[Expression | Slice, ...]:
-    """One for each dimension of what is indexed."""
-    base, indices = (place.base, place.indices) if isinstance(place, Index) else (place, ())
+    """One for each dimension of what is indexed, counted from 1."""
+    base, indices = (place.base, from_one(place)) if isinstance(place, Index) else (place, ())
     return (*indices, *[Slice()] * (base.type.rank - len(indices)))
 
 
@@ -81,12 +86,11 @@ def substituted(tree: Tree, values: Mapping[str, Expression]) -> Tree:
 def plainly_indexed(node: Any) -> Any:
     """A rule for `rewrite`: indices count from 1, and a part of a part is one `Index` where it can be."""
     match node:
-        case Index(base, indices, _, origin):
-            if origin != 1:
-                indices = tuple(_shifted(index, 1 - origin) for index in indices)
+        case Index(base):
+            indices = from_one(node)
             if isinstance(base, Index) and not any(map(keeps_axis, indices)):
                 try:
-                    return element(base, indices)  # type: ignore[arg-type]
+                    return element(base, indices)
                 except Unresolved:
                     pass
             plain = indexed(base, indices)
@@ -117,8 +121,8 @@ def element(array: Any, indices: Sequence[Expression]) -> Expression:
     match array:
         case Name():
             return indexed(array, indices)
-        case Index(base, own):
-            rest = list(indices)
+        case Index(base):
+            own, rest = from_one(array), list(indices)
             merged: list[Any] = [member(index, rest.pop(0)) if rest and keeps_axis(index) else index for index in own]
             if isinstance(base, Name):
                 return replace(indexed(base, (*merged, *rest)), span=array.span)

@@ -108,7 +108,7 @@ class Fixed:
             case Name(name) if name in self.data:
                 self.consulted.add(name)
                 return np.asarray(self.data[name])[None]
-            case Index(origin=1):
+            case Index():
                 return self._part(expression, rounds)
             case Conditional(condition, if_true, if_false):
                 return self._combined(np.where, (condition, if_true, if_false), rounds)

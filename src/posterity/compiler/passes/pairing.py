@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.graph.expressions import Unresolved, call, element, indexed, substituted
+from posterity.analysis.graph.expressions import Unresolved, call, element, from_one, indexed, substituted
 from posterity.analysis.graph.rounds import Fixed, Rounds
 from posterity.compiler.binding import Setup, declared_names
 from posterity.ir import nodes as ir
@@ -199,14 +199,14 @@ class Pairing:
 
     def elements(self, place: ir.Expression, rounds: Rounds) -> NDArray:
         """In each round, the position in its flattened variable of a place that is one number. Raises `Unresolved`."""
-        base, indices = (place.base, place.indices) if isinstance(place, ir.Index) else (place, ())
+        base, indices = (place.base, from_one(place)) if isinstance(place, ir.Index) else (place, ())
         if not isinstance(base, ir.Name) or place.type.rank:
             raise Unresolved
-        return self._parts(base, indices, getattr(place, "origin", 1), rounds)
+        return self._parts(base, indices, rounds)
 
-    def _parts(self, base: ir.Name, indices: tuple, origin: int, rounds: Rounds) -> NDArray:
+    def _parts(self, base: ir.Name, indices: tuple, rounds: Rounds) -> NDArray:
         sizes = self.shape(base)[: len(indices)]
-        columns = tuple(rounds.each(self.fixed.value(index, rounds)) - origin for index in indices)
+        columns = tuple(rounds.each(self.fixed.value(index, rounds)) - 1 for index in indices)
         if not rounds.count or any(x.min() < 0 or x.max() >= size for x, size in zip(columns, sizes, strict=True)):
             raise Unresolved
         return np.ravel_multi_index(columns, sizes) if sizes else np.zeros(rounds.count, int)
@@ -245,7 +245,7 @@ class Pairing:
         sizes, rounds = self.shape(place.base)[: len(place.indices)], self.rounds(factor.loops)
         if rounds.count != math.prod(sizes):
             return False
-        return bool(np.bincount(self._parts(place.base, place.indices, place.origin, rounds)).max() == 1)
+        return bool(np.bincount(self._parts(place.base, from_one(place), rounds)).max() == 1)
 
 
 def left_side(factor: ir.Factor) -> Any:
@@ -260,9 +260,7 @@ def left_side(factor: ir.Factor) -> Any:
 
 def _part_of_bound(bound: ir.Expression, place: ir.Index, rank: int) -> ir.Expression:
     """A bound has the shape of the variable's last dimensions."""
-    if place.origin != 1 and bound.type.rank:
-        raise Unresolved
-    return element(bound, place.indices[rank - bound.type.rank :])  # type: ignore[arg-type]
+    return element(bound, from_one(place)[rank - bound.type.rank :])
 
 
 def one_at_a_time(pair: Pair, pairing: Pairing) -> tuple[tuple[ir.For, ...], Any, ir.Law, list[Any]]:
