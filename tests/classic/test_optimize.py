@@ -88,3 +88,12 @@ def test_the_highest_peak_is_found_far_from_the_starts():
     model = posterity.stan("data { vector[5] y; } parameters { real m; } model { y ~ cauchy(m, 1); }")
     with pytest.warns(UserWarning, match="several peaks"):
         assert model.optimize({"y": [-1, 0, 40, 40.2, 40.4]}).mle["m"] == pytest.approx(40.2, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 8])
+def test_many_rows_do_not_cut_the_search_short(seed):
+    model = posterity.stan("""data { int N; vector[N] y; } parameters { real a; real b; }
+    model { target += log_mix(0.9, normal_lpdf([a, b] | 1, 0.3), normal_lpdf([a, b] | -1, 0.3));
+    y ~ student_t(5, (a - b) / 100, 1); }""")
+    result = model.optimize({"y": np.random.default_rng(0).normal(size=1_000_000)}, seed=seed)
+    assert sum(result.to_json()["mode"].values()) == pytest.approx(2) and "multimodal" in kinds(result)

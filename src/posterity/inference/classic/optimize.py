@@ -23,7 +23,6 @@ MOST_CURVED = 1500  # With more coordinates, the matrix of second derivatives is
 NEWTON_STEPS = 30
 SCAN_NANOSECONDS, SCAN_REACH, MOST_SCANS, MOST_RISES = 3e7, 1e5, 4, 8
 MOST_SCANNED_AXES = 50
-COSTLY_NANOSECONDS = 1e6  # With a slower gradient, two climbs that agree are enough.
 RIVAL_GAP = 10.0  # A peak that a scan finds further below the best is not worth a word.
 AGREEMENT = 1e-3  # Of the heights that two climbs reach.
 DIFFERENCE_STEP = 1e-3  # In sds.
@@ -102,9 +101,6 @@ def _climbs(target: Target, settings: Settings, starts: list[NDArray] | None = N
             arrived = chains.climb(chain, CLIMB_ITERATIONS, CLIMB_TOLERANCE, False)
             position = chains.positions[chain].copy()
             done.append(_Climb(position, surface(position)[0], scales[chain].copy(), arrived))
-            agreed = len(done) > 1 and all(one.arrived and abs(one.height - done[0].height) < AGREEMENT for one in done)
-            if agreed and target.gradient_cost > COSTLY_NANOSECONDS and not settings.inits:
-                break
 
     if not supervise(climb, None, sampler.stop):
         raise KeyboardInterrupt
