@@ -131,3 +131,11 @@ def test_the_mode_is_still_that_of_all_the_unknowns():
     # The joint density is x^6 b^4 exp(-b x - x - b), whose peak has x (b + 1) = 6 and b (x + 1) = 4.
     found = model.optimize({"y": 4}).mode
     assert [found[name] for name in ("x", "b")] == pytest.approx([3, 1], rel=1e-4)
+
+
+def test_a_random_walk_keeps_the_mass_that_rounds_to_one():
+    grid, shares = np.linspace(0.01, 0.1, 200), (np.arange(4000) + 0.5) / 4000
+    weights = stats.norm.pdf(shares ** (1 / grid[:, None])).mean(axis=1)
+    model = posterity.bugs("model { a ~ dunif(0.01, 0.1); x ~ dbeta(1, a); u ~ dnorm(x, 1) }")
+    found = model.fit({"u": 1}, sampler="metropolis", seed=1).figures["a"]
+    assert found["mean"] == pytest.approx(np.average(grid, weights=weights), abs=4 * found["mcse_mean"])

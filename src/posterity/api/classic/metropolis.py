@@ -14,6 +14,7 @@ from posterity.api.problem import Problem, target_of
 from posterity.api.sampling import run
 from posterity.api.settings import Settings
 from posterity.compiler.model import compile_model
+from posterity.compiler.passes.cushion import cushion
 from posterity.compiler.target import Target
 from posterity.errors import Error, UsageError
 from posterity.inference.classic.hastings import Hastings
@@ -27,7 +28,7 @@ from posterity.inference.states import Layout
 
 def solve(problem: Problem, settings: Settings) -> Fit:
     """A width or a proposal of the user's acts on the unknowns as declared; a tuned walk, on the whole line."""
-    started, translation = time.perf_counter(), problem.translation
+    started, translation = time.perf_counter(), cushion(problem.translation)
     kinds = constraint_kinds(translation.program)
     declared = settings.proposal is not None or (settings.width is not None and kinds <= set(ELEMENTWISE))
     target = compile_model(translation.program, translation.data, seed=settings.seed, declared_scale=declared)

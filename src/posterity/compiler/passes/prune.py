@@ -85,8 +85,10 @@ def _is_total(expression: ir.Node, pairing: Pairing) -> bool:
         match node := pending.pop():
             case ir.Call(function, arguments) if function in TOTAL_FUNCTIONS:
                 pending += arguments
-            case ir.Call("divide", (dividend, ir.Literal())) | ir.Index(dividend):
+            case ir.Call("divide", (dividend, ir.Literal())):
                 pending.append(dividend)
+            case ir.Index(array, indices) if pairing.is_fixed(indices):
+                pending.append(array)
             case ir.Name(name) if name not in seen:
                 seen.add(name)
                 for statement in pairing.program.definitions:
