@@ -29,7 +29,7 @@ def refuse_unsuitable(split: Split, acyclic: bool) -> None:
     if not split.of("likelihood"):
         raise ModelError(
             "the model explains no observations, so it has no evidence",
-            cause="no statement has data on its left side",
+            cause="no statement has data on its left side, or those data are empty or all missing",
             fix="check that the data give the observations under the names that the model uses",
         )
     for statement in () if acyclic else split.priors_that_read_observations():

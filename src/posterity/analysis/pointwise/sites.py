@@ -83,7 +83,8 @@ def sites_of(split: Split, fixed: Collection[str]) -> list[Site]:
     """`fixed` names the data and the variables of the setup."""
     split.require_clear()
     if not split.of("likelihood"):
-        raise ModelError("the model explains no observations", cause="no statement has data on its left side")
+        cause = "no statement has data on its left side, or those data are empty or all missing"
+        raise ModelError("the model explains no observations", cause=cause)
     finder = _Finder(split, set(fixed))
     sites = [finder.site(part) for part in split.of("likelihood")]
     # If one statement is about a whole row, the row is the observation for the others too.
