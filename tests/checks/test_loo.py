@@ -143,6 +143,15 @@ def test_a_prior_that_counts_is_no_conflict_unless_it_is_surprised(mean, diagnos
     assert ("prior_conflict" in [each.kind for each in check.warnings]) == (diagnosis == "conflict")
 
 
+@pytest.mark.parametrize(("slope", "diagnosis"), [(2.0, "conflict"), (0.15, "prior counts")])
+def test_a_prior_that_makes_a_trend_pass_for_noise_is_a_conflict(slope, diagnosis):
+    model = posterity.stan("""data { vector[15] x; vector[15] y; } parameters { real a; real b; real<lower=0> s; }
+      model { a ~ normal(0, 3); b ~ normal(0, 0.1); s ~ cauchy(0, 5); y ~ normal(a + b * x, s); }""")
+    x = np.linspace(0, 6, 15)
+    fit = model.fit({"x": x, "y": 1 + slope * x + 0.4 * np.random.default_rng(1).normal(size=15)}, seed=1)
+    assert abs(fit["b"].mean()) < 0.2 and fit.check(refits=0).sensitivity.diagnoses[1] == diagnosis
+
+
 def test_an_influential_point_is_warned_of_only_if_the_others_do_not_predict_it():
     model = posterity.stan("""data { vector[9] x; vector[9] y; } parameters { real a; real b; }
       model { a ~ normal(0, 5); b ~ normal(0, 5); y ~ normal(a + b * x, 1); }""")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from posterity.analysis.slicing import computed_from
 from posterity.analysis.split import Part, Split
 from posterity.checks.given import log_densities, values_of
+from posterity.checks.overruled import far_better_fit
 from posterity.checks.psis import smoothed
-from posterity.errors import ModelError
+from posterity.errors import Error, ModelError
 from posterity.inference.draws import Draws
 from posterity.ir.nodes import Call, Data, Factor, Literal, Name, Term
 from posterity.ir.traversal import mentioned_names, unknown_names, walk
@@ -49,7 +51,13 @@ class Sensitivity:
 
 
 def power_scaling(
-    split: Split, data: Data, draws: Draws, columns: NDArray, seed: int, prior_draws: Callable[[], Draws | None]
+    split: Split,
+    data: Data,
+    draws: Draws,
+    columns: NDArray,
+    seed: int,
+    prior_draws: Callable[[], Draws | None],
+    count_observations: Callable[[], int],
 ) -> Sensitivity:
     """Of these columns of the draws. Only top-level priors are scaled: the others are the model's structure."""
     split.require_clear()
@@ -69,9 +77,14 @@ def power_scaling(
     surprising = abs(_pulls(quantities, totals[0])) > LARGEST_PULL
     doubtful = np.flatnonzero((to_prior >= THRESHOLD) & (to_likelihood >= THRESHOLD) & ~surprising)
     if len(doubtful) and (before := prior_draws()):
-        for row in doubtful:
-            if labels[row].partition("[")[0] in before:
-                surprising[row] = _is_unexpected(quantities[row], before[labels[row]], FALSE_ALARM / len(labels))
+        expected = {row: before[labels[row]] for row in doubtful if labels[row].partition("[")[0] in before}
+        for row, prior in expected.items():
+            surprising[row] = _is_unexpected(quantities[row], prior, FALSE_ALARM / len(labels))
+        if not surprising.any():
+            with suppress(Error):  # The likelihood alone may have no peak, or no count of observations.
+                if best := far_better_fit(split, data, totals[1].mean(), count_observations(), FALSE_ALARM, seed):
+                    for row, prior in expected.items():
+                        surprising[row] = abs((prior < best[labels[row]]).mean() - 0.5) > (1 - FALSE_ALARM) / 2
     return Sensitivity(labels, to_prior, to_likelihood, surprising, lines)
 
 

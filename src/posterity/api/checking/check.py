@@ -179,7 +179,13 @@ class Check(Result):
         columns = reported_columns(fit.draws.outputs, monitor or [each for each in fit.parameters if each in fit])
         columns = small_variables_first(fit.draws, columns)
         return power_scaling(
-            self._split, fit.problem.translation.data, fit.draws, columns, fit.seed or 0, lambda: self.prior_draws
+            self._split,
+            fit.problem.translation.data,
+            fit.draws,
+            columns,
+            fit.seed or 0,
+            lambda: self.prior_draws,
+            lambda: len(likelihood_of(fit).elements),
         )
 
     @_part()
