@@ -72,6 +72,14 @@ def test_endless_recursion_is_a_fault():
     assert "recurses" in fault("target += f(p);", functions="real f(real x) { return 1 + f(x + 1); }").message
 
 
+@pytest.mark.parametrize("body", ["f{0}(f{0}(x))", "f{0}(x) + f{0}(x)"])
+def test_functions_that_double_at_each_level_are_refused_at_once(body):
+    functions = "".join(f"real f{n + 1}(real x) {{ return {body.format(n)}; }}" for n in range(40))
+    assert (
+        "operations" in fault("target += f40(p);", functions="real f0(real x) { return sin(x); }" + functions).message
+    )
+
+
 def test_deep_recursion_has_a_gradient():
     power = "real f(real x, int n) { if (n == 0) return 1; return x * f(x, n - 1); }"
     model, position = at("target += f(p, 300);", 1.001, power)

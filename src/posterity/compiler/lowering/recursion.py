@@ -44,6 +44,15 @@ def reached_functions(functions: Sequence[nodes.Function]) -> dict[str, set[str]
     return reached
 
 
+def inlined_calls(functions: Sequence[nodes.Function], reached: dict[str, set[str]]) -> dict[str, int]:
+    """For each function, how many calls its body comes to once all that are not recursive are inlined."""
+    counts: dict[str, int] = {}
+    for function in sorted(functions, key=lambda function: len(reached[function.name] - {function.name})):
+        called = [node.function for node in walk(function) if isinstance(node, nodes.Apply)]
+        counts[function.name] = sum(1 + (0 if name in reached[name] else counts.get(name, 0)) for name in called)
+    return counts
+
+
 def _packed(operands: Sequence[Operand]) -> Stored:
     """Each operand's sizes and then its elements."""
     arrays = [as_array(operand) for operand in operands]

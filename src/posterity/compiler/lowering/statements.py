@@ -6,12 +6,13 @@ from typing import Any
 
 from posterity.compiler.lowering.expressions import ExpressionLowering, quote
 from posterity.compiler.lowering.indexing import Place
-from posterity.compiler.lowering.recursion import Callee, call_recursive, reached_functions
+from posterity.compiler.lowering.recursion import Callee, call_recursive, inlined_calls, reached_functions
 from posterity.compiler.lowering.variables import Outcome, allocate, as_array, as_type, mark_unassigned
 from posterity.errors import ModelError
 from posterity.ir import nodes
 from posterity.ir.kernel.algebra import TRUE
 from posterity.ir.kernel.arrays import Array, Operand, Stored, element_of, shape_of
+from posterity.ir.kernel.builder import MOST_OPERATIONS, TOO_MANY_OPERATIONS
 from posterity.ir.kernel.code import Value
 from posterity.ir.kernel.faults import require, require_same_shape, say
 from posterity.ir.kernel.staging import (
@@ -79,6 +80,7 @@ class Lowering(ExpressionLowering):
         self._outcomes: list[Outcome] = []
         self._depth = 0
         self._reached = reached_functions(program.functions)
+        self._inlined_calls = inlined_calls(program.functions, self._reached)
         self.callees: dict[tuple, Callee] = {}
         if any(isinstance(node, nodes.CurrentTarget) for node in walk(program)):
             self.running_total = Cell(0.0)
@@ -305,6 +307,8 @@ class Lowering(ExpressionLowering):
     def inline(self, function: nodes.Function, operands: list[Operand]) -> list[Any]:
         if self._depth == DEEPEST_CALLS:
             raise ModelError(f"functions call each other more than {DEEPEST_CALLS} deep", self.builder.span)
+        if self._inlined_calls[function.name] > MOST_OPERATIONS:
+            raise ModelError(TOO_MANY_OPERATIONS, self.builder.span)
         names = {
             name.name: operand.stored() if isinstance(operand, Array) else operand
             for name, operand in zip(function.parameters, operands, strict=True)

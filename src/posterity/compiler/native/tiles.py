@@ -34,10 +34,9 @@ def is_prefetched(buffer: Value) -> bool:
 
 
 def prefetch(writer: VectorWriter, address: str, words: int, ahead: int = 0) -> None:
-    """As words that are read once, and need not displace others from the cache."""
     for offset in range(ahead, ahead + words, WORDS_IN_A_LINE):
         line = writer.let(f"getelementptr double, ptr {address}, i64 {offset}")
-        writer.function.call("void", "llvm.prefetch.p0", ("ptr", line), ("i32", "0"), ("i32", "0"), ("i32", "1"))
+        writer.function.call("void", "llvm.prefetch.p0", ("ptr", line), ("i32", "0"), ("i32", "3"), ("i32", "1"))
 
 
 def _ask_for(writer: VectorWriter, upcoming: str | None, words: int) -> None:

@@ -292,7 +292,7 @@ class VectorWriter:
     def _load(self, op: Value) -> str:
         if op in self._tiles:
             return read_tile(self, op, self._tiles[op])
-        if self.lanes.stride(op.args[1]) == 1 and op.block is not self.lanes.body and is_prefetched(op.args[0]):
+        if self.lanes.stride(op.args[1]) == 1 and is_prefetched(op.args[0]):
             prefetch(self, self.scalar.address(*op.args), self.width, COLUMN_PREFETCH_WORDS)
         return self._access(op.args[0], op.args[1])
 

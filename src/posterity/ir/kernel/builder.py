@@ -25,6 +25,7 @@ from posterity.ir.kernel.code import (
 
 # Functions are inlined, so a short text can ask for an astronomical kernel.
 MOST_OPERATIONS = 1_000_000
+TOO_MANY_OPERATIONS = f"the model needs more than {MOST_OPERATIONS:,} operations once its functions are inlined"
 
 Contents = dict[Value, dict[Value, Value]]  # For each buffer, the values known to be at some indices.
 
@@ -127,7 +128,7 @@ class Builder:
         frame.block.ops.append(op)
         self.size += 1
         if self.size > MOST_OPERATIONS:
-            raise ModelError(f"the model needs more than {MOST_OPERATIONS:,} operations once its functions are inlined")
+            raise ModelError(TOO_MANY_OPERATIONS)
         return op
 
     def _remember(self, key: tuple, op: Value, frame: _Frame) -> Value:
