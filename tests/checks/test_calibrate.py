@@ -154,3 +154,19 @@ def test_faults(run, write, table, options, cause):
     write("s.csv", table or "x,y\n0.1,2\n0.2,4.1\n0.3,5.9\n0.4,8\n")
     result = run("calibrate", "s.csv", *options)
     assert result.status == 2 and cause in result.err
+
+
+def test_remote_draws_do_not_decide_the_sd():
+    """By quadrature the sd is about 9, through a mass of 1e-5, and 2.83 with the outer 0.1% moved in."""
+    x, errors = np.geomspace(1, 1e4, 12), np.random.default_rng(1).normal(size=33)[21:]
+    for seed in (2, 3):
+        result = posterity.calibrate({"x": x, "y": x * (1 + 0.05 * errors)}, 30, noise="growing", seed=seed)
+        found = result.samples[0].result
+        assert found.sd == pytest.approx(2.83, rel=0.25)
+        assert found.sd_clipped == ("Remote tails" in str(result))
+
+
+def test_names_that_read_as_one_number_are_not_taken_for_replicates(tmp_path):
+    (tmp_path / "samples.csv").write_text("sample,response\n1.1,5\n1.10,9\n")
+    with pytest.raises(posterity.Error, match=r"1\.10"):
+        posterity.calibrate({"x": X, "y": 2 * X + NOISE}, tmp_path / "samples.csv", **QUICK)

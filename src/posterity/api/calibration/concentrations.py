@@ -30,6 +30,8 @@ LEAST_EFFICIENCY, HEAVIEST_WEIGHT = 0.25, 50.0
 # Noise that grows can give a low response from any concentration. This share of errors spans so many factors of e.
 FAR_SHARE, FAR_REACH = 0.3, 16.0
 BATCHES = 100  # For Monte Carlo errors.
+# Draws cannot measure an sd that tails of this mass, at each end, make so many times larger.
+REMOTE_MASS, REMOTE_GAIN = 5e-4, 1.25
 BINS, KEPT_QUANTILES = 8192, 2000
 
 
@@ -110,10 +112,13 @@ def _mean_and_error(values: NDArray, shares: NDArray) -> tuple[float, float]:
     return mean, float(np.linalg.norm(np.add.reduceat(shares * (values - mean), starts)))
 
 
+def _sd(x: NDArray, shares: NDArray) -> float:
+    return float(np.sqrt(shares @ (x - shares @ x) ** 2))
+
+
 def _summary(x: NDArray, weights: NDArray, prior: tuple[float, float], limit: float | None) -> Concentration:
     shares = weights / weights.sum()
     mean, mcse = _mean_and_error(x, shares)
-    sd = float(np.sqrt(shares @ (x - mean) ** 2))
     # Counting into bins is several times as quick as sorting. They are fine in the middle, and widen towards the tails.
     first, middle, last = np.quantile(x[weights > weights.mean() / 2][:2000], [0.25, 0.5, 0.75])
     scale = last - first or 1.0
@@ -126,13 +131,16 @@ def _summary(x: NDArray, weights: NDArray, prior: tuple[float, float], limit: fl
     def quantile(probability: NDArray) -> NDArray:
         return np.interp(probability, below, edges)
 
+    sd, inner_sd = _sd(x, shares), _sd(np.clip(x, *quantile(np.array([REMOTE_MASS, 1 - REMOTE_MASS]))), shares)
+    if clipped := sd > REMOTE_GAIN * inner_sd:
+        sd = inner_sd
     chance = error = None
     if limit is not None:
         (share, spread), half = _mean_and_error(1.0 * (x > limit), shares), 0.5 / len(x)
         chance, error = float(np.clip(share, half, 1 - half)), max(spread, half)
     low, high = map(float, smooth_hdi(quantile))
     draws = quantile((np.arange(KEPT_QUANTILES) + 0.5) / KEPT_QUANTILES)
-    return Concentration(mean, sd, low, high, mcse, chance, error, prior, len(x), draws)
+    return Concentration(mean, sd, low, high, mcse, chance, error, prior, len(x), clipped, draws)
 
 
 def _variants(job: Job, standards: Standards) -> Iterator[tuple[str, Job, float]]:

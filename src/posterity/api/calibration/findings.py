@@ -95,6 +95,11 @@ def notes_on(job: Job, standards: Standards, samples: list[Sample], seed: int) -
     for (low, high), names in ranges.items():
         branch = ", short of the curve's turning point" * (job.curve.shape == "quadratic")
         notes.append(f"The prior of {listed(names, 3)} is uniform from {low:.6g} to {high:.6g}{branch}.")
+    if remote := [sample.name for sample in samples if sample.result.sd_clipped]:
+        notes.append(
+            f"Remote tails would decide the sd of {listed(remote, 3)}, so it is given with the outer 0.1% moved in. "
+            "Quote the interval."
+        )
     if samples:
         (wide, far), (narrow, near) = PRIOR_VARIANTS.values()
         notes.append(

@@ -52,12 +52,14 @@ class Concentration(Estimate):
     """`probability` is that of exceeding the limit, and is never 0 or 1. `prior` is the range of the uniform prior.
 
     The figures come from `count` draws. Evenly spaced quantiles stand for those in `draws`, as a batch may be large.
+    If `sd_clipped`, a few remote draws would have decided the sd, and it is that with the outer 0.1% moved in.
     """
 
     probability: float | None
     probability_error: float | None
     prior: tuple[float, float]
     count: int
+    sd_clipped: bool
     draws: NDArray = field(repr=False)
 
     @property
@@ -68,7 +70,7 @@ class Concentration(Estimate):
 
     def to_json(self) -> dict[str, Any]:
         above = {"probability_above_limit": self.probability, "probability_error": self.probability_error}
-        return super().to_json() | above | {"prior_range": self.prior}
+        return super().to_json() | above | {"prior_range": self.prior, "sd_clipped": self.sd_clipped}
 
 
 @dataclass(frozen=True, eq=False)

@@ -153,7 +153,7 @@ def _grouped(table: Dataset, rows: NDArray, responses: NDArray, column: Mapping[
     if len(found) > 1:
         raise DataError(f"{listed(found)} could each name the samples", fix="choose with --column sample=HEADER")
     samples: dict[str, list[float]] = {}
-    codes = np.broadcast_to(table[found[0]], responses.shape) if found else np.full(len(responses), np.nan)
+    codes = np.broadcast_to(table.group_keys(found[0]), responses.shape) if found else np.full(len(responses), np.nan)
     labels = table.entries[found[0]].labels if found else None
     for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
         name = f"row {row + 1}"
