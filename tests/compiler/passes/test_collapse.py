@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, stats
 
 import posterity
+from posterity.compiler.passes.cushion import cushion
 from posterity.ir.traversal import unknown_names
 from tests.compiler.passes.test_simplifying_passes import assert_same_posterior, compiled, density, off_and_on
 from tests.languages.bugs.models import NA, assert_moments, fit
@@ -139,3 +140,29 @@ def test_a_random_walk_keeps_the_mass_that_rounds_to_one():
     model = posterity.bugs("model { a ~ dunif(0.01, 0.1); x ~ dbeta(1, a); u ~ dnorm(x, 1) }")
     found = model.fit({"u": 1}, sampler="metropolis", seed=1).figures["a"]
     assert found["mean"] == pytest.approx(np.average(grid, weights=weights), abs=4 * found["mcse_mean"])
+
+
+@pytest.mark.parametrize(
+    ("factors", "cushioned"),
+    [
+        ("x ~ beta(1, b);", True),
+        ("x[1] ~ beta(1, b); x[2] ~ beta(2, b);", True),
+        ("x[1] ~ beta([1, 2], b); x[2] ~ normal(0, 1);", False),
+        ("x[g] ~ beta(1, b);", False),
+        ("x ~ beta(1, b); x[2] ~ beta(2, b);", False),
+        ("for (i in 1:2) x ~ beta(i, b);", False),
+    ],
+)
+def test_a_cushion_does_not_hide_the_infinite_mass_of_several_densities(factors, cushioned):
+    text = f"""data {{ array[3] int g; }} parameters {{ real<lower=0> b; vector<lower=0, upper=1>[2] x; }}
+    model {{ b ~ gamma(2, 4); {factors} }}"""
+    translation = posterity.stan(text).prepare({"g": [1, 1, 2]})[0].translation
+    assert (cushion(translation) is not translation) == cushioned
+
+
+def test_starting_values_of_a_collapsed_unknown_are_said_to_go_unused():
+    model = posterity.bugs(f"model {{ x ~ dgamma(a, b); y ~ dpois(x); {PRIORS} }}")
+    for inits, count in (({"x": 1, "a": 2}, 1), ({"a": 2}, 0)):
+        notes = model.fit({"y": 1}, inits=inits, seed=1).notes
+        assert sum(note.startswith("The starting values of x were not used") for note in notes) == count
+        assert len(notes) == count
