@@ -215,3 +215,9 @@ def test_starts_bounds_and_proposals_in_their_usual_forms():
     noise = np.random.default_rng(1)
     fit = posterity.sample(lambda x: -x * x / 2, 0.0, proposal=lambda x, width=2: x + width * noise.normal(), seed=1)
     assert fit["x"].std() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("name", ["log sigma", "theta[1]"])
+def test_a_name_that_could_not_be_looked_up_is_refused_before_sampling(name):
+    with pytest.raises(posterity.Error, match="cannot name a variable"):
+        posterity.sample(lambda x: pytest.fail("sampled"), [0.0, 0.0], names=[name, "k"])

@@ -97,3 +97,10 @@ def test_many_rows_do_not_cut_the_search_short(seed):
     y ~ student_t(5, (a - b) / 100, 1); }""")
     result = model.optimize({"y": np.random.default_rng(0).normal(size=1_000_000)}, seed=seed)
     assert sum(result.to_json()["mode"].values()) == pytest.approx(2) and "multimodal" in kinds(result)
+
+
+def test_the_table_shows_labels():
+    model = posterity.bugs(
+        "model { for (k in 1:2) { u[k] ~ dnorm(0, 1) } for (i in 1:2) { y[i] ~ dnorm(u[g[i]], 1) } }"
+    )
+    assert "u[north]" in str(model.optimize({"y": [1, 2], "g": ["east", "north"]}))

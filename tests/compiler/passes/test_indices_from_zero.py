@@ -69,3 +69,16 @@ def test_each_abundance_gets_its_own_counts():
     joint = stats.poisson.pmf(sizes, GRID * WEIGHTS[1:]) * stats.binom.pmf(COUNTS.T, sizes, 0.6).prod(axis=1)[:, None]
     sampled = assert_last_means(visits, "size", (sizes * joint).sum(0) / joint.sum(0), joint.sum(0).prod(axis=1))
     assert list(sampled) == ["a"]
+
+
+def test_a_discrete_unknown_under_a_new_axis_is_summed_out():
+    @posterity.model
+    def occupancy(y):
+        p = ~Uniform(0, 1)
+        z = ~Binomial(1, 0.5, size=len(y))
+        y = ~Binomial(1, z[:, None] * p, size=y.shape)
+
+    fit, p = occupancy.fit({"y": [[0, 0, 0], [1, 0, 1]]}, seed=1), np.linspace(0, 1, 1001)
+    right = np.average(p, weights=(1 + (1 - p) ** 3) * p**2 * (1 - p))
+    assert fit.details["updates"]["z"] == "summed out"
+    assert fit.figures["p"]["mean"] == pytest.approx(right, abs=5 * fit.figures["p"]["mcse_mean"])

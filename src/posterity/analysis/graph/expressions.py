@@ -146,6 +146,10 @@ def _element_of_call(array: Any, indices: Sequence[Expression], type: Type) -> E
         return element(arguments[0], indices[len(arguments) - 1 :])
     if function in RELABELS and ranks == (1,):
         return element(arguments[0], indices)
+    if function == "reshape" and not type.rank:  # As NumPy's `z[:, None]`, it may only add axes of length 1.
+        own = [index for index, size in zip(indices, arguments[1:], strict=True) if size != ONE]
+        if len(own) == 1 == ranks[0]:
+            return element(arguments[0], own)
     if function == "transpose" and tail:
         return element(arguments[0], indices[::-1])
     if function == "stack" and isinstance(head, Literal) and 1 <= head.value <= len(arguments):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from posterity.analysis.split import Part, split_program
 from posterity.api.classic.grid import grid_method
+from posterity.api.labels import labelled
 from posterity.api.problem import Problem
 from posterity.api.result import Result, announced, plain
 from posterity.api.settings import Settings
@@ -62,7 +63,12 @@ class Optimum(Result):
     """
 
     def __init__(
-        self, likelihood: Maximum | None, posterior: Maximum, warnings: list[PosterityWarning], notes: list[str]
+        self,
+        likelihood: Maximum | None,
+        posterior: Maximum,
+        warnings: list[PosterityWarning],
+        notes: list[str],
+        problem: Problem,
     ):
         self.labels, self.warnings, self.notes = posterior.labels, warnings, notes
         self.mle = likelihood.by_label(likelihood.values) if likelihood else {}
@@ -75,7 +81,7 @@ class Optimum(Result):
             label: dict(zip(names, map(float, row), strict=True))
             for label, row in zip(self.labels, figures, strict=True)
         }
-        self._slopes = posterior.slopes
+        self._slopes, self._axis_labels = posterior.slopes, problem.axis_labels
 
     @property
     def covariance(self) -> NDArray:
@@ -90,7 +96,8 @@ class Optimum(Result):
         def row(label: str) -> list[str]:
             error, normal = self.standard_errors.get(label, math.nan), self.laplace[label]
             estimates = [rounded(value, error * 1e-3) for value in (self.mle.get(label), error)]
-            return [label, *estimates, *(rounded(value, normal["sd"] * 1e-3) for value in normal.values())]
+            shown = labelled(label, self._axis_labels)
+            return [shown, *estimates, *(rounded(value, normal["sd"] * 1e-3) for value in normal.values())]
 
         header = ["", "mle", "std_error", "mode", "laplace_sd", "laplace_low", "laplace_high"]
         left_out = len(self.labels) - (most or len(self.labels))
@@ -138,7 +145,7 @@ def optimize(model: Model, data: Any = None, **options: Any) -> Optimum:
         only = split.rewritten(lambda part: part.statement if is_kept(part) else ())
         likelihood = search(problem, settings, only, "likelihood")
         warnings += likelihood.doubts
-    return announced(Optimum(likelihood, posterior, warnings + posterior.doubts, notes))
+    return announced(Optimum(likelihood, posterior, warnings + posterior.doubts, notes, problem))
 
 
 def _columns(target: CompiledModel, position: NDArray, settings: Settings) -> tuple[list[str], NDArray]:

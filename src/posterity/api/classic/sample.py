@@ -114,6 +114,9 @@ def _start_values(start: Any, labels: list[str]) -> dict[str, NDArray]:
         values = {}
     if not values or any(value.dtype.kind not in "iubf" or not value.size for value in values.values()):
         raise UsageError(f"the start must be a number, an array or a dictionary of those, but is {start!r:.80}")
+    for name in (*labels, *values):
+        if not name or set(name) & set(" ,[]"):
+            raise UsageError(f"{name!r} cannot name a variable", fix="leave out spaces, commas and brackets")
     if len(labels) > 1 and not len(set(labels)) == len(labels) == values["x"].size:
         raise UsageError(f"{values['x'].size} unknowns need as many different names, not {', '.join(labels)}")
     return values

@@ -193,9 +193,11 @@ def _derived(trace: Trace, result: Any) -> dict[str, Traced]:
         scope = trace.frame.f_locals if trace.frame else {}
         values = result if isinstance(result, tuple | list) else (result,)
         result = {next((name for name in scope if scope[name] is value), None): value for value in values}
-    if not all(isinstance(name, str) and name.isidentifier() for name in result):
-        place = trace.places.line((trace.frame.f_code, trace.frame.f_lasti) if trace.frame else (trace.code, 0))
-        raise ModelError("a result has no name", place, fix='return variables, or a dictionary such as {"odds": odds}')
+    for name in result:
+        if not (isinstance(name, str) and name.isidentifier()):
+            place = trace.places.line((trace.frame.f_code, trace.frame.f_lasti) if trace.frame else (trace.code, 0))
+            message = "a result has no name" if name is None else f"the name of a result, {name!r}, is no identifier"
+            raise ModelError(message, place, fix='return variables, or a dictionary such as {"odds": odds}')
     return {name: traced(value) for name, value in result.items()}
 
 

@@ -58,6 +58,8 @@ class Distribution:
         lengths = size if isinstance(size, list | tuple) else [size]
         self.size_data = [length.origin.data if isinstance(length, Traced) else frozenset() for length in lengths]
         self.constraint, self.name = constraint, name
+        if name is not None and not (isinstance(name, str) and name.isidentifier()):
+            raise trace.error(f"{name!r} cannot name an unknown", fix="use letters, digits and _, as in a variable")
         if constraint is not None and constraint not in CONSTRAINTS:
             raise trace.error(f"there is no constraint {constraint!r}", fix=f"use one of {', '.join(CONSTRAINTS)}")
         if self.rank and (lower is not None or upper is not None):
