@@ -37,6 +37,21 @@ def test_chains_leave_modes_of_no_weight():
     assert result.summary["w"]["mean"] == pytest.approx(4.1, abs=0.002)
 
 
+def test_the_search_goes_on_among_many_peaks():
+    t = np.sort(np.random.default_rng(0).uniform(0, 20, 60))
+    text = """data { vector[60] t, y; } parameters { real a, b; real<lower=0> w; }
+    model { {a, b, w} ~ normal(0, 5); y ~ normal(a * sin(w * t) + b * cos(w * t), 0.5); }"""
+    target = stan_target(text, t=t, y=2 * np.sin(3.3 * t + 1))
+    found = [sample(target, Settings(seed=seed, draws=20)).summary["w"]["mean"] for seed in range(10)]
+    assert np.isclose(found, 3.3, atol=0.02).sum() >= 8  # The chains and scouts alone find it about 3 times in 10.
+
+
+def test_a_best_peak_that_was_hard_to_find_is_doubted():
+    text = """parameters { vector[12] x; } model { x ~ normal(1, 1); target += 60 * cos(9 * x) + 30 * cos(4 * x); }"""
+    result = sample(stan_target(text), Settings(seed=1, draws=50))
+    assert any("there may be a better one" in warning.message for warning in result.warnings)
+
+
 def test_a_ring_is_one_mode():
     target = stan_target("parameters { real a, b; } model { target += -50 * square(hypot(a, b) - 3); }")
     assert not sample(target, Settings(seed=1)).warnings

@@ -20,6 +20,11 @@ MOST_SCATTERED_DIMENSIONS = 50
 MOST_JUMPING_DIMENSIONS = 150  # A jump costs its square.
 MOST_MODES = 12
 
+# With so many distinct peaks, the search goes on until as many starts have reached the best as there are peaks.
+RUGGED_PEAKS, DOUBTFUL_PEAKS, SAME_HEIGHT = 3, 5, 0.05
+MOST_FURTHER_CLIMBS, FURTHER_NANOSECONDS = 90, 1e9
+REDRAWN_SHARE = 0.3
+
 OUTLIER_MARGIN = 12.0
 LEAST_WEIGHT = 1e-4  # A lighter mode is left out.
 WEIGHT_FOR_A_CHAIN = 0.02
@@ -64,6 +69,7 @@ class Survey:
         self._all_peaks: list[list[Peak]] = [[] for _ in range(chains.count)]
         self._margin = OUTLIER_MARGIN + math.sqrt(chains.dimension)
         self.relabelled: list[tuple[int, int]] = []  # Coordinates that swap in a copy of a mode that was left out.
+        self.unsure = False  # Whether the best peak was so hard to find that there may be a better one.
 
     def run(self, each_chain: EachChain) -> None:
         chains, settings = self.chains, self.chains.sampler.settings
@@ -107,6 +113,8 @@ class Survey:
             home.position, home.scale, home.at_mode and chains.dimension <= MOST_SCATTERED_DIMENSIONS
         )
         scouts = [self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE) for start in starts]
+        if chains.dimension <= MOST_JUMPING_DIMENSIONS:
+            scouts += self._search_further(peaks, scouts)
         if home.at_mode and (chains.dimension <= MOST_JUMPING_DIMENSIONS or has_state_peaks(chains)):
             mode_of = self._find_modes([peak for peak in peaks + scouts if peak.at_mode])
             if len(modes := list(dict.fromkeys(mode_of.values()))) > 1:
@@ -120,6 +128,54 @@ class Survey:
             if spare and weighty and high and all(self._valley_between(peak, scout) for peak in peaks):
                 peaks[spare], spare = scout, spare - 1
         return peaks
+
+    def _search_further(self, peaks: list[Peak], scouts: list[Peak]) -> list[Peak]:
+        """If there are many peaks, climb from more starts, and from changes to the best. Returns the weighty peaks."""
+        chains, found, independent = self.chains, list[Peak](), peaks.copy()
+        distinct = [best := max(peaks + scouts, key=lambda peak: peak.rough_mass)]
+
+        def note(peak: Peak) -> None:
+            if peak.at_mode and not any(self._alike(other, peak) for other in distinct):
+                distinct.append(peak)
+
+        for peak in (peak for climbed in self._all_peaks for peak in climbed):
+            note(peak)
+        if len(distinct) < RUGGED_PEAKS:
+            return []
+        last_evaluation = chains.records["evaluations"][0] + FURTHER_NANOSECONDS / self.target.gradient_cost
+        hits = sum(self._alike(best, peak) for peak in independent)
+        for attempt in range(MOST_FURTHER_CLIMBS):
+            if hits >= len(distinct) or chains.records["evaluations"][0] > last_evaluation:
+                break
+            if chains.place(0, start := self._further_start(attempt % 3, best)) == -np.inf:
+                continue
+            peak = self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE)
+            if not peak.at_mode:  # So many climbs would find any spike or endless rise, as of an empty component.
+                self._all_peaks[0].pop()
+                continue
+            found.append(peak)
+            note(peak)
+            if peak.rough_mass > best.rough_mass and not self._alike(best, peak):
+                best, hits = peak, sum(self._alike(peak, other) for other in independent)
+            if attempt % 3:
+                independent.append(peak)
+                hits += self._alike(best, peak)
+        nearly_as_high = sum(peak.log_density > best.log_density - self._margin / 2 for peak in independent)
+        traps = sum(self._far_below(peak, best) and self._valley_between(peak, best) for peak in distinct)
+        self.unsure = nearly_as_high < 2 and traps >= DOUBTFUL_PEAKS
+        return [peak for peak in found if peak.rough_mass > best.rough_mass - self._margin]
+
+    def _further_start(self, kind: int, best: Peak) -> NDArray:
+        """The best with some coordinates drawn afresh, a start like a chain's, or a wider one."""
+        generator, size = self.chains.generators[0], self.chains.dimension
+        start = generator.uniform(-1, 1, size) * (3.0, 2.0, np.where(self.target.bounded, 3.0, 30.0))[kind]
+        kept = (kind == 0) & (generator.random(size) > REDRAWN_SHARE)
+        return np.where(kept, best.position + generator.normal(0, 0.5, size), start)
+
+    def _alike(self, first: Peak, second: Peak) -> bool:
+        """Whether they are on one hill, or may be copies with other labels."""
+        gap = abs(first.log_density - second.log_density)
+        return gap < SAME_HEIGHT or (gap < self._margin and not self._valley_between(first, second))
 
     def _find_modes(self, summits: list[Peak]) -> dict[Peak, Mode]:
         """The mode above each summit, where a normal fits one, unless all are on one hill."""
@@ -141,14 +197,13 @@ class Survey:
         """A chain whose peak is far below the best of all, in height and in rough mass, starts at the best instead."""
         best = max((peak for found in self._all_peaks for peak in found), key=lambda peak: peak.rough_mass)
         highest = max((peak for found in self._all_peaks for peak in found), key=lambda peak: peak.log_density)
-
-        def far_below(peak: Peak, other: Peak) -> bool:
-            return min(other.rough_mass - peak.rough_mass, other.log_density - peak.log_density) > self._margin
-
-        if len(self.modes) > 1 and not all(far_below(mode.peak, best) for mode in self.modes):
+        if len(self.modes) > 1 and not all(self._far_below(mode.peak, best) for mode in self.modes):
             return peaks
         self.modes = []
-        return [next((other for other in (best, highest) if far_below(peak, other)), peak) for peak in peaks]
+        return [next((other for other in (best, highest) if self._far_below(peak, other)), peak) for peak in peaks]
+
+    def _far_below(self, peak: Peak, other: Peak) -> bool:
+        return min(other.rough_mass - peak.rough_mass, other.log_density - peak.log_density) > self._margin
 
     def _add_to_hill(self, hills: list[list[Peak]], peak: Peak) -> Peak:
         """Group a peak with those that no valley parts it from. Returns the group's first."""

@@ -16,7 +16,7 @@ from posterity.inference.modes import Survey
 from posterity.inference.native.layout import BLOCKED_POSITION, STATISTICS
 from posterity.inference.sampler import EachChain, Sampler, State
 from posterity.inference.settings import DEFAULT_DRAWS, Settings
-from posterity.inference.shape import blocked_doubt, joined_modes, modes_doubt, relabelling_doubt
+from posterity.inference.shape import SEARCH_DOUBT, blocked_doubt, joined_modes, modes_doubt, relabelling_doubt
 from posterity.inference.stopping import GOOD_ESS, shortfall
 from posterity.inference.summary import Summariser
 from posterity.inference.warmup import STEP_ROUND_AGAIN, Warmup
@@ -47,6 +47,7 @@ class Nuts(Sampler):
         self.mends = 0
         self.mode_groups = np.zeros(0, np.int64)
         self.relabelled = np.zeros((0, 2), np.int64)
+        self.unsure_of_best = False
         self.propriety = Propriety(self)
         fitting_routines()  # Compile now, in the caller's thread.
         if has_centring(target):
@@ -60,7 +61,7 @@ class Nuts(Sampler):
         survey = Survey(self.chains)
         survey.run(each_chain)
         self.relabelled = np.array(survey.relabelled, np.int64).reshape(-1, 2)
-        several = len(survey.modes) > 1
+        several, self.unsure_of_best = len(survey.modes) > 1, survey.unsure
         warmup = Warmup(self.chains, each_chain, self.target_accept, several)
         warmup.run(self.settings.warmup)
         self._begin_draws(np.array([mode.rows() for mode in survey.modes if several]))
@@ -121,6 +122,7 @@ class Nuts(Sampler):
         doubts = [
             modes_doubt(self.target, positions, chains.modes, self.mode_groups),
             relabelling_doubt(self.target, positions, self.relabelled),
+            SEARCH_DOUBT if self.unsure_of_best else None,
         ]
         if draws.length > 1 and (positions[:, 0, : chains.dimension] == positions[:, -1, : chains.dimension]).all():
             message = "The chains never moved. Check the model's density near the starting values, or give others."
@@ -151,6 +153,7 @@ class Nuts(Sampler):
             "modes": chains.modes,
             "mode_groups": self.mode_groups,
             "relabelled": self.relabelled,
+            "unsure_of_best": np.array([self.unsure_of_best], np.int64),
             "centring": centring_of(self.target),
             "blocked_positions": chains.rows[:, BLOCKED_POSITION].copy(),
         }
@@ -159,6 +162,7 @@ class Nuts(Sampler):
         chains = self.chains
         rank, mends, self.target_accept = state["numbers"].tolist()
         self.mends, self.relabelled = int(mends), np.array(state["relabelled"], np.int64)
+        self.unsure_of_best = bool(np.any(state.get("unsure_of_best", 0)))
         if len(state["scale"]) != chains.dimension:
             raise ValueError("its metric has the wrong size")
         self.target = with_centring(self.target, state["centring"])

@@ -14,6 +14,13 @@ FREE_CROSSINGS = 2
 LEAST_MODE_SHARE = 0.005
 WELL_MIXED_CROSSINGS = 100
 
+SEARCH_DOUBT = PosterityWarning(
+    "multimodal",
+    "The posterior has many separate peaks, and the search seldom reached the best that it found, so there may be a "
+    "better one. These figures describe that peak. Compare fits with other seeds, or give starting values or priors "
+    "that suit the data.",
+)
+
 
 def coordinate_labels(target: Target, chosen: list[int]) -> list[str]:
     """The elements that these coordinates stand for or, where a transform mixes them, their variables."""
