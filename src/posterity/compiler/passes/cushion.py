@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from posterity.analysis.graph.expressions import Unresolved, call
+from posterity.analysis.graph.expressions import Unresolved, call, plainly_indexed
 from posterity.compiler.passes.pairing import Pair, Pairing, Placed, exchanged, name_of, one_at_a_time
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import unknown_names
@@ -66,7 +66,7 @@ def _shares_a_value(factor: Placed, betas: Iterable[Placed], pairing: Pairing) -
         with suppress(Unresolved):
             bare = replace(each, statement=replace(each.statement, law=replace(law, arguments=())))
             loops, place, _, _ = one_at_a_time(Pair(bare, bare, value, None, DISTRIBUTIONS[law.family]), pairing)
-            elements.append(pairing.elements(place, pairing.rounds(loops)))
+            elements.append(pairing.elements(plainly_indexed(place), pairing.rounds(loops)))
     return bool(elements) and np.bincount(np.concatenate(elements)).max() > 1
 
 
