@@ -3,7 +3,7 @@
 python benchmarks/bugs_gradients.py [ROWS]
 """
 
-import sys
+import argparse
 import time
 
 import numpy as np
@@ -79,7 +79,9 @@ def caller(model, data):
 
 
 def main():
-    rows, random = int(sys.argv[1]) if sys.argv[1:] else 20_000, np.random.default_rng(1)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="?", type=int, default=20_000)
+    rows, random = parser.parse_args().rows, np.random.default_rng(1)
     data = {"N": rows, "x": random.normal(size=rows), "y": random.normal(size=rows), "w": random.exponential(size=rows)}
     data |= {"g": random.integers(1, GROUPS + 1, rows), "hit": random.integers(0, 2, rows)}
     data |= {"count": random.poisson(2, rows), "X": random.normal(size=(rows, COLUMNS))}

@@ -147,4 +147,6 @@ def main(peer, folder, seconds):
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
     main(*sys.argv[1:])
