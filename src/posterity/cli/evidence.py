@@ -1,17 +1,16 @@
 """`posterity evidence`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from posterity.cli.options import Cores, Inputs, Json, Seed
+from posterity.cli.options import Cores, Inputs, Json, RunOptions, Seed
 from posterity.cli.output import show
 from posterity.cli.parsing import Option
-from posterity.cli.progress import progress_bar
 
 
 @dataclass(kw_only=True)
-class Estimating:
+class Estimating(RunOptions):
     method: Annotated[
         str | None,
         Option(metavar="NAME", help="auto, exact, quadrature, bridge or nested. auto checks one against another."),
@@ -27,10 +26,6 @@ class Estimating:
     thin: Annotated[int | None, Option(metavar="N", help="Bridge: keep every Nth draw.")] = None
     inits: Annotated[list[Path] | None, Option(metavar="FILE", help="Bridge: where the chains start.")] = None
     target_accept: Annotated[float | None, Option(metavar="P", help="Bridge: higher means smaller steps.")] = None
-
-    def keywords(self) -> dict[str, Any]:
-        keywords = {option.name: getattr(self, option.name) for option in fields(self)} | {"progress": progress_bar()}
-        return {name: value for name, value in keywords.items() if value is not None}
 
 
 def command(

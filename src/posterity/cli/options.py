@@ -60,7 +60,15 @@ class Inputs(DataOptions):
 
 
 @dataclass(kw_only=True)
-class Sampling:
+class RunOptions:
+    def keywords(self) -> dict[str, Any]:
+        """Those that were given, as the Python calls take them, with a progress bar if there is a terminal."""
+        keywords = {option.name: getattr(self, option.name) for option in fields(self)} | {"progress": progress_bar()}
+        return {name: value for name, value in keywords.items() if value is not None and value is not False}
+
+
+@dataclass(kw_only=True)
+class Sampling(RunOptions):
     sampler: Annotated[
         str | None,
         Option(metavar="NAME", help="auto, nuts, metropolis, gibbs, grid or exact. auto is exact where it can be."),
@@ -99,11 +107,6 @@ class Sampling:
     ] = None
     history: Annotated[bool, Option("--history", help="Exact or grid: the posterior after each observation.")] = False
     no_pass: Annotated[list[str] | None, Option(metavar="NAME", help="Switch off a pass of the compiler.")] = None
-
-    def keywords(self) -> dict[str, Any]:
-        """Those that were given, as the Python calls take them, with a progress bar if there is a terminal."""
-        keywords = {option.name: getattr(self, option.name) for option in fields(self)} | {"progress": progress_bar()}
-        return {name: value for name, value in keywords.items() if value is not None and value is not False}
 
 
 def pairs(option: str, texts: list[str] | None) -> dict[str, str]:

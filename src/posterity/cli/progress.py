@@ -28,9 +28,10 @@ class ProgressBar:
         from rich import progress
         from rich.console import Console
 
-        columns = ["{task.description}", progress.BarColumn(), progress.MofNCompleteColumn()]
         self.display = progress.Progress(
-            *columns,  # type: ignore[arg-type]
+            "{task.description}",
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
             progress.TimeRemainingColumn(),
             console=Console(stderr=True),
             transient=True,

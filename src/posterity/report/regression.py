@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -149,8 +149,8 @@ def _draw_readings(axes: Axes, marks: Marks) -> None:
     SAMPLE.draw(axes, segments(low, high), segments(response, response), linewidth=1.8, zorder=4)
     SAMPLE.draw(axes, mean, response, linestyle="", marker="D", zorder=4)
     for one in marks.readings if len(marks.readings) <= MOST_NAMED_SAMPLES else ():
-        place = {"xytext": (4, 0), "textcoords": "offset points", "va": "center", "fontsize": 8}
-        axes.annotate(shortened(one.name, 20), (one.high, one.response), color="#8a5300", **place)  # type: ignore[arg-type]
+        place: dict[str, Any] = {"xytext": (4, 0), "textcoords": "offset points", "va": "center", "fontsize": 8}
+        axes.annotate(shortened(one.name, 20), (one.high, one.response), color="#8a5300", **place)
 
 
 def lines(fitted: Bands) -> Picture:

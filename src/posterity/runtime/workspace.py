@@ -26,6 +26,11 @@ def array_address(array: np.ndarray) -> int:
     return ctypes.c_size_t.from_address(id(array) + ELEMENTS_OFFSET).value
 
 
+def doubles_at(address: int, count: int) -> np.ndarray:
+    """A view of memory that native code passed."""
+    return np.ctypeslib.as_array((ctypes.c_double * count).from_address(address))
+
+
 class Status(IntEnum):
     """What an entry returns. Unless it is `OK`, the gradient and the results hold nothing."""
 

@@ -153,7 +153,8 @@ def _sensitivity_json(result: Sensitivity) -> dict[str, Any]:
 
 
 def _refits(check: Check, refits: list[Refit], most: int | None) -> Blocks:
-    before, blocks = check.fit.figures, []
+    before = check.fit.figures
+    blocks: Blocks = []
     for refit in refits:
         after, wanted = refit.fit.figures, check.settings.monitor
         labels = [each for each in after.labels if wanted or each.partition("[")[0] in check.fit.parameters]
@@ -168,7 +169,7 @@ def _refits(check: Check, refits: list[Refit], most: int | None) -> Blocks:
             rows.append([labelled(labels[row], check.fit.labels), *figures])
         header = ["", "mean", "new mean", "shift in sds", "95% HDI", "new 95% HDI"]
         blocks += [f"Refitted with {refit.prior}.{rest}", Table(header, rows)]
-    return blocks  # type: ignore[return-value]
+    return blocks
 
 
 def _simulation(check: Check, result: Simulation, most: int | None) -> Blocks:

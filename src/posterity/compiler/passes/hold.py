@@ -1,11 +1,12 @@
 """Marks as `held` the real unknowns that gradients cannot serve, so that Gibbs updates take them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from posterity.compiler.passes.pairing import name_of, reads_target
 from posterity.ir.nodes import Assign, Call, Conditional, Declare, Factor, If, Name, Node, Unknown, While
+from posterity.ir.reach import reachable
 from posterity.ir.traversal import children, mentioned_names, rewrite, walk
 from posterity.languages.definition import Translation
 
@@ -35,14 +36,16 @@ def hold(translation: Translation, at_jumps: bool = True) -> Translation:
         parents.setdefault(name, set()).update(_real_names(value))
         jumps.setdefault(name, set()).update(_jumping(value))
         ancestors.setdefault(name, set()).update(mentioned_names(value))
-    weighed = _closure(mentioned_names(program.model), ancestors)
-    jumping = _closure({*_jumping(program.model), *(name for each in weighed for name in jumps.get(each, ()))}, parents)
+    weighed = reachable(mentioned_names(program.model), ancestors)
+    at_a_jump = {*_jumping(program.model), *(name for each in weighed for name in jumps.get(each, ()))}
+    jumping = reachable(at_a_jump, parents)
     names = {name_of(each.place) for each in unknowns}
     held = discrete | (jumping & names if at_jumps else set())
 
     # A held value that moved would shift every real whose coordinates it scales. Its own bounds are walls to NUTS.
     tied = [
-        {name_of(each.place), *names & _closure(mentioned_names(each.constraint or ()), ancestors)} for each in unknowns
+        {name_of(each.place), *names & reachable(mentioned_names(each.constraint or ()), ancestors)}
+        for each in unknowns
     ]
     while more := {name for group in tied if group & held for name in group} - held:
         held |= more
@@ -77,12 +80,3 @@ def _jumping(tree: Any) -> Iterator[str]:
         for child in tree if isinstance(tree, tuple) else children(tree):
             if not (isinstance(tree, If | While | Conditional) and child is tree.condition):
                 yield from _jumping(child)
-
-
-def _closure(names: Iterable[str], parents: dict[str, set[str]]) -> set[str]:
-    found, pending = set(), list(names)
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            pending += parents.get(name, ())
-    return found

@@ -13,7 +13,7 @@ from posterity.compiler.target import Entry, Output, Target
 from posterity.errors import Error, ModelError, UsageError
 from posterity.inference.classic.bounds import constrain, onto_bounds
 from posterity.inference.states import Layout
-from posterity.runtime.workspace import ENTRY, Status, Workspace
+from posterity.runtime.workspace import ENTRY, Status, Workspace, doubles_at
 
 OK, REJECTED, FAULT = int(Status.OK), int(Status.REJECTED), int(Status.FAULT)
 CALL_NANOSECONDS = 5_000.0  # A guess, from which the run's budget follows.
@@ -100,7 +100,7 @@ class CallbackTarget(Target):
         def view(address: int) -> NDArray:
             if len(views) > 64:
                 views.clear()
-            views[address] = np.ctypeslib.as_array((ctypes.c_double * size).from_address(address))
+            views[address] = doubles_at(address, size)
             return views[address]
 
         def call(context: int, position: int, gradient: int, results: int) -> int:

@@ -15,7 +15,7 @@ from posterity.inference.modes import LEAST_WEIGHT, MOST_MODES, Mode, Survey
 from posterity.inference.nuts import Nuts
 from posterity.inference.settings import Settings
 from posterity.inference.threads import ChainThreads
-from posterity.runtime.workspace import ENTRY, Status, Workspace
+from posterity.runtime.workspace import ENTRY, Status, Workspace, doubles_at
 
 MOST_DIMENSIONS = 20
 NEAREST, FARTHEST = 1.5, 2000  # Along a ray, in sds.
@@ -42,16 +42,14 @@ class _Differenced(Target):
         return self._result.value if self._evaluate() == Status.OK and math.isfinite(self._result.value) else -math.inf
 
     def gradient_entry(self) -> Entry:
-        def doubles(address: int, count: int) -> NDArray:
-            return np.ctypeslib.as_array((ctypes.c_double * count).from_address(address))
-
         def call(context: int, position: int, gradient: int, results: int) -> int:
-            point = doubles(position, self.dimension)
-            doubles(results, 1)[0] = value = self.value(point)
+            point = doubles_at(position, self.dimension)
+            doubles_at(results, 1)[0] = value = self.value(point)
             if value == -np.inf:
                 return Status.REJECTED
             steps = 1e-6 * self.scales + 1e-12 * abs(point)
-            doubles(gradient, self.dimension)[:] = [self.value(point + step) - value for step in np.diag(steps)] / steps
+            rises = [self.value(point + step) - value for step in np.diag(steps)]
+            doubles_at(gradient, self.dimension)[:] = rises / steps
             return Status.OK
 
         workspace: Any = Workspace()

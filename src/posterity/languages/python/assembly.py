@@ -26,6 +26,7 @@ from posterity.ir.nodes import (
     Unknown,
     Variable,
 )
+from posterity.ir.reach import reachable
 from posterity.ir.traversal import assigned_names, mentioned_names, rewrite, root, walk
 from posterity.languages.python.trace import Prior
 
@@ -145,9 +146,7 @@ def drawn_afterwards(body: Body, holders: Mapping[str, bool], priors: Mapping[in
     sampled = (reads_of(None) & set(holders)) | {name for name, drawable in holders.items() if not drawable}
     parents = {name: reads_of(name) & set(holders) for name in holders}
     sampled |= {name for name in holders if name in parents[name]}
-    while more := set().union(*(parents[name] for name in sampled)) - sampled:
-        sampled |= more
-    return set(holders) - sampled
+    return set(holders) - reachable(sampled, parents)
 
 
 def renamed(tree: Any, names: Mapping[str, str]) -> Any:

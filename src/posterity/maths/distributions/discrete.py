@@ -22,10 +22,11 @@ from posterity.maths.distributions.family import (
     by_name,
     parameters,
 )
-from posterity.maths.distributions.tails import complete, from_smaller, summed
+from posterity.maths.distributions.tails import from_smaller, summed
 from posterity.maths.domains import COUNT, WHOLE, Elementwise, positive
 from posterity.maths.elementary import exp, expm1, log
 from posterity.maths.special.gamma import lbeta, lchoose, log_rising_factorial
+from posterity.maths.special.incomplete import both_tails
 from posterity.maths.special.logistic import log_or_complement, log_sum_exp
 from posterity.maths.special.sums import log_total
 
@@ -75,7 +76,7 @@ def _beta_neg_binomial_tails(y: Value, successes: Value, a: Value, b: Value) -> 
     far_past_mode = y > 1000 + 4 * successes * b / (a + 1)
     log_cdf = log_total(to_int(select(far_past_mode, 0, y)) + 1, log_mass, costly=True)
     near_one = far_past_mode | (log_cdf > -1e-2)
-    return complete(choose(near_one, small_upper_tail, lambda: log_cdf), ~near_one)
+    return both_tails(choose(near_one, small_upper_tail, lambda: log_cdf), ~near_one)
 
 
 BETA_NEG_BINOMIAL = Distribution(
@@ -92,7 +93,7 @@ YULE_SIMON = Distribution(
     Support(lower=1, discrete=True),
     parameters(shape=positive),
     lambda y, shape: log(shape) + lbeta(y, shape + 1),
-    lambda y, shape: complete(log(y) + lbeta(y, shape + 1), False),
+    lambda y, shape: both_tails(log(y) + lbeta(y, shape + 1), False),
     lambda shape: 1 + variates.poisson(variates.exponential() * expm1(variates.exponential() / shape)),
 )
 

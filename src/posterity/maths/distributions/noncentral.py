@@ -10,12 +10,11 @@ from posterity.maths.distributions import variates
 from posterity.maths.distributions.counts import POISSON
 from posterity.maths.distributions.family import HALF_LINE, LINE, Distribution, Tails, by_name, parameters
 from posterity.maths.distributions.positive import GAMMA
-from posterity.maths.distributions.tails import complete
 from posterity.maths.distributions.unbounded import standard_log_density
 from posterity.maths.domains import FINITE, not_negative, positive
 from posterity.maths.elementary import exp, expm1, log
 from posterity.maths.special.gamma import log_gamma
-from posterity.maths.special.incomplete import log_gamma_tails
+from posterity.maths.special.incomplete import both_tails, log_gamma_tails
 from posterity.maths.special.logistic import LOG_2
 from posterity.maths.special.normal import log_normal_cdf
 from posterity.maths.special.sums import log_total
@@ -42,7 +41,7 @@ def _poisson_mixture(y: Value, df: Value, noncentrality: Value, log_term: Callab
 def _chi_square_tails(y: Value, df: Value, noncentrality: Value) -> Tails:
     lower = y < df + noncentrality
     tail = _poisson_mixture(y, df, noncentrality, lambda shape: select(lower, *log_gamma_tails(shape, 0.5 * y)))
-    return complete(tail, lower)
+    return both_tails(tail, lower)
 
 
 NONCENTRAL_CHI_SQUARE = Distribution(
@@ -80,7 +79,7 @@ def _t_log_density(y: Value, mean: Value, sd: Value, df: Value) -> Value:
 
 def _t_tails(y: Value, mean: Value, sd: Value, df: Value) -> Tails:
     lower = y < mean
-    return complete(_scale_mixture(y / sd, mean / sd, df, lambda z, _: log_normal_cdf(select(lower, z, -z))), lower)
+    return both_tails(_scale_mixture(y / sd, mean / sd, df, lambda z, _: log_normal_cdf(select(lower, z, -z))), lower)
 
 
 # A normal variable over the root of an independent chi-square per degree of freedom.

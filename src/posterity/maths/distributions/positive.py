@@ -16,12 +16,12 @@ from posterity.maths.distributions.family import (
     parameters,
     restated,
 )
-from posterity.maths.distributions.tails import by_log_hazard, complete
+from posterity.maths.distributions.tails import by_log_hazard
 from posterity.maths.distributions.unbounded import NORMAL, standard_quantile, standard_tails
 from posterity.maths.domains import CHECKED_FINITE, FINITE, positive
 from posterity.maths.elementary import exp, expm1, log, log1p
 from posterity.maths.special.gamma import lbeta, log_gamma
-from posterity.maths.special.incomplete import log_beta_tails, log_gamma_tails
+from posterity.maths.special.incomplete import both_tails, log_beta_tails, log_gamma_tails
 from posterity.maths.special.logistic import log1p_exp, log_inv_logit, logit, multiply_log
 
 LOGNORMAL = Distribution(
@@ -39,7 +39,7 @@ EXPONENTIAL = Distribution(
     HALF_LINE,
     parameters(rate=positive),
     lambda y, rate: log(rate) - rate * y,
-    lambda y, rate: complete(-rate * y, False),
+    lambda y, rate: both_tails(-rate * y, False),
     lambda rate: variates.exponential() / rate,
     lambda log_p, log_q, rate: _hazard(log_p, log_q) / rate,
 )
@@ -127,7 +127,7 @@ PARETO_TYPE_2 = Distribution(
     Support(lower=Given(0)),
     parameters(location=CHECKED_FINITE, scale=positive, shape=positive),
     lambda y, location, scale, shape: log(shape) - log(scale) - (shape + 1) * log1p((y - location) * (1 / scale)),
-    lambda y, location, scale, shape: complete(-shape * log1p((y - location) / scale), False),
+    lambda y, location, scale, shape: both_tails(-shape * log1p((y - location) / scale), False),
     lambda location, scale, shape: location + scale * expm1(variates.exponential() / shape),
     lambda log_p, log_q, location, scale, shape: location + scale * expm1(_hazard(log_p, log_q) / shape),
 )
@@ -148,7 +148,7 @@ def _generalized_gamma_log_density(y: Value, shape: Value, rate: Value, power: V
 def _generalized_gamma_tails(y: Value, shape: Value, rate: Value, power: Value) -> Tails:
     log_point = power * (log(y) + log(rate))
     # The point itself underflows long before the lower tail does, if the shape is small.
-    remote, usual = complete(shape * log_point - log_gamma(shape + 1), True), log_gamma_tails(shape, exp(log_point))
+    remote, usual = both_tails(shape * log_point - log_gamma(shape + 1), True), log_gamma_tails(shape, exp(log_point))
     return select(log_point < -100, remote[0], usual[0]), select(log_point < -100, remote[1], usual[1])
 
 

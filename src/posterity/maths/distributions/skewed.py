@@ -10,11 +10,12 @@ from posterity.ir.kernel.staging import floor, frozen, is_finite, maximum, minim
 from posterity.maths.distributions import variates
 from posterity.maths.distributions.categorical import WEIGHTS, chosen_category
 from posterity.maths.distributions.family import LINE, Distribution, Parameter, Support, Tails, by_name, parameters
-from posterity.maths.distributions.tails import complete, from_smaller, log_mass_between, quantile, tails_at
+from posterity.maths.distributions.tails import from_smaller, log_mass_between, quantile, tails_at
 from posterity.maths.distributions.unbounded import NORMAL, location_scale, standard_log_density
 from posterity.maths.domains import FINITE, PROPER_FRACTION, not_negative, positive
 from posterity.maths.elementary import log, log1p
 from posterity.maths.special.bessel import log_scaled_bessel_i
+from posterity.maths.special.incomplete import both_tails
 from posterity.maths.special.logistic import LOG_2, log1m_exp, log_diff_exp, log_sum_exp, negative_size
 from posterity.maths.special.normal import SQRT_HALF, erfcx, log_normal_cdf
 from posterity.maths.special.sums import NEGLIGIBLE_FALL, log_average, log_total
@@ -35,7 +36,7 @@ def _skew_tails(z: Value, shape: Value) -> Tails:
     # The tails for opposite shapes add up to twice the normal's.
     both = LOG_2 + log_normal_cdf(edge)
     thick = both + log1m_exp(minimum(-LOG_2 / 2, thin - both))
-    return complete(select(both == -math.inf, both, select(thinning > 0, thin, thick)), z <= 0)
+    return both_tails(select(both == -math.inf, both, select(thinning > 0, thin, thick)), z <= 0)
 
 
 SKEW_NORMAL = location_scale(
@@ -78,7 +79,7 @@ SKEW_DOUBLE_EXPONENTIAL = location_scale(
     "skew_double_exponential",
     parameters(location=FINITE, scale=positive, skewness=PROPER_FRACTION),
     lambda z, skewness: LOG_2 + log(skewness) + log1p(-skewness) - _check_loss(z, skewness),
-    lambda z, skewness: complete(select(z > 0, log1p(-skewness), log(skewness)) - _check_loss(z, skewness), z <= 0),
+    lambda z, skewness: both_tails(select(z > 0, log1p(-skewness), log(skewness)) - _check_loss(z, skewness), z <= 0),
     lambda skewness: 0.5 * (variates.exponential() / skewness - variates.exponential() / (1 - skewness)),
 )
 
@@ -97,7 +98,7 @@ def _centred_tails(angle: Value, concentration: Value) -> Tails:
     # An arc of no length would have a logarithm with no slope.
     reach = maximum(0.0, end - start) + 1e-100
     tail = log(reach) + log_average(lambda t: _von_mises_log_density(start + reach * t, concentration))
-    return complete(tail, angle <= 0)
+    return both_tails(tail, angle <= 0)
 
 
 def _arcs(y: Value, location: Value, concentration: Value) -> Tails:

@@ -26,6 +26,7 @@ from posterity.ir.kernel.staging import (
 from posterity.maths.distributions import variates
 from posterity.maths.distributions.family import Distribution, Tails
 from posterity.maths.elementary import exp, log, log1p
+from posterity.maths.special.incomplete import both_tails
 from posterity.maths.special.logistic import log1m_exp, log_diff_exp, log_sum_exp
 from posterity.maths.special.sums import log_total
 
@@ -38,15 +39,9 @@ ROUNDING = 1e-12
 LARGEST_COUNT = 2.0**62
 
 
-def complete(log_tail: Value, is_lower: Scalar) -> Tails:
-    """Both tails from one, which should be the smaller."""
-    other = select(log_tail == -math.inf, 0.0, log1m_exp(log_tail))
-    return select(is_lower, log_tail, other), select(is_lower, other, log_tail)
-
-
 def from_smaller(log_cdf: Value, log_ccdf: Value) -> Tails:
     """Of two tails that were summed apart, the larger is known better as the complement of the other."""
-    return complete(minimum(log_cdf, log_ccdf), log_cdf < log_ccdf)
+    return both_tails(minimum(log_cdf, log_ccdf), log_cdf < log_ccdf)
 
 
 def by_log_hazard(log_hazard: Value) -> Tails:
@@ -61,7 +56,7 @@ def summed(log_mass_at: Callable[[Value], Value], value: Value, lower: Scalar, u
     split = minimum(last + 1, maximum(first, to_int(minimum(LARGEST_COUNT, value)) + 1))
     left = log_total(split - first, lambda k: log_mass_at(first + k), costly=True)
     right = log_total(last + 1 - split, lambda k: log_mass_at(split + k), costly=True)
-    return complete(minimum(left, right) - log_sum_exp(left, right), left < right)
+    return both_tails(minimum(left, right) - log_sum_exp(left, right), left < right)
 
 
 def tails_at(row: Distribution, arguments: Sequence[Any], value: Value) -> Tails:

@@ -7,11 +7,11 @@ from posterity.ir.kernel.code import Value
 from posterity.ir.kernel.staging import frozen, minimum, select, sqrt
 from posterity.maths.distributions import variates
 from posterity.maths.distributions.family import LINE, Distribution, Parameter, Tails, by_name, parameters
-from posterity.maths.distributions.tails import by_log_hazard, complete
+from posterity.maths.distributions.tails import by_log_hazard
 from posterity.maths.domains import FINITE, positive
 from posterity.maths.elementary import exp, log, log1p
 from posterity.maths.special.gamma import LOG_PI, LOG_SQRT_2PI, log_rising_factorial
-from posterity.maths.special.incomplete import log_beta_tails
+from posterity.maths.special.incomplete import both_tails, log_beta_tails
 from posterity.maths.special.logistic import (
     LOG_2,
     log1m_inv_logit,
@@ -101,7 +101,7 @@ def _student_tails(z: Value, df: Value) -> Tails:
     # At the centre the log odds are infinite, so the tangent stands in.
     central = log(0.5 - distance * exp(_student_log_peak(df)))
     outer = log_beta_tails(0.5 * df, 0.5, log(df) - 2 * log(distance))[0] - LOG_2
-    return complete(select(distance < 1e-9, central, outer), z <= 0)
+    return both_tails(select(distance < 1e-9, central, outer), z <= 0)
 
 
 STUDENT_T = location_scale(
@@ -117,7 +117,7 @@ STUDENT_T = location_scale(
 def _cauchy_tails(z: Value) -> Tails:
     distance = -negative_size(z)
     turn = atan(select(distance < 1, distance, 1 / distance)) / math.pi
-    return complete(log(select(distance < 1, 0.5 - turn, turn)), z <= 0)
+    return both_tails(log(select(distance < 1, 0.5 - turn, turn)), z <= 0)
 
 
 CAUCHY = location_scale(
@@ -133,7 +133,7 @@ DOUBLE_EXPONENTIAL = location_scale(
     "double_exponential",
     LOCATION_AND_SCALE,
     lambda z: select(z == 0, 0.0, negative_size(z)) - LOG_2,
-    lambda z: complete(negative_size(z) - LOG_2, z <= 0),
+    lambda z: both_tails(negative_size(z) - LOG_2, z <= 0),
     lambda: variates.exponential() - variates.exponential(),
     symmetric(lambda log_p: log_p + LOG_2),
 )

@@ -14,8 +14,8 @@ def _checked(name: str, rows: Value, columns: Value, w: Array, v: Array, u: Arra
     cause = (rows, " rows need ", rows + 1, " starts, and there are ", u.shape[0])
     require(u.shape[0] == rows + 1, message, *cause, fatal=True)
     message = f"the row starts of {name} must rise from 1 to one more than the number of values"
-    cause = ("they run from ", u[0], " to ", u[rows], ", for ", count, " values")  # type: ignore[assignment]
-    require((u[0] == 1) & (u[rows] == count + 1), message, *cause, fatal=True)
+    extent = ("they run from ", u[0], " to ", u[rows], ", for ", count, " values")
+    require((u[0] == 1) & (u[rows] == count + 1), message, *extent, fatal=True)
     for i in loop(rows):
         require(u[i] <= u[i + 1], message, u[i + 1], " follows ", u[i], fatal=True)
     for k in loop(count):

@@ -40,9 +40,10 @@ def _log_gamma_step(x: Dual | float, step: Dual) -> Dual:
     return step * through(positive_digamma, step * 0.5 + x + 1)
 
 
-def _both_tails(near: Value, near_is_lower: Value) -> Tails:
-    far = select(near == -math.inf, 0.0, log1m_exp(near))
-    return select(near_is_lower, near, far), select(near_is_lower, far, near)
+def both_tails(log_tail: Value, is_lower: Scalar) -> Tails:
+    """Both tails from one, which should be the smaller."""
+    other = select(log_tail == -math.inf, 0.0, log1m_exp(log_tail))
+    return select(is_lower, log_tail, other), select(is_lower, other, log_tail)
 
 
 @routine(partials=lambda a, x, y: (log(x) - positive_digamma(a), a / x - 1))
@@ -93,7 +94,7 @@ def log_gamma_tails(a: Scalar, x: Scalar) -> Tails:
     """The logarithms of P(a, x) and Q(a, x)."""
     a, x = to_real(a), to_real(x)
     near = select((x == 0) | (x == math.inf), -math.inf, _gamma_tail(a, x))
-    return _both_tails(select(a > 0, near, math.nan), x < a + 1)
+    return both_tails(select(a > 0, near, math.nan), x < a + 1)
 
 
 def log_gamma_p(a: Scalar, x: Scalar) -> Value:
@@ -170,7 +171,7 @@ def log_beta_tails(a: Scalar, b: Scalar, log_odds: Scalar) -> Tails:
     lower = log_odds < log((a + 1) / (b + 1))
     near = _beta_tail(select(lower, a, b), select(lower, b, a), select(lower, log_odds, -log_odds))
     near = select(abs(log_odds) == math.inf, -math.inf, near)
-    return _both_tails(select((a > 0) & (b > 0), near, math.nan), lower)
+    return both_tails(select((a > 0) & (b > 0), near, math.nan), lower)
 
 
 def log_inc_beta(a: Scalar, b: Scalar, x: Scalar) -> Value:
