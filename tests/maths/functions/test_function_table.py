@@ -5,15 +5,12 @@ import pytest
 
 from posterity.maths.functions import (
     FUNCTIONS,
-    ode_explicit,
-    ode_implicit,
     of_distributions,
-    quadrature,
-    roots,
     sum_product,
     transforms,
 )
 from posterity.maths.functions.results import Sized, describe
+from posterity.maths.functions.solvers import ode_explicit, ode_implicit, quadrature, roots
 from tests.kernels import run
 from tests.maths.functions.function_cases import CASES
 from tests.maths.functions.slopes import as_tuple, check_gradient

@@ -25,8 +25,8 @@ from posterity.ir.kernel.staging import (
 )
 from posterity.maths.elementary import power
 from posterity.maths.functions.dense import LU, add_multiple
-from posterity.maths.functions.ode_problem import Problem, largest, nudge
 from posterity.maths.functions.shapes import as_column, flatten, reshape
+from posterity.maths.functions.solvers.ode_problem import Problem, largest, nudge
 from posterity.maths.functions.triangular import solve_by_frozen
 
 STAGES = 3

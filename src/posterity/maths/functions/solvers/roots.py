@@ -24,10 +24,10 @@ from posterity.ir.kernel.staging import (
     when,
 )
 from posterity.maths.functions.dense import LU, add_multiple, dot
-from posterity.maths.functions.ode_problem import NUDGE
 from posterity.maths.functions.operands import inexact, require_finite, require_positive
 from posterity.maths.functions.products import matmul
 from posterity.maths.functions.shapes import as_column
+from posterity.maths.functions.solvers.ode_problem import NUDGE
 from posterity.maths.functions.triangular import solve_by_frozen
 
 # The search ends at a step this small beside the root, or at the model's own limit if that is smaller.

@@ -22,7 +22,7 @@ from posterity.ir.kernel.staging import (
     total,
     when,
 )
-from posterity.maths.functions.ode_problem import Problem, largest, nudge
+from posterity.maths.functions.solvers.ode_problem import Problem, largest, nudge
 
 STAGES = 7
 NODES = [1 / 5, 3 / 10, 4 / 5, 8 / 9, 1.0, 1.0]

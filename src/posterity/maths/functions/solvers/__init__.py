@@ -1,0 +1,1 @@
+"""Functions that take a function: differential equations, roots and integrals."""
