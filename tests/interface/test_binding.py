@@ -149,3 +149,15 @@ def test_python_tuples_fill_stans():
     model = posterity.stan("data { array[2] tuple(int, vector[2]) t; }")
     data = bound(model, {"t": [(1, [2, 3]), (4, [5, 6])]}).data
     assert (data["t.1"].tolist(), data["t.2"].tolist()) == ([1, 4], [[2, 3], [5, 6]])
+
+
+def test_a_column_with_no_value_is_named(run, write):
+    text = """import posterity
+from posterity.distributions import Normal
+@posterity.model
+def line(x, y):
+    b = ~Normal(0, 1)
+    y = ~Normal(b * x, 1)
+"""
+    outcome = run("fit", write("line.py", text), write("blank.csv", "x,y\n1,\n2,\n"))
+    assert outcome.status == 0 and "every value of y is missing" in outcome.err

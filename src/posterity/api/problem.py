@@ -189,6 +189,8 @@ def bind(
     for name, entry in entries.items():
         if entry.in_table and entry.array.size == 0:
             warnings.append(PosterityWarning("data", f"{entry.origin} has no rows, so {name} is empty"))
+        elif entry.in_table and np.isnan(entry.array.flat[0]) and np.isnan(entry.array).all():
+            warnings.append(PosterityWarning("data", f"every value of {name} is missing in {entry.origin}"))
     problem = Problem(
         model,
         values,
