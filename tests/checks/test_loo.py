@@ -188,3 +188,17 @@ def test_in_a_hierarchy_only_a_real_outlier_is_influential():
     assert not model.fit({"g": group + 1, "y": y}, seed=1).check(refits=0).loo.influential.any()
     y[7] += 9
     assert model.fit({"g": group + 1, "y": y}, seed=1).check(refits=0).loo.influential[7]
+
+
+@pytest.mark.parametrize(
+    ("derived", "model"),
+    [
+        ("", "real ll = 0; for (n in 1:4) ll += normal_lpdf(y[n] | mu, 1); target += ll;"),
+        ("real ll = 0; for (n in 1:4) ll += normal_lpdf(y[n] | mu, 1);", "target += ll;"),
+    ],
+)
+def test_a_likelihood_gathered_in_a_number_is_taken_one_by_one(derived, model):
+    blocks = f"transformed parameters {{ {derived} }} model {{ mu ~ normal(0, 1); {model} }}"
+    y = np.array([0.3, -0.5, 1.1, 0.8])
+    fit = posterity.stan(f"data {{ vector[4] y; }} parameters {{ real mu; }} {blocks}").fit({"y": y}, seed=1)
+    assert fit.check().loo.pointwise == pytest.approx(stats.norm.logpdf(y, (y.sum() - y) / 4, 1.25**0.5), abs=0.03)

@@ -92,6 +92,14 @@ def test_a_saved_fit_cannot_name_a_file_to_read_or_write(fit, write, tmp_path):
     assert (settings.inits, settings.out) == ((), None)
 
 
+def test_an_array_that_the_file_does_not_hold_is_not_made(fit, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    with h5py.File(tmp_path / "fit.nc", "r+") as file:
+        file["posterior"].create_dataset("hollow", (4, 1000, 10_000), float, chunks=(1, 10, 100))
+    with pytest.raises(posterity.DataError, match="damaged"):
+        posterity.open(tmp_path / "fit.nc")
+
+
 def test_a_foreign_name_becomes_no_formula_and_no_path(write, tmp_path):
     fit = posterity.open(write("draws.csv", "lp__,=a/b\n" + "".join(f"0,{draw}\n" for draw in range(9))))
     fit.save(tmp_path / "again.csv")

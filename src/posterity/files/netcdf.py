@@ -16,6 +16,8 @@ from posterity.errors import DataError, UsageError
 
 # Raise it with any change that an older version would misread. Every later version opens every earlier format.
 FORMAT_VERSION = 1
+# Deflate reaches 1,032 to 1. An array beyond both of these is not in the file, and would only fill the memory.
+SMALL_BYTES, MOST_COMPRESSION = 100_000_000, 2000
 
 
 @dataclass
@@ -139,6 +141,8 @@ def _read_group(node: h5py.Group) -> dict[str, NDArray]:
         stored = node[name]
         if stored.is_scale or stored.dtype.kind not in "biuf" or stored.external or stored.is_virtual:
             continue
+        if stored.nbytes > max(SMALL_BYTES, MOST_COMPRESSION * stored.id.get_storage_size()):
+            raise ValueError(f"{name} claims far more values than the file holds")
         array = np.asarray(stored[()])
         renamed = name in ("chain_", "draw_") and name[:-1] in node
         arrays[name[:-1] if renamed else name] = (
