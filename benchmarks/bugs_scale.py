@@ -4,15 +4,14 @@ python benchmarks/bugs_scale.py [NODES ...] [--jags]
 """
 
 import argparse
-import os
 import signal
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from processes import cost
 
 PRIORS = "a ~ dnorm(0, 0.01); b ~ dnorm(0, 0.01); tau ~ dgamma(1, 1); omega ~ dgamma(1, 1)"
 # Each with the number of nodes that it names for one row of data.
@@ -61,10 +60,9 @@ def write_data(path, rows):
 
 
 def measure(command, folder):
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    failed = " (out of time)" if status == signal.SIGKILL else " (failed)" * bool(status)
-    return f"{usage.ru_utime + usage.ru_stime:6.1f} s {usage.ru_maxrss / 1024:6.0f} MB{failed}"
+    run = cost(*command, check=False, cwd=folder)
+    failed = " (out of time)" if run.status == -signal.SIGKILL else " (failed)" * bool(run.status)
+    return f"{run.cpu_seconds:6.1f} s {run.megabytes:6.0f} MB{failed}"
 
 
 def main():

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from processes import cost
 
 LINE = """data { int<lower=1> N; vector[N] x; vector[N] y; }
 parameters { real a; real<lower=0> b; real<lower=0> s; }
@@ -52,16 +53,6 @@ posterity.load(sys.argv[1]).fit(table, by="group", sampler="nuts", seed=1, progr
 print(*(max(memory[: len(memory) * tenths // 10]) for tenths in (1, 5, 10)))"""
 
 
-def cost(*arguments) -> tuple[float, str]:
-    """The CPU seconds and the output of one process."""
-    process = subprocess.Popen(list(map(str, arguments)), stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {arguments}")
-    return usage.ru_utime + usage.ru_stime, output
-
-
 def write_table(path: Path, sizes: np.ndarray) -> Path:
     generator = np.random.default_rng(1)
     x = generator.normal(size=sizes.sum())
@@ -84,7 +75,7 @@ def start_up(folder: Path, cmdstan: list[str] | None) -> None:
         if cmdstan and run < 3:
             commands["CmdStanPy"] = [*cmdstan, "-c", CMDSTAN, model, table]
         for name, command in commands.items():
-            seconds.setdefault(name, []).append(cost(*command)[0])
+            seconds.setdefault(name, []).append(cost(*command).cpu_seconds)
     for name, times in seconds.items():
         print(f"{name}: {statistics.median(times):.2f} CPU-s")
 
@@ -105,9 +96,9 @@ def by_groups(model: Path, groups: int, folder: Path) -> None:
     """With no compiled model in the cache."""
     path = group_table(groups, folder)
     model.write_text(LINE.replace("(0, 5)", f"(0, {5 + random.random()})"))
-    seconds, output = cost(sys.executable, "-W", "ignore", "-c", GROUPS, model, path)
-    memory = "{}, {} and {} MB after a tenth, half and all of the tasks".format(*output.split())
-    print(f"{groups:,} groups of 5 to 500 rows: {1000 * seconds / groups:.1f} CPU-ms each; at most {memory}")
+    run = cost(sys.executable, "-W", "ignore", "-c", GROUPS, model, path)
+    memory = "{}, {} and {} MB after a tenth, half and all of the tasks".format(*run.output.split())
+    print(f"{groups:,} groups of 5 to 500 rows: {1000 * run.cpu_seconds / groups:.1f} CPU-ms each; at most {memory}")
 
 
 def on_dask(model: Path, groups: int, folder: Path) -> None:

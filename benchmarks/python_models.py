@@ -7,13 +7,13 @@ fills each tool's cache of compiled code and is not counted.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from processes import cost
 
 DATA = """
 import numpy as np
@@ -103,16 +103,6 @@ mcmc.print_summary()
 """
 
 
-def cost(python: str, script: Path) -> tuple[float, float]:
-    """CPU seconds and wall seconds of one process."""
-    began = time.perf_counter()
-    process = subprocess.Popen([python, script], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{script.name} failed")
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - began
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="a Python that has PyMC and NumPyro")
@@ -130,8 +120,9 @@ def main() -> None:
             for tool, (python, text) in tools.items():
                 script = Path(folder) / f"{model}_in_{tool}.py"
                 script.write_text(DATA + text.replace("MODEL", model))
-                runs = [cost(python, script) for _ in range(1 + options.repeats)][1:]
-                seconds[tool], wall = map(statistics.median, zip(*runs, strict=True))
+                runs = [cost(python, script, stderr=subprocess.DEVNULL) for _ in range(1 + options.repeats)][1:]
+                seconds[tool] = statistics.median(run.cpu_seconds for run in runs)
+                wall = statistics.median(run.wall_seconds for run in runs)
                 ratio = seconds[tool] / seconds["posterity"]
                 print(f"| {model} | {tool} | {seconds[tool]:.2f} | {wall:.2f} | {ratio:.1f} |", flush=True)
 

@@ -4,7 +4,6 @@ python benchmarks/report.py
 """
 
 import json
-import resource
 import statistics
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from processes import cost
 
 from posterity.cli.example import EXAMPLES
 
@@ -24,11 +24,7 @@ model { mu ~ normal(0, 5); tau ~ normal(0, 2); sigma ~ normal(0, 2); a ~ normal(
 
 
 def seconds(folder, arguments):
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run(
-        [sys.executable, "-m", "posterity", *map(str, arguments)], cwd=folder, capture_output=True, check=True
-    )
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return cost(sys.executable, "-m", "posterity", *arguments, cwd=folder, stderr=subprocess.DEVNULL).cpu_seconds
 
 
 def write_hierarchy(folder):
