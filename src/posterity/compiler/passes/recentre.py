@@ -197,7 +197,7 @@ def _restated(unknown: Placed, part: Part, affine: tuple | None) -> ir.Body:
     constraint = ir.Constraint("affine", affine, span=part.scale.span) if affine and part.scale else None
     body: ir.Body = (replace(unknown.statement, place=part.place, constraint=constraint),)
     if part.level:
-        body += (ir.Assign(indexed(part.level.base, (plus(part.level.indices[0], 1),)), part.carried),)
+        body += (ir.Assign(replace(part.level, indices=(plus(part.level.indices[0], 1),)), part.carried),)
     return nested(part.loops, body)
 
 

@@ -291,7 +291,7 @@ def _reads_other_steps(statement: Any, use: _Use) -> bool:
     return any(name_of(read) == name_of(statement.place) and read != statement.place for read in reads)
 
 
-def _level(step: ir.Index) -> ir.Expression:
+def _level(step: Any) -> ir.Expression:
     """Where a walk stands before this step."""
     return indexed(ir.Name(f"level:{name_of(step)}", ir.Type("real", 1)), step.indices)
 
