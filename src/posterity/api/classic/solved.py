@@ -78,6 +78,8 @@ class SolvedFit(Fit):
 
 
 def solved_fit(study: Study, settings: Settings, started: float) -> SolvedFit:
+    """As with a sampler, the time from `started` that went on translating and analysing counts as compiling."""
+    prepared = time.perf_counter()
     if settings.resume:
         raise UsageError(f"the {study.method.name} solution has no run to resume", fix="leave --resume out")
     posterior, last = study.posterior, study.batches[-1]
@@ -106,7 +108,8 @@ def solved_fit(study: Study, settings: Settings, started: float) -> SolvedFit:
     if settings.history:
         fit.details["history"] = fit.history.to_json()["history"]
     compiling = sum(model.compile_seconds for model in vars(last).values() if isinstance(model, CompiledModel))
-    fit.timing = {"compile": compiling, "sampling": max(time.perf_counter() - started - compiling, 0.0)}
+    solving = max(time.perf_counter() - prepared - compiling, 0.0)
+    fit.timing = {"compile": prepared - started + compiling, "sampling": solving}
     return fit
 
 
