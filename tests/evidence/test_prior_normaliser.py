@@ -298,3 +298,11 @@ def test_a_multiple_of_pythons_len_belongs_to_the_likelihood(times):
 
     truth = stats.multivariate_t.logpdf(Y, shape=np.eye(len(Y)) * 2 / 3, df=6)
     assert by_hand.evidence({"y": Y}, observed="y", seed=1).log_evidence == pytest.approx(truth, abs=1e-4)
+
+
+def test_a_low_flat_component_is_not_rescaled_away():
+    prior = f"target += log_mix(0.5, {WIDE}, -log(1e8));"
+    model = posterity.stan(f"parameters {{ real<lower=-5e7, upper=5e7> a; }} model {{ {prior} 0.7 ~ normal(a, 1); }}")
+    result = model.evidence(seed=1)
+    truth = math.log(0.5) + stats.norm.logpdf(0.7, 1, 2**0.5)
+    assert result.warnings or result.log_evidence == pytest.approx(truth, abs=0.02)

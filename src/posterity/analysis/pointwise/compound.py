@@ -278,6 +278,9 @@ class Compound:
         if rescaled and self.stretches == [Stretch(None, None, self.place)]:
             body += self._run(self.place, lambda name, law: (_declared(name, ir.Literal(0.0)),))
             body += [ir.Assign(log_sum, self.total), ir.Term(log_sum)]
+            # A part with no density in it is flat, and may hold any mass however low it is.
+            body += self._run(self.place, lambda name, law: (_declared(name, IMPOSSIBLE),))
+            body.append(ir.If(_is("greater", self.total, IMPOSSIBLE), (ir.Assign(reached, UNDEFINED),)))
         for point in self.points:
             body += self._at_point(point)
             body += offered(self.total, lambda weight, point=point: store(point, weight))  # type: ignore[misc]
