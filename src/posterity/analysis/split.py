@@ -143,9 +143,9 @@ class _Judge:
         self.counts = {size for each in counted for size in each.shape if isinstance(size, Name)}
         # Python has turned `len(y)` into a plain number.
         shapes = [
-            each.shape for each in counted if each.shape and all(isinstance(size, Literal) for size in each.shape)
+            [size.value if isinstance(size, Literal) else 0 for size in each.shape] for each in counted if each.shape
         ]
-        self.numbers = {prod(size.value for size in part) for shape in shapes for part in (shape, shape[:1])}  # type: ignore[union-attr]
+        self.numbers = {prod(part) for shape in shapes for part in (shape, shape[:1])} - {0}
         self.roles_of_laws: dict[Law, set[Role]] = {}
         for reading in densities:
             self.roles_of_laws.setdefault(reading.law, set()).add(self._of_left_side(reading.left))
@@ -277,8 +277,8 @@ def _multiple(value: Node) -> tuple[float, Node]:
         case Call("negate", (rest,)):
             return _multiple(rest)
         case Call("multiply", (Literal(number), rest) | (rest, Literal(number))):
-            times, rest = _multiple(rest)
-            return abs(number) * times, rest
+            times, core = _multiple(rest)
+            return abs(number) * times, core
     return 1, value
 
 

@@ -285,7 +285,7 @@ def _worked_out_in_place(node: Any) -> Any:
     def of_members(part: Any) -> Any:
         if isinstance(part, Index) and not any(map(keeps_axis, part.indices)):
             with suppress(Unresolved):
-                return element(part.base, part.indices)
+                return element(part.base, part.indices)  # type: ignore[arg-type]
         return part
 
     return Block(rewrite(rewrite(body, plainly_indexed), of_members)) if copies else node

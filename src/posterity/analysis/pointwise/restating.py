@@ -88,13 +88,13 @@ def _without_total(definitions: ir.Body, model: ir.Body, total: ir.Name, term: i
     return again + tuple(new for each in model if each is not term for new in stated.get(id(each), (each,)))
 
 
-def _added_to(total: ir.Name, value: ir.Expression) -> ir.Expression | None:
-    """The rest of a sum that starts with `total`."""
+def _added_to(total: ir.Name, value: Any) -> Any:
+    """The rest of a sum that starts with `total`, or None."""
     match value:
         case ir.Call("add", (first, rest)) if first == total:
             return rest
         case ir.Call("subtract", (first, rest)) if first == total:
-            return ir.Call("negate", (rest,), rest.type)
+            return ir.Call("multiply", (ir.Literal(-1.0), rest), ir.REAL)
         case ir.Call("add" | "subtract", (first, last)) if start := _added_to(total, first):
             return replace(value, arguments=(start, last))
     return None
