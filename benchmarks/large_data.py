@@ -5,9 +5,9 @@
 Each size has a process of its own and an empty cache. A gradient is set beside one read of the same memory.
 """
 
+import argparse
 import multiprocessing
 import resource
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -58,9 +58,12 @@ def measure(rows, cache):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", nargs="*", type=int, default=[10, 100_000, 1_000_000, 10_000_000])
+    sizes = parser.parse_args().rows
     print("| Rows | Compile, s | Gradient, ms | On two cores | One read, ms | Gradient / read | Memory / data |")
     print("|--:" * 7 + "|")
-    for rows in map(int, sys.argv[1:] or (10, 100_000, 1_000_000, 10_000_000)):
+    for rows in sizes:
         with (
             tempfile.TemporaryDirectory() as cache,
             ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,

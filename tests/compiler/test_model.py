@@ -135,6 +135,12 @@ def test_given_values_become_coordinates_and_the_rest_are_kept():
         model.unconstrain({"b": np.array([0.5, 2.0])}, np.zeros(5))
 
 
+def test_bounded_coordinates_are_those_that_grow_exponentially():
+    model = compiled("parameters { array[2] ordered[3] m; cov_matrix[3] S; cholesky_factor_cov[3, 2] L; }")
+    far = model.write(20 * np.eye(model.dimension), np.random.default_rng(0))
+    np.testing.assert_array_equal(model.bounded, far.max(axis=1) > 1e6)
+
+
 def test_the_declared_scale_has_no_transform():
     translation = translated("parameters { real<lower=0> s; } model { s ~ exponential(3); }")
     value, gradient = compile_model(translation.program, {}, declared_scale=True).log_density_gradient(np.array([2.0]))

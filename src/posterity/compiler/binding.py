@@ -18,6 +18,7 @@ from posterity.files.loans import require_unchanged
 from posterity.ir import nodes
 from posterity.ir.kernel.builder import Builder
 from posterity.ir.traversal import mentioned_names, walk
+from posterity.wording import counted
 
 # How many sets of data shapes keep their compiled code, for each program.
 REMEMBERED_SHAPES = 32
@@ -55,7 +56,7 @@ def _size(expression: nodes.Expression, data: nodes.Data, functions: tuple[nodes
 
 def _shape_text(shape: Sequence[int]) -> str:
     if len(shape) < 2:
-        return f"{shape[0]} value{'s' * (shape[0] != 1)}" if shape else "a single value"
+        return counted(shape[0], "value") if shape else "a single value"
     return " by ".join(map(str, shape)) + " values"
 
 

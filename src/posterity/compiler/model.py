@@ -111,10 +111,12 @@ class CompiledModel(Target):
 
     @property
     def bounded(self) -> NDArray[np.bool_]:
-        free = [each for each in self.coordinates if not each.held]
-        return np.array([each.constraint not in LINEAR_CONSTRAINTS for each in free], bool).repeat(
-            [each.size for each in free] or 0
-        )
+        bounded = np.zeros(self.dimension, bool)
+        for each in self.coordinates:
+            if each.size and not each.held and each.constraint not in LINEAR_CONSTRAINTS:
+                own = _on_log_scales(each.constraint, self.code.shapes[each.name])
+                bounded[each.offset : each.offset + each.size] = np.resize(own, each.size)
+        return bounded
 
     @property
     def gradient_cost(self) -> float:
@@ -266,6 +268,15 @@ class CompiledModel(Target):
             with self._timed():
                 self.code.unconstrainer(forms_of(given)).run(self.data | given, position, result)
         return result
+
+
+def _on_log_scales(constraint: str | None, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """For one vector or matrix. An ordered vector's first element is free, as is all but a factor's diagonal."""
+    if constraint == "ordered":
+        return np.arange(shape[-1]) > 0
+    if constraint in ("cov_matrix", "cholesky_factor_cov"):
+        return np.equal(*np.tril_indices(shape[-2], 0, shape[-1]))
+    return np.array([True])
 
 
 compile_model = CompiledModel

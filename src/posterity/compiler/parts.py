@@ -13,11 +13,7 @@ from numpy.typing import NDArray
 from posterity.compiler.loops.partition import PART
 from posterity.compiler.native.machine import NativeCode
 from posterity.compiler.target import Entry
-from posterity.runtime.workspace import ENTRY, Slot, Status, Workspace
-
-
-def _doubles(address: int, count: int) -> NDArray:
-    return np.ctypeslib.as_array((ctypes.c_double * count).from_address(address))
+from posterity.runtime.workspace import ENTRY, Slot, Status, Workspace, doubles_at
 
 
 def entry_over_parts(
@@ -42,9 +38,9 @@ def entry_over_parts(
             status = max([run_share(0, position), *(other.result() for other in others)])
             with np.errstate(all="ignore"):
                 total = outputs.sum(axis=0)
-            _doubles(results, 1)[0] = total[0]
+            doubles_at(results, 1)[0] = total[0]
             if gradient:
-                _doubles(gradient, dimension)[:] = total[1:]
+                doubles_at(gradient, dimension)[:] = total[1:]
         except BaseException:  # Native code would take an exception for success.
             return Status.STOPPED
         return status

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from posterity.compiler.loops.dependence import reachable
 from posterity.compiler.loops.effects import EffectsOf
 from posterity.compiler.loops.rewriter import Rewriter
 from posterity.errors import ModelError
 from posterity.ir.kernel.code import DENSITY, POSITION, REAL, Block, Input, Scalar, Value, written_by
 from posterity.ir.kernel.staging import copysign, select
+from posterity.ir.reach import reachable
 
 Edges = dict[Value, list[Value]]
 

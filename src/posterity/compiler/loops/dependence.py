@@ -1,19 +1,10 @@
 """Which operations of a kernel can be affected by which, through arguments, buffers or control."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
 
 from posterity.compiler.loops.rewriter import Rewriter
 from posterity.ir.kernel.code import POSITION, TUNED, Block, Value, is_density, written_by
-
-
-def reachable(sources: Iterable[Value], edges: Mapping[Value, list[Value]]) -> set[Value]:
-    found, pending = set(), list(sources)
-    while pending:
-        if (op := pending.pop()) not in found:
-            found.add(op)
-            pending += edges.get(op, ())
-    return found
+from posterity.ir.reach import reachable
 
 
 def influences(block: Block) -> dict[Value, list[Value]]:

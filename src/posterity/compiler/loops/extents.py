@@ -5,13 +5,14 @@ With a bound, a ragged array has fixed room and a ragged loop a rectangular tape
 
 from collections import defaultdict
 
-from posterity.compiler.loops.dependence import DataOnly, influences, reachable, varying
+from posterity.compiler.loops.dependence import DataOnly, influences, varying
 from posterity.compiler.loops.liveness import prune
 from posterity.compiler.loops.rewriter import Rewriter
 from posterity.ir.kernel.algebra import split_offset
 from posterity.ir.kernel.arrays import Stored
 from posterity.ir.kernel.code import INT, Block, Input, Value, constant
 from posterity.ir.kernel.staging import maximum, minimum
+from posterity.ir.reach import reachable
 
 EXTENTS = "extents"
 Bounds = tuple[tuple[int, int], ...]

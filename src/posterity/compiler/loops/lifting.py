@@ -1,8 +1,9 @@
 """Moves inner loops that do the same in every turn, such as a Cholesky factor of a shared matrix, out of a loop."""
 
-from posterity.compiler.loops.dependence import acts, influences, reachable
+from posterity.compiler.loops.dependence import acts, influences
 from posterity.compiler.loops.effects import EffectsOf, read_by
 from posterity.ir.kernel.code import Block, Value, is_inside, written_by
+from posterity.ir.reach import reachable
 
 
 def _whole(op: Value) -> list[Value]:

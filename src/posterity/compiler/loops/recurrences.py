@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from posterity.compiler.loops.dependence import influences, reachable, varying
+from posterity.compiler.loops.dependence import influences, varying
 from posterity.compiler.loops.effects import ACCESSES, EffectsOf, linear_terms
 from posterity.compiler.loops.rewriter import Rewriter
 from posterity.compiler.loops.scans import linear_scan, log_scan, root_scan
@@ -18,6 +18,7 @@ from posterity.ir.kernel.arrays import Stored, empty
 from posterity.ir.kernel.builder import Builder
 from posterity.ir.kernel.code import REAL, Block, Value, apply, constant, written_by
 from posterity.ir.kernel.staging import loop
+from posterity.ir.reach import reachable
 from posterity.maths.special.sums import SHORT_LOG_TOTALS
 
 FEWEST_STEPS = 32

@@ -9,10 +9,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from posterity.compiler.loops.dependence import influences, reachable, varying
+from posterity.compiler.loops.dependence import influences, varying
 from posterity.compiler.loops.effects import EffectsOf, linear_terms
 from posterity.compiler.loops.timeline import perfect_nest, turns
 from posterity.ir.kernel.code import BUFFERS, INT, LOOPS, REAL, Block, Value, is_density
+from posterity.ir.reach import reachable
 
 FEWEST_ROWS = 48
 ADDITIVE = frozenset({"add", "subtract", "negate"})
