@@ -111,7 +111,12 @@ def compile_routines(module: str) -> bytes:
 
 
 def _kind_of(argument: Any) -> str:
-    kinds = {types.Integer: "integer", types.Float: "real", types.Record: "record", types.CPointer: "array"}
+    kinds: dict[Any, str] = {
+        types.Integer: "integer",
+        types.Float: "real",
+        types.Record: "record",
+        types.CPointer: "array",
+    }
     return kinds[type(argument)]
 
 
