@@ -7,6 +7,8 @@ from scipy import stats
 import posterity
 from posterity.compiler.passes import apply_passes
 from posterity.compiler.passes.centring import Parents, centring_of, with_centring
+from posterity.distributions import Gamma, Normal
+from posterity.functions import observe
 from posterity.inference.centring import relearn_centring
 from posterity.ir.traversal import unknown_names
 from tests.compiler.passes.comparing import assert_same_posterior, compiled, density, off_and_on
@@ -230,6 +232,22 @@ def test_a_funnel_comes_out_right():
     figures = result.to_json()["variables"]["log_tau"]
     assert figures["mean"] == pytest.approx(np.average(grid, weights=weights), abs=5 * figures["mcse_mean"])
     assert not result.warnings
+
+
+def test_a_walk_in_a_python_loop_is_recentred():
+    @posterity.model
+    def walk(y):
+        x, s = np.empty(6), ~Gamma(2, 2)
+        x[0] = ~Normal(0, 1)
+        for t in range(1, 6):
+            x[t] = ~Normal(x[t - 1], s)
+        observe(y, Normal(x, 1))
+
+    y, grid, steps = np.array([0.5, 1, 3, 2, 4, 4.5]), np.linspace(0.01, 8, 200), np.minimum.outer(*[range(6)] * 2)
+    likelihood = [stats.multivariate_normal.pdf(y, cov=1 + s**2 * steps + np.eye(6)) for s in grid]
+    fit = walk.fit({"y": y}, seed=1)
+    assert fit.state["sampler_centring"].size
+    assert_mean(fit.draws["s"], np.average(grid, weights=likelihood * stats.gamma.pdf(grid, 2, scale=0.5)))
 
 
 def test_results_keep_the_order_of_the_declarations():

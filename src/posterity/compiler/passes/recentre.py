@@ -16,11 +16,12 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.analysis.graph.expressions import ONE, Unresolved, call, indexed, plus
+from posterity.analysis.graph.expressions import ONE, Unresolved, call, indexed, plainly_indexed, plus
 from posterity.analysis.graph.rounds import Fixed
 from posterity.analysis.graph.tidy import tidied
 from posterity.compiler.binding import evaluate
@@ -52,7 +53,7 @@ from posterity.compiler.passes.standardised import Part, Standardised
 from posterity.compiler.passes.stretches import in_stretches
 from posterity.errors import Error
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import mentioned_names, walk
+from posterity.ir.traversal import mentioned_names, rewrite, walk
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
@@ -75,7 +76,8 @@ def recentre(translation: Translation, general: bool = False) -> Translation:
     if not any(isinstance(node, ir.Unknown) and (general or not node.constraint) for node in walk(program.definitions)):
         return translation
     offered = liftable(program) if general else []  # Only those that come to be read will leave the model.
-    definitions = (*(opened_definitions(program) if general else program.definitions), *map(as_definition, offered))
+    own = rewrite(opened_definitions(program) if general else program.definitions, _indexed_as_factors_are)
+    definitions = (*own, *map(as_definition, offered))
     # The factors are only read here, so any form of the model will do.
     plain = replace(program, definitions=definitions, model=tidied((ir.Block(program.model),)))
     stretched = in_stretches(Pairing(replace(translation, program=plain)))
@@ -96,6 +98,10 @@ def recentre(translation: Translation, general: bool = False) -> Translation:
     definitions = tuple(statement for top in tops for statement in recentring.statements[top])
     model = without(program.model, [offered[top - first_local] for top in tops if top >= first_local])
     return with_tables(translation, replace(program, definitions=definitions, model=model), recentring.tables)
+
+
+def _indexed_as_factors_are(node: Any) -> Any:
+    return rewrite(node, plainly_indexed) if isinstance(node, ir.Unknown) else node
 
 
 class _Recentring:
