@@ -202,3 +202,8 @@ def test_a_saved_fit_is_updated_and_a_sampled_one_is_not(fit_coin, tmp_path):
     assert updated.posterior.masses == pytest.approx(weights / weights.sum())
     with pytest.raises(posterity.Error, match="only an exact or a grid"):
         fit_coin(sampler="nuts").update({"toss": [1]})
+
+
+def test_a_model_that_reads_the_jacobian_through_target_is_refused():
+    with pytest.raises(posterity.Error, match=r"target\(\)"):
+        on_grid("real<lower=0, upper=1> p;", "3 ~ binomial(10, p); target += target();")

@@ -18,6 +18,7 @@ from posterity.ir.nodes import (
     Block,
     Body,
     Call,
+    CurrentTarget,
     Data,
     Declare,
     Expression,
@@ -25,12 +26,13 @@ from posterity.ir.nodes import (
     Index,
     Literal,
     Name,
+    Print,
     Program,
     Type,
     Unknown,
     Variable,
 )
-from posterity.ir.traversal import mentioned_names, unknown_names, walk
+from posterity.ir.traversal import mentioned_names, rewrite, unknown_names, walk
 from posterity.wording import listed
 
 FACTS = ("coordinate", "lower", "upper", "row")
@@ -65,6 +67,16 @@ def constraint_kinds(program: Program) -> set[str]:
     return {node.constraint.kind for node in walk(program.definitions) if isinstance(node, Unknown) and node.constraint}
 
 
+def _refuse_a_read_jacobian(program: Program) -> None:
+    silent = rewrite(replace(program, generated=()), lambda node: () if isinstance(node, Print) else node)
+    nodes = list(walk(silent))
+    if any(isinstance(node, Unknown) and node.constraint and node.place.type.element != "int" for node in nodes):
+        for node in nodes:
+            if isinstance(node, CurrentTarget):
+                cause = "it includes the Jacobian of the sampler's scale, and this method works on the declared one"
+                raise UsageError("this method cannot give target() its value", node.span, cause, "sample with NUTS")
+
+
 def survey_of(program: Program) -> Program:
     """The part of the definitions that the data settle, reporting the facts of each unknown in place of its value."""
     uncertain = {name for name, reads in Provenance(replace(program, model=())).scope.items() if reads.unknowns}
@@ -74,6 +86,7 @@ def survey_of(program: Program) -> Program:
 
 def coordinates_of(program: Program, data: Data, seed: int = 0, survey: Program | None = None) -> Coordinates:
     """The survey is run with each coordinate's number as its value. One that is given again is not compiled again."""
+    _refuse_a_read_jacobian(program)
     names = unknown_names(program)
     declared = {node.variable.name: node.variable for node in program.definitions if isinstance(node, Declare)}
     target = compile_model(survey or survey_of(program), data, seed=seed)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import Unresolved
-from posterity.compiler.passes.pairing import Pairing, Placed, exchanged, name_of, tighter, with_tables
+from posterity.compiler.passes.pairing import Pairing, Placed, exchanged, name_of, reads_target, tighter, with_tables
 from posterity.ir import nodes as ir
 from posterity.ir.traversal import root
 from posterity.languages.definition import Translation
@@ -20,6 +20,8 @@ LOWER, UPPER = 0, 1
 
 
 def confine(translation: Translation) -> Translation:
+    if reads_target(translation.program):  # Which includes the Jacobian of the bounds.
+        return translation
     pairing = Pairing(translation)
     reals = {name_of(each.statement.place) for each in pairing.unknowns if each.statement.place.type.element == "real"}
     limits: dict[tuple[str, int], NDArray] = {}
