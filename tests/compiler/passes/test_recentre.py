@@ -32,6 +32,8 @@ HIERARCHIES = {
     " 1 ~ normal(x, e); }",
     "walk in a loop": "transformed data { int n = 5; } parameters { real<lower=0> s; vector[n] x; } model {"
     " for (t in 1:(n - 2)) x[t + 1] ~ normal(x[t], s); s ~ normal(0, 1); 1 ~ normal(x, 1); }",
+    "walk of rows": "parameters { array[4] vector[2] x; vector<lower=0>[2] s; } model { s ~ normal(0, 1);"
+    " x[1] ~ normal(0, 1); for (t in 2:4) { x[t] ~ normal(reverse(x[t - 1]), s); t ~ normal(x[t], 1); } }",
     "seasons": "parameters { vector[7] x; real<lower=0> s; } model { s ~ normal(0, 1); 1 ~ normal(x, 1);"
     " for (t in 4:7) x[t] ~ normal(-sum(x[t - 3:t - 1]), s); }",
     "walk between ends": "data { matrix[2, 3] y; } parameters { vector<lower=mean(y) - 9, upper=mean(y) + 7>[5] x;"
@@ -62,6 +64,8 @@ HIERARCHIES = {
     " {m, s} ~ normal(0, 1); 1 ~ normal(m + [1, 2, 3, 4]' + s * z[{1, 1, 3, 2}], 1); }",
     "standardised rows": "parameters { array[3] vector[2] z; vector<lower=0>[2] s; } model { s ~ normal(0, 1);"
     " for (k in 1:3) z[k] ~ std_normal(); 1 ~ normal(s[1] * z[3], 1); 2 ~ normal(s[2] * z[1] + z[2], 1); }",
+    "rows one by one": "parameters { array[2] vector[3] z; real s; } model { s ~ normal(0, 1); z[1] ~ std_normal();"
+    " z[2] ~ std_normal(); 1 ~ normal(s * z[1] + exp(s) * z[2], 1); }",
     "correlated rows": "functions { matrix f(matrix a, vector b, matrix c) { return (diag_pre_multiply(b, c) * a)'; } }"
     " parameters { matrix[2, 3] z; vector<lower=0>[2] s; cholesky_factor_cov[2] L; } model { s ~ normal(0, 1);"
     " to_vector(z) ~ std_normal(); to_vector(L) ~ normal(0, 1); 1 ~ normal(to_vector(f(z, s, L)), 1); }",

@@ -266,7 +266,8 @@ def _reads_only_earlier(pair: Pair, pairing: Pairing) -> bool:
     if len(reads) != len(mentions) or not isinstance(pair.place, ir.Index):
         return False
     made_in = np.full(pairing.shape(mentions[0]), -1)
-    made_in.flat[pairing.elements(pair.place, rounds)] = np.arange(rounds.count)
+    numbered = Fixed({**pairing.fixed.data, pair.name: np.arange(made_in.size).reshape(made_in.shape)})
+    made_in.reshape(-1)[rounds.each(numbered.value(pair.place, rounds)).T.astype(int)] = np.arange(rounds.count)
     when = Fixed({**pairing.fixed.data, pair.name: made_in})
     return all(np.all(np.arange(rounds.count) > when.value(read, rounds).T) for read in reads)
 

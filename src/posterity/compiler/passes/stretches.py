@@ -1,16 +1,19 @@
 """Restates a program so that each stretch of a vector with a factor of its own is an `Unknown` of its own.
 
 Stan declares a walk `x` whole, and then writes `x[2:T] ~ normal(x[1:(T - 1)], s)` or the loop that says the same.
+The members of a walk may be the rows of an array.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.analysis.graph.expressions import Unresolved, element
-from posterity.compiler.passes.pairing import Pairing, Placed, exchanged, name_of, nested
+from posterity.compiler.passes.pairing import Pairing, Placed, exchanged, nested
 from posterity.ir import nodes as ir
-from posterity.ir.traversal import mentioned_names
+from posterity.ir.traversal import keeps_axis, mentioned_names
 from posterity.maths.distributions import DISTRIBUTIONS
 
 STEP = ir.Name(":step", ir.INT)
@@ -22,7 +25,7 @@ def in_stretches(pairing: Pairing) -> ir.Program:
     factors: dict[Placed, ir.Body] = {}
     for unknown in pairing.unknowns:
         vector, span = unknown.statement.place, unknown.statement.span
-        if not isinstance(vector, ir.Name) or vector.type != ir.Type("real", 1):
+        if not isinstance(vector, ir.Name) or vector.type.element != "real" or not vector.type.rank:
             continue
         if (constraint := unknown.statement.constraint) and not _has_two_fixed_ends(constraint, pairing):
             continue
@@ -30,10 +33,13 @@ def in_stretches(pairing: Pairing) -> ir.Program:
             continue
         taken: set[int] = set()
         stretches: list[tuple[bool, ir.Body]] = []
-        for factor in (factor for factor in pairing.factors if _is_on_a_part(factor.statement, vector)):
+        on_parts = [factor for factor in pairing.factors if _is_on_a_part(factor.statement, vector)]
+        if all(pairing.is_fixed(factor.statement.law) for factor in on_parts):  # It may be standardised, as a whole.
+            continue
+        for factor in on_parts:
             try:
-                loops, single = _one_number_a_round(factor, pairing)
-                elements = pairing.elements(single.value, pairing.rounds(loops))
+                loops, single = _one_member_a_round(factor, pairing)
+                elements = _members(single.value, pairing, loops)
                 even = pairing.with_literal_ends(loops)
             except Unresolved:
                 continue
@@ -65,16 +71,25 @@ def _is_on_a_part(factor: ir.Factor, vector: ir.Name) -> bool:
     if not isinstance(factor.law.family, str) or not DISTRIBUTIONS[factor.law.family].location_scale:
         return False
     value = factor.value
-    return isinstance(value, ir.Index) and name_of(value) == vector.name
+    return isinstance(value, ir.Index) and value.base == vector and len(value.indices) == 1
 
 
-def _one_number_a_round(factor: Placed, pairing: Pairing) -> tuple[tuple[ir.For, ...], ir.Factor]:
+def _members(place: Any, pairing: Pairing, loops: tuple[ir.For, ...]) -> NDArray:
+    """In each round, its position along the first axis. Raises `Unresolved`."""
+    rounds = pairing.rounds(loops)
+    members = rounds.each(pairing.fixed.value(place.indices[0], rounds)) - place.origin
+    if not members.size or members.min() < 0 or members.max() >= pairing.shape(place.base)[0]:
+        raise Unresolved
+    return members
+
+
+def _one_member_a_round(factor: Placed, pairing: Pairing) -> tuple[tuple[ir.For, ...], ir.Factor]:
     statement = factor.statement
     if not pairing.is_portable(statement, factor.loops) or (statement.value.origin != 1 and statement.value.type.rank):
         raise Unresolved
-    if not statement.value.type.rank:
+    if not keeps_axis(statement.value.indices[0]):
         return factor.loops, statement
-    if factor.loops:
+    if factor.loops or statement.value.type.rank > 1:
         raise Unresolved
     loop = ir.For(STEP.name, ir.Literal(1), ir.Literal(pairing.shape(statement.value)[0]), (), span=statement.span)
     law = replace(statement.law, arguments=tuple(element(argument, (STEP,)) for argument in statement.law.arguments))
