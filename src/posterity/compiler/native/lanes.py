@@ -19,6 +19,7 @@ TILED_LOAD = 3
 LANE_BY_LANE = 6  # Beyond the call itself.
 VECTOR_LOOP_ENTRY = 14
 UNKNOWN_COUNT = 24
+RETRIES = 4  # Turns of a `repeat` within another, as where a solver tries a step again.
 
 CONTIGUOUS = (1, -1)  # The strides at which a vector is read in one piece.
 LARGEST_PRIVATE_ARRAY = 1024
@@ -96,6 +97,12 @@ def expected_count(count: Value) -> float:
     return max(count.high, 0) / 2 if count.high < math.inf else UNKNOWN_COUNT
 
 
+def _turns(op: Value) -> float:
+    if op.code == "repeat":
+        return RETRIES if any(block.kind == "repeat" for block in op.block.outwards()) else UNKNOWN_COUNT
+    return expected_count(op.args[0]) if op.code == "for" else 1
+
+
 @cache
 def _routine_cost(routine: Routine, width: int) -> float:
     if routine.symbol and (width == 1 or not routine.body):
@@ -115,9 +122,8 @@ def _vector_cost(block: Block, lanes: Lanes, reductions: dict[tuple[int, int], i
     cost = 0.0
     for op in block.ops:
         if op.blocks:
-            turns = expected_count(op.args[0]) if op.code == "for" else UNKNOWN_COUNT if op.code == "repeat" else 1
             ragged = op.code == "for" and lanes.stride(op.args[0]) != 0
-            cost += (2 + _vector_cost(op.blocks[0], lanes, reductions)) * turns * (2 if ragged else 1)
+            cost += (2 + _vector_cost(op.blocks[0], lanes, reductions)) * _turns(op) * (2 if ragged else 1)
         elif op.code == "native":
             cost += lanes.width * (SLOW_OPERATIONS["native"] + LANE_BY_LANE)
         elif op in lanes.tiled:
@@ -160,7 +166,7 @@ class Planner:
     def control_cost(self, op: Value) -> float:
         body = self.cost(op.blocks[0])
         if op.code != "for":
-            return (2 + body) * (UNKNOWN_COUNT if op.code == "repeat" else 1)
+            return (2 + body) * _turns(op)
         count = expected_count(op.args[0])
         scalar = (2 + body) * count
         if self.widest == 1 or not self._may_vectorise(op):

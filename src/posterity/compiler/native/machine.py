@@ -57,8 +57,11 @@ def _target_machine(processor: Processor, level: int) -> llvm.TargetMachine:
 
 @lru_cache(1)
 def _linker(generation: int) -> llvm.LLJIT:
-    """A linker keeps 10 kB of each library that it ever linked, so it is replaced, and dies with its last library."""
-    return llvm.create_lljit_compiler(suppress_errors=True)
+    """A linker keeps 10 kB of each library that it ever linked, so it is replaced, and dies with its last library.
+
+    JITLink keeps a kernel's code beside its constants. The older linker may put them too far apart, and then aborts.
+    """
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
 def _passes(hot: bool) -> llvm.ModulePassManager:
