@@ -49,3 +49,16 @@ def test_the_root_of_a_negative_square_spoils_all_that_follow(dip, expected):
         model { real s = 1; for (t in 1:80) s = sqrt(1 + y[t] + a * square(s)); target += s; }"""
     model = compiled(text, y=np.where(np.arange(80) == 9, dip, 0))
     np.testing.assert_allclose(model.log_density_gradient(np.array([0.5]))[0], expected, rtol=1e-14)
+
+
+def test_a_value_that_is_held_while_an_inner_loop_changes_its_source():
+    walk = "real s = a; for (day in 1:20) { real rate = sin(s); for (k in 1:12) s += rate / 50; }"
+    model = compiled(f"parameters {{ real a; }} model {{ {walk} target += s; }} generated quantities {{ {walk} }}")
+    position, alone = np.array([0.3]), np.zeros(1)
+    expected, slope = 0.3, 1.0
+    for _ in range(20):
+        expected, slope = expected + np.sin(expected) * 12 / 50, slope * (1 + np.cos(expected) * 12 / 50)
+    value, gradient = model.log_density_gradient(position)
+    model.density_entry()(position, None, alone)
+    written = model.write(position[None], np.random.default_rng(0))[0, 1]
+    np.testing.assert_allclose([value, alone[0], written, gradient[0]], [expected] * 3 + [slope], rtol=1e-9)

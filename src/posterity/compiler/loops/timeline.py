@@ -35,11 +35,18 @@ class Timeline:
 
 
 def perfect_nest(loop: Value) -> list[Block]:
-    """Its body, and those of the loops of fixed length inside, for as long as each is all that the last one does."""
+    """Its body, and those of the loops of fixed length inside, for as long as each is all that the last one does.
+
+    What an outer body loads does not change while the inner loops run, so it could be loaded in each of their turns.
+    """
     body = loop.blocks[0]
     acting = [op for op in body.ops if op.code not in PURE and op.code != "load"]
     alone = len(acting) == 1 and acting[0].code == "for" and (acting[0].args[0].constant or 0) > 0
-    return [body, *(perfect_nest(acting[0]) if alone else [])]
+    if not alone:
+        return [body]
+    written = {buffer for op in acting[0].blocks[0].walk() for buffer in written_by(op)}
+    stale = any(op.code == "load" and op.args[0] in written for op in body.ops)
+    return [body] if stale else [body, *perfect_nest(acting[0])]
 
 
 def turns(loops: Iterable[Block]) -> int:
