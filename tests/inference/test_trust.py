@@ -140,3 +140,21 @@ def test_a_start_is_found_although_the_suggested_one_has_no_density():
     target = stan_target("parameters { real a; } model { a ~ uniform(-1, 1); }")
     target.starts = {"a": np.array(5.0)}
     assert abs(sample(target, Settings(seed=1, draws=100)).draws["a"]).max() < 1
+
+
+NEAR, FAR = "normal_lpdf(x | [0, 0]', 3)", "normal_lpdf(x | [41, -17]', 0.01)"
+
+
+@pytest.mark.parametrize(
+    "mixture",
+    [
+        f"target += log_mix(0.7, {NEAR}, {FAR});",
+        f"target += log_sum_exp(log_sum_exp(log(0.4) + {NEAR}, log(0.3) + {FAR}), log(0.3) + {NEAR});",
+        f"vector[2] terms; terms[1] = {NEAR}; terms[2] = {FAR}; target += log_mix([0.7, 0.3]', terms);",
+        f"if (x[1] < 1e6) target += log_sum_exp({{log(0.7) + {NEAR}, log(0.3) + {FAR}}});",
+    ],
+)
+def test_a_narrow_far_component_of_a_mixture_is_found(mixture):
+    result = sample(stan_target(f"parameters {{ vector[2] x; }} model {{ {mixture} }}"), Settings(seed=1))
+    assert "multimodal" in kinds(result)
+    assert_mean(result.draws["x[1]"] > 30, 0.3)

@@ -108,11 +108,10 @@ class Survey:
         """Where each chain should start, given where it climbed to."""
         chains = self.chains
         home = max(peaks, key=lambda peak: (peak.at_mode, peak.log_density))
+        scattered = home.at_mode and chains.dimension <= MOST_SCATTERED_DIMENSIONS
         starts = state_peaks(chains, home.position, self.scales[0])
-        starts += chains.scout(
-            home.position, home.scale, home.at_mode and chains.dimension <= MOST_SCATTERED_DIMENSIONS
-        )
-        scouts = [self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE) for start in starts]
+        starts += [(start, np.ones(chains.dimension)) for start in chains.scout(home.position, home.scale, scattered)]
+        scouts = [self._climb(0, *start, SCOUT_ITERATIONS, ROUGH_TOLERANCE) for start in starts]
         if chains.dimension <= MOST_JUMPING_DIMENSIONS:
             scouts += self._search_further(peaks, scouts)
         if home.at_mode and (chains.dimension <= MOST_JUMPING_DIMENSIONS or has_state_peaks(chains)):

@@ -1,12 +1,16 @@
-"""Where to look for modes when a discrete unknown that much hangs on has been summed out.
+"""Where to look for modes when a discrete unknown that much hangs on has been summed out, by us or by the model.
 
 Each of its states may have a narrow mode of its own, which no search of the summed density is likely to find.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
+from posterity.compiler.passes.components import single_components
 from posterity.compiler.passes.marginalise import HUBS, restrictions
+from posterity.compiler.target import Target
 from posterity.inference.chains import Chains
 
 MOST_STATES, MOST_DIMENSIONS = 48, 400
@@ -20,21 +24,23 @@ def has_state_peaks(chains: Chains) -> bool:
     return chains.dimension <= MOST_DIMENSIONS and HUBS in chains.sampler.target.data
 
 
-def state_peaks(chains: Chains, home: NDArray, scales: NDArray) -> list[NDArray]:
-    """The peak for each state, highest first, climbed from `home` by chain 0. `scales` is a view of its scales."""
+def state_peaks(chains: Chains, home: NDArray, scales: NDArray) -> list[tuple[NDArray, NDArray]]:
+    """Each state's peak and its scales, highest first. Chain 0 climbs from `home`; `scales` is a view of its own."""
     target, records = chains.sampler.target, chains.records
-    if HUBS not in target.data:
-        return []
+    if HUBS in target.data:
+        held: Iterable[Target] = map(target.with_data, restrictions(target.data, MOST_STATES))
+    else:
+        held = single_components(target, MOST_STATES) if chains.dimension <= MOST_DIMENSIONS else ()
     own, peaks = (records["entry"][0], records["workspace"][0]), []
     try:
-        for changed in restrictions(target.data, MOST_STATES):
-            entry = target.with_data(changed).gradient_entry()
+        for restricted in held:
+            entry = restricted.gradient_entry()
             records["entry"][0], records["workspace"][0] = entry.address, entry.workspace.address
             if chains.place(0, home) > -np.inf:
                 scales[:] = 1.0
                 chains.climb(0, ITERATIONS, TOLERANCE, True)
-                peaks.append((float(records["log_density"][0]), chains.positions[0].copy()))
+                peaks.append((float(records["log_density"][0]), chains.positions[0].copy(), scales.copy()))
     finally:
         records["entry"][0], records["workspace"][0] = own
     peaks.sort(key=lambda peak: -peak[0])
-    return [position for height, position in peaks if height > peaks[0][0] - DEEPEST]
+    return [(position, scale) for height, position, scale in peaks if height > peaks[0][0] - DEEPEST]
