@@ -195,3 +195,14 @@ def test_expressions_of_the_data_are_evaluated():
 def test_programs_and_kernels_print():
     assert "y ~ bernoulli_logit(a + (b * x))" in show(translated(LOGISTIC, **logistic_data(9)).program)
     assert "below 9" in show_kernel(compiled(LOGISTIC, **logistic_data(9))._prepared[0].root)
+
+
+def test_powers_of_whole_numbers_are_exact_even_if_they_depend_on_unknowns():
+    powers = "vector[12] z; for (n in 1:12) z[n] = pow(fmin(a, 10), n);"
+    model = compiled(
+        f"parameters {{ real a; }} transformed parameters {{ {powers} }} model {{ target += sum(z) + sum(floor(z)); }}"
+    )
+    position, alone, expected = np.array([11.5]), np.zeros(1), [10**n for n in range(1, 13)]
+    model.density_entry()(position, None, alone)
+    assert model.write(position[None], np.random.default_rng(0))[0, 1:].tolist() == expected
+    assert model.log_density_gradient(position)[0] == alone[0] == 2 * sum(expected)

@@ -10,6 +10,7 @@ from posterity.ir.kernel.code import Scalar, Value, constant
 from posterity.ir.kernel.staging import (
     Cell,
     bits,
+    floor,
     fma,
     from_bits,
     is_finite,
@@ -139,9 +140,10 @@ def _power_partials(base: Value, exponent: Value, result: Value) -> tuple[Scalar
 
 @routine()
 def _power_from_log(base: Value, exponent: Value, log_base: Value) -> Value:
-    """Its relative error is that of a double, times the log of the result."""
+    """Its relative error is that of a double, times the log of the result. Powers of whole numbers stay exact."""
     result = Cell(exp(exponent * log_base))
-    with when(~(is_finite(log_base) & is_finite(exponent))):
+    whole = (floor(base) == base) & (floor(exponent) == exponent)
+    with when(whole | ~(is_finite(log_base) & is_finite(exponent))):
         result.set(power(base, exponent))
     return result.value
 

@@ -24,7 +24,7 @@ class Routine:
     - `symbol` names an outside function (see `runtime.symbols`). Scalar code prefers it; vector code prefers `body`.
     - `partials(*arguments, result)` builds the derivative by each argument, or None where there is none to be had.
     - `fold` computes it in Python from constants; `simplify` may give a cheaper equal value.
-    - `inexact` is a faster form for arguments that depend on the unknowns, where whole numbers need not come out whole.
+    - `inexact` is a faster form for arguments that depend on the unknowns, where the last digit or two may be off.
     - `log_of_plus` is 0 or 1 if the routine is the log of its argument plus that; a sum of such can be one log.
     - `opens` says that, once loops are restructured, the body takes the place of the call.
     """
