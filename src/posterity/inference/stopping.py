@@ -23,7 +23,7 @@ BUDGET_VALUES = 50_000_000
 HOPELESS = {1.5: 16_000, 1.05: 1_000_000}
 
 # Some sds are infinite and never settle, so little is spent on them. The first is a share of the run's budget.
-DOUBLING_SHARE, DOUBLING_DRAWS, DOUBLING_VALUES = 0.05, 16_000, 3_000_000
+DOUBLING_SHARE, DOUBLING_DRAWS, DOUBLING_VALUES = 0.2, 16_000, 3_000_000
 
 
 def shortfall(summary: Summary, until_ess: int | None) -> float:

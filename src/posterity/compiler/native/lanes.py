@@ -19,7 +19,7 @@ TILED_LOAD = 3
 LANE_BY_LANE = 6  # Beyond the call itself.
 VECTOR_LOOP_ENTRY = 14
 UNKNOWN_COUNT = 24
-RETRIES = 4  # Turns of a `repeat` within another, as where a solver tries a step again.
+RETRIES = 4  # Turns of a solver's inner loops: its tries at one step, and its steps between two outputs.
 
 CONTIGUOUS = (1, -1)  # The strides at which a vector is read in one piece.
 LARGEST_PRIVATE_ARRAY = 1024
@@ -99,7 +99,9 @@ def expected_count(count: Value) -> float:
 
 def _turns(op: Value) -> float:
     if op.code == "repeat":
-        return RETRIES if any(block.kind == "repeat" for block in op.block.outwards()) else UNKNOWN_COUNT
+        around = {block.kind for block in op.block.outwards()}
+        between_outputs = "for" in around and any(inner.code == "repeat" for inner in op.blocks[0].walk())
+        return RETRIES if "repeat" in around or between_outputs else UNKNOWN_COUNT
     return expected_count(op.args[0]) if op.code == "for" else 1
 
 
