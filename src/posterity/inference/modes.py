@@ -22,7 +22,7 @@ MOST_MODES = 12
 
 # With so many distinct peaks, the search goes on until as many starts have reached the best as there are peaks.
 RUGGED_PEAKS, DOUBTFUL_PEAKS, SAME_HEIGHT = 3, 5, 0.05
-MOST_FURTHER_CLIMBS, FURTHER_NANOSECONDS = 90, 1e9
+MOST_FURTHER_CLIMBS, CLIMBS_IN_DOUBT, FURTHER_NANOSECONDS = 90, 600, 1e9
 REDRAWN_SHARE = 0.3
 
 OUTLIER_MARGIN = 12.0
@@ -131,6 +131,7 @@ class Survey:
     def _search_further(self, peaks: list[Peak], scouts: list[Peak]) -> list[Peak]:
         """If there are many peaks, climb from more starts, and from changes to the best. Returns the weighty peaks."""
         chains, found, independent = self.chains, list[Peak](), peaks.copy()
+        stopped_short: list[Peak] = []
         distinct = [best := max(peaks + scouts, key=lambda peak: peak.rough_mass)]
 
         def note(peak: Peak) -> None:
@@ -143,14 +144,26 @@ class Survey:
             return []
         last_evaluation = chains.records["evaluations"][0] + FURTHER_NANOSECONDS / self.target.gradient_cost
         hits = sum(self._alike(best, peak) for peak in independent)
-        for attempt in range(MOST_FURTHER_CLIMBS):
+
+        def seldom_reached() -> bool:
+            """In a hierarchy, climbs that end in the same bulk may differ much in height, or stop short of a mode."""
+            ends, near = independent + stopped_short, self._margin / 2
+            return (
+                sum(max(end.log_density - best.log_density, end.rough_mass - best.rough_mass) > -near for end in ends)
+                < 2
+            )
+
+        for attempt in range(CLIMBS_IN_DOUBT):
             if hits >= len(distinct) or chains.records["evaluations"][0] > last_evaluation:
+                break
+            if attempt >= MOST_FURTHER_CLIMBS and not seldom_reached():
                 break
             if chains.place(0, start := self._further_start(attempt % 3, best)) == -np.inf:
                 continue
             peak = self._climb(0, start, 1.0, SCOUT_ITERATIONS, ROUGH_TOLERANCE)
             if not peak.at_mode:  # So many climbs would find any spike or endless rise, as of an empty component.
                 self._all_peaks[0].pop()
+                stopped_short += [peak] if attempt % 3 else []
                 continue
             found.append(peak)
             note(peak)
@@ -159,9 +172,8 @@ class Survey:
             if attempt % 3:
                 independent.append(peak)
                 hits += self._alike(best, peak)
-        nearly_as_high = sum(peak.log_density > best.log_density - self._margin / 2 for peak in independent)
         traps = sum(self._far_below(peak, best) and self._valley_between(peak, best) for peak in distinct)
-        self.unsure = nearly_as_high < 2 and traps >= DOUBTFUL_PEAKS
+        self.unsure = seldom_reached() and traps >= DOUBTFUL_PEAKS
         return [peak for peak in found if peak.rough_mass > best.rough_mass - self._margin]
 
     def _further_start(self, kind: int, best: Peak) -> NDArray:
