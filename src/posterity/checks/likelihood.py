@@ -22,7 +22,7 @@ from posterity.compiler.passes.censor import censor
 from posterity.errors import ModelError
 from posterity.evidence.refusals import trick_value
 from posterity.ir.nodes import Density, Factor, If, Law, Literal, Program, Term
-from posterity.ir.traversal import mentioned_names, unknown_names, walk
+from posterity.ir.traversal import mentioned_names, unknown_names, walk, without_prints
 from posterity.languages.definition import Translation
 from posterity.maths.distributions import DISTRIBUTIONS
 
@@ -302,7 +302,7 @@ class Likelihood:
 
 def for_checking(translation: Translation) -> Translation:
     """It prints nothing, and a censored observation has the mass of its interval in place of a latent value."""
-    translation = replace(translation, program=restated(programs.silent(translation.program)))
+    translation = replace(translation, program=restated(without_prints(translation.program)))
     factors = (node for node in walk(translation.program.model) if isinstance(node, Factor))
     if not any(factor.law.family == "interval" for factor in factors):
         return translation
@@ -313,5 +313,5 @@ def for_checking(translation: Translation) -> Translation:
 
 def fixed_values(translation: Translation, seed: int) -> dict[str, NDArray]:
     """The data, and the variables that the setup computes from them."""
-    program = programs.silent(replace(translation.program, definitions=(), model=(), generated=()))
+    program = without_prints(replace(translation.program, definitions=(), model=(), generated=()))
     return dict(compile_model(program, translation.data, seed=seed).data)

@@ -26,13 +26,12 @@ from posterity.ir.nodes import (
     Index,
     Literal,
     Name,
-    Print,
     Program,
     Type,
     Unknown,
     Variable,
 )
-from posterity.ir.traversal import mentioned_names, rewrite, unknown_names, walk
+from posterity.ir.traversal import mentioned_names, unknown_names, walk, without_prints
 from posterity.wording import listed
 
 FACTS = ("coordinate", "lower", "upper", "row")
@@ -68,7 +67,7 @@ def constraint_kinds(program: Program) -> set[str]:
 
 
 def _refuse_a_read_jacobian(program: Program) -> None:
-    silent = rewrite(replace(program, generated=()), lambda node: () if isinstance(node, Print) else node)
+    silent = without_prints(replace(program, generated=()))
     nodes = list(walk(silent))
     if any(isinstance(node, Unknown) and node.constraint and node.place.type.element != "int" for node in nodes):
         for node in nodes:

@@ -147,11 +147,9 @@ class Survey:
 
         def seldom_reached() -> bool:
             """In a hierarchy, climbs that end in the same bulk may differ much in height, or stop short of a mode."""
-            ends, near = independent + stopped_short, self._margin / 2
-            return (
-                sum(max(end.log_density - best.log_density, end.rough_mass - best.rough_mass) > -near for end in ends)
-                < 2
-            )
+            ends = independent + stopped_short
+            gaps = [min(best.log_density - end.log_density, best.rough_mass - end.rough_mass) for end in ends]
+            return sum(gap < self._margin / 2 for gap in gaps) < 2
 
         for attempt in range(CLIMBS_IN_DOUBT):
             if hits >= len(distinct) or chains.records["evaluations"][0] > last_evaluation:

@@ -162,7 +162,7 @@ class Nuts(Sampler):
         chains = self.chains
         rank, mends, self.target_accept = state["numbers"].tolist()
         self.mends, self.relabelled = int(mends), np.array(state["relabelled"], np.int64)
-        self.unsure_of_best = bool(np.any(state.get("unsure_of_best", 0)))
+        self.unsure_of_best = bool(state["unsure_of_best"][0])
         if len(state["scale"]) != chains.dimension:
             raise ValueError("its metric has the wrong size")
         self.target = with_centring(self.target, state["centring"])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
-from posterity.ir.nodes import Assign, Expression, Index, Name, Node, Program, Slice, Unknown
+from posterity.ir.nodes import Assign, Expression, Index, Name, Node, Print, Program, Slice, Unknown
 
 Tree = TypeVar("Tree", bound=Node | tuple)
 
@@ -51,6 +51,10 @@ def rewrite(tree: Tree, rule: Callable[[Any], Any]) -> Tree:
         return member
 
     return visit(tree)
+
+
+def without_prints(tree: Tree) -> Tree:
+    return rewrite(tree, lambda node: () if isinstance(node, Print) else node)
 
 
 def root(place: Node) -> Name | None:

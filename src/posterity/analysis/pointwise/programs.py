@@ -32,7 +32,6 @@ from posterity.ir.nodes import (
     Index,
     Literal,
     Name,
-    Print,
     Program,
     Term,
     Type,
@@ -40,7 +39,7 @@ from posterity.ir.nodes import (
     Unpack,
     Variable,
 )
-from posterity.ir.traversal import assigned_names, rewrite, root, unknown_names, walk
+from posterity.ir.traversal import assigned_names, rewrite, root, unknown_names, walk, without_prints
 from posterity.maths.distributions import DISTRIBUTIONS
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -62,10 +61,6 @@ def literal_variable(name: str, kind: Any, shape: tuple[int, ...]) -> Variable:
     return Variable(name, Type(kind, len(shape)), tuple(map(Literal, shape)))
 
 
-def silent(program: Program) -> Program:
-    return rewrite(program, lambda node: () if isinstance(node, Print) else node)
-
-
 def given_unknowns(program: Program, reported: bool = False) -> Program:
     """A position holds each variable with unknowns whole and as declared, under its name with `GIVEN` in front."""
 
@@ -77,7 +72,7 @@ def given_unknowns(program: Program, reported: bool = False) -> Program:
     def rule(node: Any) -> Any:
         return Assign(node.place, copy_of(node.place), span=node.span) if isinstance(node, Unknown) else node
 
-    program, unknowns = silent(program), set(unknown_names(program))
+    program, unknowns = without_prints(program), set(unknown_names(program))
     definitions: list[Any] = []
     for statement in rewrite(program.definitions, rule):
         if isinstance(statement, Declare):

@@ -16,7 +16,7 @@ from posterity.compiler.target import Target
 from posterity.ir import nodes as ir
 from posterity.ir.kernel.code import TUNED
 from posterity.ir.memo import once_per_program
-from posterity.ir.traversal import mentioned_names, rewrite, walk
+from posterity.ir.traversal import mentioned_names, rewrite, walk, without_prints
 
 PREFIX = f"{TUNED}centring:"
 PRECISION, CENTRE, PULL, FOLLOWS = 1, 2, 3, 4  # A table's rows. The last says whether the precision follows the noise.
@@ -139,4 +139,4 @@ def _probe_of(program: ir.Program) -> tuple[ir.Program, dict[str, int]]:
 
     definitions = rewrite(program.definitions, rule)
     probe = replace(program, definitions=(*declarations, *definitions), model=(), generated=())
-    return rewrite(probe, lambda node: () if isinstance(node, ir.Print) else node), statements
+    return without_prints(probe), statements

@@ -15,7 +15,7 @@ from posterity.compiler.target import Target
 from posterity.ir import nodes as ir
 from posterity.ir.kernel.code import TUNED
 from posterity.ir.memo import once_per_program
-from posterity.ir.traversal import assigned_names, mentioned_names, rewrite, walk
+from posterity.ir.traversal import assigned_names, mentioned_names, rewrite, walk, without_prints
 
 
 def single_components(target: Target, most: int) -> Iterator[Target]:
@@ -99,8 +99,5 @@ def _leaning(program: ir.Program) -> tuple[ir.Program, dict[str, tuple]] | None:
     for name in found:
         size = ir.Variable(_size_of(name), ir.INT)
         data += (size, ir.Variable(name, ir.Type("real", 1), (ir.Name(size.name, ir.INT),)))
-    silent = rewrite(
-        replace(program, data=data, definitions=definitions, model=model, generated=()),
-        lambda node: () if isinstance(node, ir.Print) else node,
-    )
-    return (silent, found) if found else None
+    leaning = replace(program, data=data, definitions=definitions, model=model, generated=())
+    return (without_prints(leaning), found) if found else None

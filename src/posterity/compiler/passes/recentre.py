@@ -133,10 +133,8 @@ class _Recentring:
             return
         if pair.row.rank and mentioned_names(pair.law) & self.wishart:
             return
-        if not self._stands_alone(pair.unknown) or not {location.type.rank, scale.type.rank} <= {
-            0,
-            pair.place.type.rank,
-        }:
+        ranks_fit = {location.type.rank, scale.type.rank} <= {0, pair.place.type.rank}
+        if not ranks_fit or not self._stands_alone(pair.unknown):
             return
         part = Part(pairing.with_literal_ends(pair.factor.loops), pair.place, location, scale)
         last = self.order.writers[pair.name][-1] == top
